@@ -1,0 +1,1 @@
+"""Tree ensembles that show how every tree voted."""

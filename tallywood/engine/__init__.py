@@ -1,0 +1,1 @@
+"""Numba kernels that bin columns, grow trees and traverse them."""

@@ -1,0 +1,1 @@
+"""The one trained form, its voting rules and its file."""

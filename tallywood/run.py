@@ -1,0 +1,70 @@
+"""How a piece of training is carried out: its seed, its threads and where its progress goes."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def available_threads() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
+    """Each item's result, in order."""
+    if threads == 1 or len(items) < 2:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, items)
+
+
+class Cluster(Protocol):
+    """Other machines that take a run's independent pieces."""
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]: ...
+
+
+def _ignore(fraction: float) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Run:
+    seed: int = 0
+    threads: int = field(default_factory=available_threads)
+    progress: Callable[[float], None] = _ignore
+    """Told the fraction done. It may raise to end the run."""
+    cluster: Cluster | None = None
+
+    def random(self, *piece: int) -> np.random.Generator:
+        """A piece's own random numbers, so the model does not depend on who runs the piece, or when."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=piece))
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run independent pieces on the cluster or in threads."""
+        pending = self.cluster.map(work, items) if self.cluster else in_threads(work, items, self.threads)
+        results = []
+        for result in pending:
+            results.append(result)
+            self.progress(len(results) / len(items))
+        return results
+
+    def part(self, start: float, end: float) -> Self:
+        """The run of a stage that covers this stretch of the progress."""
+        return replace(self, progress=lambda fraction: self.progress(start + fraction * (end - start)))
+
+    def alone(self) -> Self:
+        """The run for work inside a piece of `map`: one thread, no cluster, no progress."""
+        return type(self)(self.seed, threads=1)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[int, int]]:
+        # A piece sent to another machine takes its seed along, but not this process's callbacks.
+        return type(self), (self.seed, 1)

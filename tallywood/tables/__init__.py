@@ -1,0 +1,1 @@
+"""From files and rows as people send them to matrices of numbers."""
