@@ -1,0 +1,112 @@
+"""Dates as people write them, and the features that learners get from them.
+
+An instant is a count of microseconds since 1970 in UTC; a time without a zone is taken as it stands.
+"""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tallywood.arrays import Floats
+
+Part = Literal["instant", "month", "day", "weekday", "hour"]
+PARTS: tuple[Part, ...] = ("instant", "month", "day", "weekday", "hour")
+
+MICROSECONDS = 1_000_000
+_DAY = 86_400
+_EPOCH = datetime(1970, 1, 1)
+_EXCEL_DAY_OF_EPOCH = 25_569
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, 9)}
+_WRITTEN = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+    r"(?P<first>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?"
+    r"(?P<second>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?,?(?P=mark) ?(?P<third>[0-9]{1,4})"
+    r"(?:(?:,? |t)(?P<hour>[0-9]{1,2})(?P<minutes>:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?)"
+    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
+)
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:)")
+
+
+class WrittenDate(NamedTuple):
+    """A cell's instant if the day comes first, and if the month does; None where it cannot."""
+
+    day_first: int | None
+    month_first: int | None
+
+
+def instant_of(moment: date) -> int:
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def instant_of_serial(days: float) -> int | None:
+    """A spreadsheet's day number, to the second."""
+    return round((days - _EXCEL_DAY_OF_EPOCH) * _DAY) * MICROSECONDS if 0 < days < 200_000 else None
+
+
+def iso_text(instant: int) -> str:
+    unit: Literal["D", "s", "us"] = (
+        "us" if instant % MICROSECONDS else "s" if instant % (_DAY * MICROSECONDS) else "D"
+    )
+    return str(np.datetime_as_string(np.datetime64(instant, "us"), unit))
+
+
+def read_date(text: str) -> WrittenDate | None:
+    """Both readings of a trimmed cell; None if it is no date."""
+    if _ISO.match(text):
+        try:
+            instant = instant_of(datetime.fromisoformat(text))
+            return WrittenDate(instant, instant)
+        except (ValueError, OverflowError):
+            pass
+    match = _WRITTEN.fullmatch(text.lower())
+    if match is None:
+        return None
+    first, second, third = match["first"], match["second"], match["third"]
+    if first in _MONTHS:
+        readings = [_instant(third, first, second, match)] * 2
+    elif len(first) == 4:
+        readings = [_instant(first, second, third, match)] * 2
+    elif second in _MONTHS:
+        readings = [_instant(third, second, first, match)] * 2
+    elif match["mark"] == " ":
+        return None
+    else:
+        readings = [_instant(third, second, first, match), _instant(third, first, second, match)]
+    return None if readings == [None, None] else WrittenDate(*readings)
+
+
+def _instant(year: str, month: str, day: str, clock: re.Match[str]) -> int | None:
+    if len(year) == 2:
+        year = ("19" if year >= "69" else "20") + year
+    hour = int(clock["hour"] or 0)
+    if clock["half"]:
+        hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
+    zone = "Z" if clock["zone"] in ("z", "utc", "gmt") else clock["zone"] or ""
+    try:
+        day_part = f"{year}-{_MONTHS.get(month) or int(month):02}-{int(day):02}"
+        return instant_of(datetime.fromisoformat(f"{day_part}T{hour:02}{clock['minutes'] or ':00'}{zone}"))
+    except (ValueError, OverflowError):
+        return None
+
+
+def calendar_part(seconds: Floats, part: Part) -> Floats:
+    """Month from 1, day of the month from 1, weekday from Monday as 1, or hour from 0; NaN stays NaN."""
+    if part == "instant":
+        return seconds
+    if part == "hour":
+        return np.floor(seconds / 3600) % 24
+    days = np.floor(seconds / _DAY)
+    if part == "weekday":
+        return (days + 3) % 7 + 1
+    missing = np.isnan(days)
+    dates = np.where(missing, 0, days).astype(np.int64).view("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    values = months.view(np.int64) % 12 if part == "month" else (dates - months).view(np.int64)
+    return np.where(missing, np.nan, values + 1)

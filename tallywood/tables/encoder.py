@@ -1,0 +1,139 @@
+"""Reading rows with a model's own columns. No type is ever inferred here."""
+
+import math
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from tallywood.arrays import Floats
+from tallywood.errors import Fault
+from tallywood.tables.cells import MOST_FAULTS, Cells, absent_columns, refusal
+from tallywood.tables.messages import listed, quote
+from tallywood.tables.parsing import BadCells
+from tallywood.tables.readers import UNSEEN, CategoryReader, ModelColumn, NumberReader, reader_for
+from tallywood.tables.spelling import BadCell, tidy
+
+Unseen = dict[str, dict[Any, None]]
+"""By column, the categories that training never saw, in the order met."""
+
+
+class Encoder:
+    """Turns rows into one float per column: a number, a category's code or an instant in seconds."""
+
+    def __init__(self, columns: Sequence[ModelColumn]) -> None:
+        self.names = [column.name for column in columns]
+        self.readers = [reader_for(column) for column in columns]
+        # With a single name, itemgetter would return the value and not a tuple.
+        self._pick = itemgetter(*self.names, self.names[0])
+        self._format = f"{len(columns)}d"
+        self._conversions: list[tuple[int, Callable[[Any], float]]] = [
+            (position, reader.exact.__getitem__ if isinstance(reader, CategoryReader) else reader.value)
+            for position, reader in enumerate(self.readers)
+            if not (isinstance(reader, NumberReader) and reader.takes_floats)
+        ]
+
+    def rows(self, rows: Sequence[Mapping[str, Any]]) -> tuple[Floats, list[str]]:
+        """A clean row costs a few C calls; one that raises is read again, a cell at a time."""
+        pick, conversions, pack, row_format = self._pick, self._conversions, struct.pack, self._format
+        packed = bytearray()
+        unseen: Unseen = {}
+        faults: list[Fault] = []
+        for row in rows:
+            try:
+                *values, _ = pick(row)
+                for position, convert in conversions:
+                    values[position] = convert(values[position])
+                packed += pack(row_format, *values)
+            except (LookupError, TypeError, BadCell, struct.error):
+                number = len(packed) // (8 * len(self.names))
+                packed += pack(row_format, *self._row(row, number, unseen, faults))
+                if len(faults) >= MOST_FAULTS:
+                    break
+        if faults:
+            raise refusal(faults)
+        return np.ndarray((len(rows), len(self.names)), np.float64, packed), _warnings(unseen)
+
+    def _row(self, row: Mapping[str, Any], number: int, unseen: Unseen, faults: list[Fault]) -> list[float]:
+        if not isinstance(row, dict):
+            raise refusal(
+                [Fault(row=number, message=f"{quote(row)} is not an object of column names and values.")]
+            )
+        try:
+            sent = self._pick(row)
+        except KeyError:
+            trimmed = {tidy(str(name)): value for name, value in row.items()}
+            self.require(trimmed, number)
+            sent = self._pick(trimmed)
+        values = []
+        for name, reader, value in zip(self.names, self.readers, sent, strict=False):
+            try:
+                code = reader.value(value)
+            except BadCell as error:
+                faults.append(Fault(row=number, column=name, message=f"{quote(value)} {error}"))
+                code = math.nan
+            if code == UNSEEN and isinstance(reader, CategoryReader):
+                unseen.setdefault(name, {})[value] = None
+                code = math.nan
+            values.append(code)
+        return values
+
+    def require(self, sent: Mapping[str, Any], row: int | None = None) -> None:
+        if absent := [name for name in self.names if name not in sent]:
+            needed = set(self.names)
+            raise absent_columns(absent, [name for name in sent if name not in needed], row)
+
+    def texts(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> tuple[Floats, list[str]]:
+        """Short columns of text, for which Polars would cost more than it saves."""
+        self.require(columns)
+        try:
+            by_column = [
+                reader.texts(columns[name]) for name, reader in zip(self.names, self.readers, strict=True)
+            ]
+        except BadCell:
+            raise refusal(self._faults(columns, lines)) from None
+        values = np.array(by_column, dtype=np.float64)
+        return self._finish(values, columns.__getitem__)
+
+    def _faults(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> list[Fault]:
+        faults = []
+        for row, line in enumerate(lines):
+            for name, reader in zip(self.names, self.readers, strict=True):
+                try:
+                    reader.value(columns[name][row])
+                except BadCell as error:
+                    faults.append(
+                        Fault(line=line, column=name, message=f"{quote(columns[name][row])} {error}")
+                    )
+        return faults
+
+    def cells(self, cells: Cells) -> tuple[Floats, list[str]]:
+        self.require(cells.columns)
+        values = np.empty((len(self.names), len(cells)))
+        for position, (name, reader) in enumerate(zip(self.names, self.readers, strict=True)):
+            try:
+                values[position] = reader.series(cells.columns[name])
+            except BadCells as error:
+                raise error.located(cells, name) from None
+        return self._finish(values, lambda name: cells.columns[name].to_list())
+
+    def _finish(
+        self, by_column: Floats, originals: Callable[[str], Sequence[Any]]
+    ) -> tuple[Floats, list[str]]:
+        """Rows × columns, with unseen categories reported and made missing."""
+        unseen: Unseen = {}
+        for position in (by_column == UNSEEN).any(axis=1).nonzero()[0]:
+            if isinstance(self.readers[position], CategoryReader):
+                name, rows = self.names[position], np.flatnonzero(by_column[position] == UNSEEN)
+                unseen[name] = dict.fromkeys(map(originals(name).__getitem__, rows))
+                by_column[position, rows] = np.nan
+        return np.ascontiguousarray(by_column.T), _warnings(unseen)
+
+
+def _warnings(unseen: Unseen) -> list[str]:
+    return [
+        f"Column {quote(name)}: training never saw {listed(values)}, which counts as missing."
+        for name, values in unseen.items()
+    ]

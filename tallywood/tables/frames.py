@@ -1,0 +1,125 @@
+"""Tables that come with types of their own: Parquet files, data frames and arrays."""
+
+import io
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tallywood.errors import InvalidInput
+from tallywood.limits import Limits
+from tallywood.tables.cells import Cells, check_shape, check_size, unreadable
+from tallywood.tables.layout import distinct_names
+from tallywood.tables.messages import quote
+from tallywood.tables.records import series_of
+
+
+def read_parquet(data: bytes, limits: Limits) -> Cells:
+    try:
+        scan = pl.scan_parquet(io.BytesIO(data))
+        check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), limits)
+        frame = scan.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise unreadable("Parquet", error) from None
+    check_size(sum(int(column.estimated_size()) for column in frame if column.dtype == pl.String), limits)
+    return cells_of(named_columns(frame))
+
+
+def array_name(position: int) -> str:
+    return f"x{position}"
+
+
+def is_named(frame: Any) -> bool:
+    return isinstance(frame, Mapping) or hasattr(frame, "columns")
+
+
+def as_rows(frame: Any) -> np.ndarray:
+    """An array or nested lists as a two-dimensional array."""
+    array = frame if isinstance(frame, np.ndarray) else np.array(frame, dtype=object)
+    if array.ndim != 2:
+        raise InvalidInput(
+            f"Expected rows and columns, but the array's shape is {array.shape}. Reshape it to 2D."
+        )
+    return np.asarray(array)
+
+
+def named_columns(frame: Any) -> list[tuple[str, Any]]:
+    """The columns of a Polars or pandas frame, a mapping of arrays, or a 2D array (x0, x1, ...)."""
+    if isinstance(frame, pl.DataFrame):
+        return [(column.name, column) for column in frame]
+    if is_named(frame):
+        return [(str(name), column) for name, column in frame.items()]
+    rows = as_rows(frame)
+    columns = np.empty(rows.shape[::-1], dtype=rows.dtype)
+    # Transposing a block of rows at a time stays in cache.
+    for start in range(0, len(rows), 512):
+        columns[:, start : start + 512] = rows[start : start + 512].T
+    return [(array_name(position), column) for position, column in enumerate(columns)]
+
+
+def cells_of(columns: Iterable[tuple[str, Any]]) -> Cells:
+    given = list(columns)
+    names, warnings = distinct_names(name for name, _ in given)
+    cells = Cells({}, warnings=warnings, has_strings=True)
+    for name, (_, values) in zip(names, given, strict=True):
+        series = _as_series(name, values).alias("")
+        if series.dtype in (pl.Categorical, pl.Enum) or str(getattr(values, "dtype", "")) == "category":
+            cells.declared[name] = "category"
+        cells.columns[name] = _plain(name, series)
+        if len(series) != len(cells):
+            raise InvalidInput(
+                f"Column {quote(name)} has {len(series):,} values and the first column has {len(cells):,}. "
+                "Give every column the same length."
+            )
+    return cells
+
+
+def _as_series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    if hasattr(values, "isna") and not (isinstance(values.dtype, np.dtype) and values.dtype != object):
+        # pandas has several kinds of missing value, and Polars would need PyArrow for these columns.
+        values = np.where(np.asarray(values.isna()), None, np.asarray(values.astype(object)))
+    array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind in "cV":
+        raise InvalidInput(f"Column {quote(name)} must hold one real number, text or date per row.")
+    if array.dtype.kind == "M":
+        return pl.Series(array.astype("datetime64[us]"))
+    if array.dtype.kind == "m":
+        return pl.Series(array / np.timedelta64(1, "s"))
+    if array.dtype.kind == "f":
+        return pl.Series(array.astype(np.float64, copy=False))
+    if array.dtype.kind in "biu":
+        return pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
+    items = array.tolist()
+    if any(isinstance(item, np.generic | bytes) for item in items):
+        items = [_python_value(item) for item in items]
+    return series_of(items)
+
+
+def _python_value(item: Any) -> Any:
+    if isinstance(item, bytes):
+        return item.decode(errors="replace")
+    return item.item() if isinstance(item, np.number | np.bool_) else item
+
+
+def _plain(name: str, series: pl.Series) -> pl.Series:
+    """As text, booleans, integers that fit 64 bits, 64-bit floats or instants."""
+    dtype = series.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        raise InvalidInput(
+            f"Column {quote(name)} holds {dtype.base_type()} values. "
+            "Drop it, or give each nested value a column of its own.",
+            "nested_value",
+        )
+    if dtype == pl.Duration:
+        return series.dt.total_microseconds() / 1e6
+    if dtype in (pl.Date, pl.Datetime):
+        return series.dt.epoch("us").cast(pl.Datetime("us"))
+    if dtype.is_integer():
+        narrow = series.cast(pl.Int64, strict=False)
+        return narrow if narrow.null_count() == series.null_count() else series.cast(pl.Float64)
+    if dtype.is_numeric():
+        return series.cast(pl.Float64)
+    return series if dtype == pl.Boolean else series.cast(pl.String)

@@ -1,0 +1,102 @@
+"""Finding out whether a column of text holds numbers or dates, and how they are spelt.
+
+A sample spares columns of words the full attempt; every verdict for a type rests on all rows.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from tallywood.tables.dates import read_date
+from tallywood.tables.numerals import Numeral, read_numeral
+from tallywood.tables.options import DecimalMark, ReadOptions
+from tallywood.tables.parsing import leftovers, plain_instants, plain_numbers
+from tallywood.tables.spelling import MARKERS, Spelling
+
+FEW_VALUES = 20
+_SAMPLE = 60
+
+
+@dataclass
+class Guess:
+    spelling: Spelling
+    fitting: int
+    """How many cells hold a value of the type."""
+    strays: dict[str, int]
+    """Cells that hold something else."""
+    markers: set[str]
+    """Cells such as NA that stand for no value."""
+    undecided: str | None = None
+    """A cell such as `1,234` that nothing in the column settles."""
+
+
+def sample_of(texts: pl.Series, spelling: Spelling) -> list[str]:
+    """Trimmed cells that hold a value, from all over the column."""
+    present = texts.drop_nulls() if texts.has_nulls() else texts
+    cells = (cell.strip() for cell in present.gather_every(max(1, len(present) // _SAMPLE)).to_list())
+    return [cell for cell in cells if not spelling.is_missing(cell)]
+
+
+def may_be(read: Callable[[str], object], sample: list[str]) -> bool:
+    readable = {text for text in set(sample) if read(text) is not None}
+    return sum(text in readable for text in sample) * 4 >= len(sample)
+
+
+def _split_off_missing(cells: dict[str, int], spelling: Spelling) -> tuple[dict[str, int], set[str]]:
+    present = {text: count for text, count in cells.items() if not spelling.is_missing(text.strip())}
+    missing = {text.strip() for text in cells.keys() - present.keys()}
+    return present, {text for text in missing if text.lower() in MARKERS}
+
+
+def _proven_mark(numeral: Numeral) -> DecimalMark | None:
+    return "." if numeral.comma is None else "," if numeral.point is None else None
+
+
+def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling) -> Guess:
+    shown = Counter(_proven_mark(numeral) for text in set(sample) if (numeral := read_numeral(text)))
+    sampled_mark = "," if shown[","] > shown["."] else "." if shown["."] else None
+    plain = plain_numbers(texts, sampled_mark)
+    others, markers = _split_off_missing(leftovers(texts, plain), base)
+    numerals = {text: numeral for text in others if (numeral := read_numeral(text.strip()))}
+
+    units = Counter(numeral.unit for numeral in numerals.values() if numeral.unit)
+    unit = max(sorted(units), key=units.__getitem__, default="")
+    # A word after a few whole numbers, as in "3 stars", is a label. So is one after a few of the cells.
+    labels = units[unit] <= FEW_VALUES and all(isinstance(each.point, int) for each in numerals.values())
+    if unit != "%" and (labels or len(units) > 1):
+        unit = ""
+    numerals = {text: numeral for text, numeral in numerals.items() if numeral.unit in ("", unit)}
+
+    marks = Counter(_proven_mark(numeral) for numeral in numerals.values())
+    mark: DecimalMark | None = "," if marks[","] > marks["."] else "." if marks["."] else None
+    if plain.dtype.is_float() or mark is None:
+        mark = "," if sampled_mark == "," else "." if sampled_mark else mark
+    doubtful = [text for text, numeral in numerals.items() if numeral.ambiguous]
+    # Only a column that shows thousands marks or a decimal comma can vouch for a later `1,234`.
+    vouches = mark == "," or any("," in text for text in numerals)
+    return Guess(
+        base.model_copy(update={"decimal": mark if vouches else None, "unit": unit}),
+        plain.count() + sum(others[text] for text in numerals),
+        {text: count for text, count in others.items() if text not in numerals},
+        markers,
+        min(doubtful) if doubtful and mark is None else None,
+    )
+
+
+def guess_dates(texts: pl.Series, base: Spelling, options: ReadOptions) -> Guess:
+    plain = plain_instants(texts)
+    others, markers = _split_off_missing(leftovers(texts, plain), base)
+    dates = {text: date for text in others if (date := read_date(text.strip()))}
+    day_first = options.day_first
+    only_day_first = sum(date.month_first is None for date in dates.values())
+    only_month_first = sum(date.day_first is None for date in dates.values())
+    if only_day_first or only_month_first:
+        day_first = only_day_first >= only_month_first
+    return Guess(
+        base.model_copy(update={"day_first": day_first}),
+        plain.count() + sum(others[text] for text in dates),
+        {text: count for text, count in others.items() if text not in dates},
+        markers,
+    )

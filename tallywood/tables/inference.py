@@ -1,0 +1,189 @@
+"""Giving each column one type, from all its rows."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from tallywood.errors import InvalidInput
+from tallywood.tables.categories import clean_categories
+from tallywood.tables.cells import Cells, place
+from tallywood.tables.columns import (
+    Column,
+    describe_categories,
+    describe_instants,
+    describe_numbers,
+    is_id_name,
+)
+from tallywood.tables.dates import read_date
+from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
+from tallywood.tables.messages import counted, listed, nearest, quote
+from tallywood.tables.numerals import read_numeral
+from tallywood.tables.options import ColumnType, DecimalMark, ReadOptions
+from tallywood.tables.parsing import BadCells, as_text, parse_instants, parse_numbers, text_counts
+from tallywood.tables.spelling import ALWAYS_MISSING, BOOLEANS, Spelling
+from tallywood.tables.table import Table
+
+HANDFUL = 5
+
+
+class Verdict(NamedTuple):
+    type: ColumnType | None
+    """None for words, which are categories or text depending on how often they repeat."""
+    spelling: Spelling
+    undecided: str | None = None
+
+
+def type_cells(cells: Cells, options: ReadOptions, count_measurements: bool = True) -> Table:
+    for name in options.types:
+        if name not in cells.columns:
+            raise InvalidInput(
+                f"`types` names the column {quote(name)}, which the table lacks.{nearest(name, cells.columns)}",
+                "unknown_column",
+            )
+    typist = _Typist(cells, options, count_measurements)
+    # Every column is judged before any is converted: its neighbours show a file's markers and decimal mark.
+    verdicts = {name: typist.judge(name) for name in cells.columns}
+    typed = [typist.convert(name, verdict) for name, verdict in verdicts.items()]
+    frame = pl.DataFrame([series.alias(column.name) for series, column in typed])
+    return Table(frame, [column for _, column in typed], typist.warnings)
+
+
+class _Typist:
+    def __init__(self, cells: Cells, options: ReadOptions, count_measurements: bool) -> None:
+        self.cells = cells
+        self.options = options
+        self.count_measurements = count_measurements
+        self.base = Spelling(missing=tuple(options.missing or ()))
+        self.warnings = list(cells.warnings)
+        self.markers = set(cells.markers)
+        self.decimal_marks: set[DecimalMark] = set()
+
+    def judge(self, name: str) -> Verdict:
+        series = self.cells.columns[name]
+        stated = self.options.types.get(name) or self.cells.declared.get(name)
+        if stated in ("category", "text"):
+            return Verdict(stated, self.base)
+        if stated == "datetime":
+            guess = guess_dates(as_text(series), self.base, self.options)
+            return Verdict(stated, guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)}))
+        if series.dtype != pl.String:
+            if series.dtype.is_float():
+                self.decimal_marks.add(".")
+            native: ColumnType = "number" if series.dtype.is_numeric() else "category"
+            return Verdict(stated or ("datetime" if series.dtype == pl.Datetime else native), self.base)
+
+        sample = sample_of(series, self.base)
+        if stated or (may_be(read_numeral, sample) and not self._holds_codes(series)):
+            guess = guess_numbers(series, sample, self.base)
+            if stated or self._accept(name, guess, "numbers"):
+                self.markers |= guess.markers
+                if not guess.undecided and (guess.spelling.decimal or any("." in text for text in sample)):
+                    self.decimal_marks.add(guess.spelling.decimal or ".")
+                return Verdict("number", guess.spelling, guess.undecided)
+        if may_be(read_date, sample):
+            guess = guess_dates(series, self.base, self.options)
+            if self._accept(name, guess, "dates"):
+                return Verdict("datetime", guess.spelling)
+        return Verdict(None, self.base)
+
+    def _holds_codes(self, texts: pl.Series) -> bool:
+        """Whether digits are names: with leading zeros, too long to count, or strings by choice."""
+        if texts.str.contains(r"^\s*(0[0-9]+|[0-9]{20,})\s*$").any():
+            return not texts.str.contains(r"^\s*-?[0-9]*[.,][0-9]+\s*$").any()
+        if not self.cells.has_strings or texts.n_unique() > FEW_VALUES:
+            return False
+        return texts.cast(pl.Int64, strict=False).null_count() == texts.null_count()
+
+    def _accept(self, name: str, guess: Guess, kind: str) -> bool:
+        """A handful of other cells are mistakes, which conversion reports. More make a category."""
+        n_strays = sum(guess.strays.values())
+        if guess.fitting and n_strays <= HANDFUL and n_strays * 2 <= guess.fitting:
+            return True
+        if n_strays and guess.fitting >= n_strays:
+            texts = self.cells.columns[name]
+            row = int(texts.is_in(list(guess.strays)).arg_true()[0])
+            self.warnings.append(
+                f"Column {quote(name)} is mostly {kind} but is read as a category, because of "
+                f"{counted(n_strays, 'cell')} such as {quote(texts[row])} ({place(self.cells.fault(row, name, ''))}). "
+                "If they mean no value, list them in `missing`."
+            )
+        return False
+
+    def convert(self, name: str, verdict: Verdict) -> tuple[pl.Series, Column]:
+        series, spelling = self.cells.columns[name], verdict.spelling
+        try:
+            if verdict.type == "datetime":
+                series = parse_instants(series, spelling)
+                return series, describe_instants(name, series, spelling)
+            if verdict.type != "number":
+                return self._words(name, as_text(series), verdict.type)
+            if verdict.undecided:
+                spelling = spelling.model_copy(update={"decimal": self._settle(name, verdict.undecided)})
+            series = parse_numbers(series, spelling)
+        except BadCells as error:
+            remedy = (
+                " To keep such cells, make the column a category with `types`; to blank them, use `missing`."
+            )
+            raise error.located(self.cells, name, "" if "could" in str(error.reasons) else remedy) from None
+        if spelling.unit not in ("", "%"):
+            self.warnings.append(
+                f"Column {quote(name)}: read as numbers, without the unit {quote(spelling.unit)}."
+            )
+        return series, describe_numbers(name, series, spelling, self.count_measurements)
+
+    def _settle(self, name: str, cell: str) -> DecimalMark | None:
+        """The decimal mark of a column in which every cell fits both."""
+        if self.options.decimal:
+            return self.options.decimal
+        separator = self.cells.separator
+        if self.decimal_marks == {","} and separator not in (",", None):
+            self.warnings.append(
+                f"Column {quote(name)}: read {quote(cell)} with a decimal comma, like the other columns. "
+                "Set `decimal` if that is wrong."
+            )
+            return ","
+        if "," not in cell and (separator != ";" or self.decimal_marks == {"."}):
+            return None
+        raise BadCells({cell: 'could have a decimal mark or a thousands mark. Set `decimal` to "." or ",".'})
+
+    def _words(self, name: str, texts: pl.Series, stated: ColumnType | None) -> tuple[pl.Series, Column]:
+        if stated == "text" or (stated is None and _is_text(name, texts)):
+            texts = texts.str.strip_chars()
+            texts = texts.set(texts.is_in([*ALWAYS_MISSING, *self.base.missing]).fill_null(False), None)
+            distinct = texts.n_unique() - texts.has_nulls()
+            return texts, Column(name=name, type="text", missing=texts.null_count(), distinct=distinct)
+
+        counts = text_counts(texts)
+        if self.cells.declared.get(name) == "category" and not self.base.missing:
+            return texts, describe_categories(name, len(texts), counts, self.base)
+        markers = self.markers.difference(ALWAYS_MISSING) if self.options.missing is None else set()
+        if found := markers.intersection(map(str.strip, counts)):
+            self.warnings.append(
+                f"Column {quote(name)}: read {listed(sorted(found))} as missing, as in the columns of numbers. "
+                "If it is a category, set `missing` to the markers that every column shares, or to []."
+            )
+        missing = (*self.base.missing, *sorted(markers))
+        texts, counts, warnings = clean_categories(name, texts, counts, {*ALWAYS_MISSING, *missing})
+        original = self.cells.columns[name].dtype
+        boolean = bool(counts) and len(counts) <= 6 and all(text.lower() in BOOLEANS for text in counts)
+        if boolean and (original == pl.Boolean or not self.cells.has_strings):
+            texts = texts.str.to_lowercase()
+            spelling = Spelling(missing=missing, boolean=True)
+            return texts == "true", describe_categories(name, len(texts), text_counts(texts), spelling)
+        self.warnings += warnings
+        return texts, describe_categories(name, len(texts), counts, Spelling(missing=missing))
+
+
+def _is_text(name: str, texts: pl.Series) -> bool:
+    """Whether values hardly repeat, as with IDs, names and sentences."""
+    sample = [
+        text for text in texts.gather_every(max(1, len(texts) // 200)).to_list() if text and text.strip()
+    ]
+    if len(set(sample)) * 2 < len(sample):
+        return False
+    blanks = texts.str.strip_chars().is_in(ALWAYS_MISSING).sum()
+    present, distinct = texts.count() - blanks, texts.n_unique() - texts.has_nulls() - bool(blanks)
+    if present <= FEW_VALUES:
+        return distinct == present > 2 and (is_id_name(name) or name.lower() == "name")
+    is_prose = sum(text.count(" ") for text in sample) >= 4 * len(sample) > 0
+    return distinct > present * (0.5 if is_prose else 0.9)

@@ -1,0 +1,80 @@
+"""Numbers as people write them."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+Number = int | float
+
+CURRENCIES = "$€£¥₹₩₽"
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+(]?)(?P<currency>[{CURRENCIES}]?) ?(?P<inner_sign>-?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?P<unit> ?[%{CURRENCIES}]| [^\W\d][^\s\d]{{0,9}}| ?°[CF]?)?(?P<close>\)?)"
+)
+# Thousands come in threes, or in India's twos before a last three.
+_GROUPED = (
+    r"(?:[1-9][0-9]{{0,2}}(?:[{0}' ][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?=\.|$)|[0-9]*)"
+)
+_WITH_POINT = re.compile(_GROUPED.format(",") + r"(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_WITH_COMMA = re.compile(_GROUPED.format(".") + r"(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_POINT_TO_PLAIN = str.maketrans("", "", ",' ")
+_COMMA_TO_PLAIN = str.maketrans(",", ".", ".' ")
+_LONGEST = 100
+
+
+class Numeral(NamedTuple):
+    """A cell's value if the decimal mark is a point, and if it is a comma; None where it cannot be."""
+
+    point: Number | None
+    comma: Number | None
+    unit: str = ""
+
+    @property
+    def ambiguous(self) -> bool:
+        return self.point is not None and self.comma is not None and self.point != self.comma
+
+
+def plain_number(text: str) -> Number | None:
+    """A number as programs write it. Whole numbers stay exact while they fit 64 bits."""
+    if "_" in text:
+        return None
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    if math.isnan(value):
+        return None
+    return int(text) if abs(value) < 2**63 and len(text) < _LONGEST and text.lstrip("+-").isdigit() else value
+
+
+def read_numeral(text: str) -> Numeral | None:
+    """Both readings of a trimmed cell such as `1.234,5`, `12%` or `($1,200)`; None if it is no number."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
+    plain = plain_number(text)
+    if plain is not None and "." not in text:
+        return Numeral(plain, plain)
+    match = _DRESSED.fullmatch(text) if len(text) < _LONGEST else None
+    if match is None or (match["sign"] == "(") != bool(match["close"]):
+        return None if plain is None else Numeral(plain, None)
+
+    digits, unit = match["digits"], (match["unit"] or "").strip()
+    sign = "-" if match["sign"] in ("-", "(") or match["inner_sign"] else ""
+    point = plain_number(sign + digits.translate(_POINT_TO_PLAIN)) if _WITH_POINT.fullmatch(digits) else None
+    comma = plain_number(sign + digits.translate(_COMMA_TO_PLAIN)) if _WITH_COMMA.fullmatch(digits) else None
+    if point is None and comma is None:
+        return None
+    currency = match["currency"] or (unit if unit in CURRENCIES else "")
+    if not currency:
+        return Numeral(point, comma, unit)
+    # $1,200 and 1.200 € are thousands: prices do not have three decimals.
+    if Numeral(point, comma).ambiguous:
+        point, comma = (None, comma) if currency == "€" and "." in digits else (point, None)
+    return Numeral(point, comma, "" if unit == currency else unit)
+
+
+def has_leading_zero(text: str) -> bool:
+    """Whether a cell is a code such as `007`, which a number would not keep."""
+    return len(text) > 1 and text[0] == "0" and text.isdigit()

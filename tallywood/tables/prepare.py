@@ -1,0 +1,132 @@
+"""From a typed table and its roles to the numbers that a learner takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from tallywood.arrays import Floats, Integers
+from tallywood.errors import InvalidInput
+from tallywood.limits import Limits
+from tallywood.tables.categories import Category, by_frequency
+from tallywood.tables.cells import Cells
+from tallywood.tables.columns import Column
+from tallywood.tables.examples import Examples
+from tallywood.tables.leaks import leaking_features
+from tallywood.tables.messages import counted, listed, quote
+from tallywood.tables.parsing import as_text, text_counts
+from tallywood.tables.readers import ModelColumn
+from tallywood.tables.roles import Roles, Task, bad_weights, check_classes, plan
+from tallywood.tables.schema import Schema
+from tallywood.tables.table import Table
+from tallywood.tables.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    schema: Schema
+    target: Target
+    examples: Examples
+    rows: Integers
+    """The table's row number of each example."""
+    groups: Integers | None
+    times: Floats | None
+    """Seconds since 1970 in the first date column that is learnt from; NaN where missing."""
+    warnings: list[str]
+    """The plan's, then those that only the rows can show."""
+
+
+def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
+    planned = plan(table.columns, roles, limits)
+    rows, weights, row_warnings = _usable_rows(table, roles)
+    used = [*planned.features, roles.target, *([roles.group_column] if roles.group_column else [])]
+    cells = Cells({name: table.values(name) for name in used})
+    if len(rows) < len(table):
+        cells = Cells({name: series.gather(rows) for name, series in cells.columns.items()})
+
+    by_name = {column.name: column for column in table.columns}
+    schema = Schema(columns=[_model_column(by_name[name], cells.columns[name]) for name in planned.features])
+    target = _target(by_name[roles.target], cells.columns[roles.target], planned.task, limits)
+    examples = Examples(
+        matrix=schema.encode_cells(cells).matrix,
+        categories=np.array([len(feature.categories) for feature in schema.features], dtype=np.int64),
+        target=target.encode_cells(cells),
+        n_classes=len(target.classes),
+        weights=weights,
+    )
+    instants = [index for index, feature in enumerate(schema.features) if feature.part == "instant"]
+    return Prepared(
+        schema,
+        target,
+        examples,
+        rows,
+        groups=_groups(cells.columns[roles.group_column]) if roles.group_column else None,
+        times=examples.matrix[:, instants[0]].copy() if instants else None,
+        warnings=planned.warnings + row_warnings + _leak_warnings(schema, examples),
+    )
+
+
+def _usable_rows(table: Table, roles: Roles) -> tuple[Integers, Floats, list[str]]:
+    """The rows that have a target and some weight, with their weights."""
+    labelled = table.values(roles.target).is_not_null().to_numpy()
+    weights = np.ones(len(table))
+    if roles.weight_column:
+        weights = table.values(roles.weight_column).cast(pl.Float64).to_numpy()
+        if not (weights.min() >= 0 and 0 < weights[labelled].sum() < np.inf):
+            raise bad_weights(roles.weight_column)
+    rows = np.flatnonzero(labelled & (weights > 0))
+    reasons = {
+        f"no value for {quote(roles.target)}": (~labelled).sum(),
+        "a weight of 0": labelled.sum() - len(rows),
+    }
+    warnings = [
+        f"Left out {counted(int(count), 'row')} with {reason}." for reason, count in reasons.items() if count
+    ]
+    return rows, weights[rows], warnings
+
+
+def _model_column(column: Column, series: pl.Series) -> ModelColumn:
+    if column.type in ("number", "datetime"):
+        origin = 0
+        if (
+            series.dtype == pl.Int64
+            and max(abs(int(end or 0)) for end in (column.minimum, column.maximum)) > 2**53
+        ):
+            # From the median, so that an outlier does not cost the other values their last digits.
+            origin = int(series.cast(pl.Float64).quantile(0.5) or 0)
+        return ModelColumn(name=column.name, type=column.type, spelling=column.spelling, origin=origin)
+    ranked = by_frequency(text_counts(as_text(series)))
+    categories: list[Category] = [text == "true" if series.dtype == pl.Boolean else text for text in ranked]
+    return ModelColumn(name=column.name, type="category", categories=categories, spelling=column.spelling)
+
+
+def _target(column: Column, series: pl.Series, task: Task, limits: Limits) -> Target:
+    if series.dtype.is_float() and not series.is_finite().all():
+        raise InvalidInput(
+            f"The target {quote(column.name)} is infinite in row {series.is_infinite().arg_true()[0]}. "
+            "Give a finite number, or no value.",
+            "invalid_target",
+        )
+    classes = []
+    if task == "classification":
+        classes = sorted(series.unique().to_list())
+        check_classes(column.name, len(classes), limits)
+    return Target(name=column.name, task=task, classes=classes, spelling=column.spelling)
+
+
+def _groups(series: pl.Series) -> Integers:
+    """Group numbers from 0. A row without a value is a group of its own."""
+    groups = series.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+    alone = np.flatnonzero(groups < 0)
+    groups[alone] = groups.max() + 1 + np.arange(len(alone))
+    return groups
+
+
+def _leak_warnings(schema: Schema, examples: Examples) -> list[str]:
+    names = {schema.columns[schema.features[index].column].name: None for index in leaking_features(examples)}
+    if not names:
+        return []
+    return [
+        f"The target is all but given away by {listed(names)}. "
+        "If that will not be known when you predict, name it in `ignore`."
+    ]

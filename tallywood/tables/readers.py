@@ -1,0 +1,138 @@
+"""A model's columns, and how a value sent for one becomes a number in the matrix."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from tallywood.arrays import Floats
+from tallywood.tables.categories import Category, loose_key
+from tallywood.tables.dates import MICROSECONDS
+from tallywood.tables.parsing import as_text, parse_instants, parse_numbers, text_counts
+from tallywood.tables.spelling import ALWAYS_MISSING, BadCell, Spelling, tidy
+
+UNSEEN = -1.0
+
+
+class ModelColumn(BaseModel):
+    name: str
+    type: Literal["number", "category", "datetime"]
+    categories: list[Category] = []
+    """From the commonest down; a category's code is its position."""
+    spelling: Spelling = Spelling()
+    origin: int = 0
+    """Subtracted from integers too large for a float to tell apart."""
+
+
+class NumberReader:
+    def __init__(self, spelling: Spelling, origin: int = 0) -> None:
+        self.spelling = spelling
+        self.origin = origin
+        self.missing = spelling.missing_numbers()
+        self.takes_floats = not origin and not self.missing
+        """Whether a number goes into the matrix as it is."""
+
+    def value(self, value: Any) -> float:
+        if isinstance(value, str):
+            value = self.spelling.number(value)
+        if value is None or value in self.missing:
+            return math.nan
+        if not isinstance(value, int | float):
+            raise BadCell("is not a number. Send a number, or null if it is unknown.")
+        try:
+            return float(value - self.origin)
+        except OverflowError:
+            return math.inf if value > 0 else -math.inf
+
+    def texts(self, texts: Sequence[str]) -> Sequence[float]:
+        if self.takes_floats and self.spelling.decimal != "," and "_" not in "".join(texts):
+            with suppress(ValueError):
+                return list(map(float, texts))
+        return list(map(self.value, texts))
+
+    def series(self, series: pl.Series) -> Floats:
+        numbers = parse_numbers(series, self.spelling)
+        if self.origin:
+            if numbers.dtype.is_float():
+                return np.array([self.value(value) for value in series.to_list()], dtype=np.float64)
+            numbers = numbers.cast(pl.Int128) - self.origin
+        return numbers.cast(pl.Float64).to_numpy()
+
+
+class DateReader:
+    """Gives seconds since 1970."""
+
+    def __init__(self, spelling: Spelling) -> None:
+        self.spelling = spelling
+
+    def value(self, value: Any) -> float:
+        if isinstance(value, list | dict):
+            raise BadCell("is not a date. Send text such as 2024-01-31, or null if it is unknown.")
+        instant = None if value is None else self.spelling.instant(str(value))
+        return math.nan if instant is None else float(instant) / MICROSECONDS
+
+    def texts(self, texts: Sequence[str]) -> Sequence[float]:
+        return list(map(self.value, texts))
+
+    def series(self, series: pl.Series) -> Floats:
+        return parse_instants(series, self.spelling).cast(pl.Int64).cast(pl.Float64).to_numpy() / MICROSECONDS
+
+
+class CategoryReader:
+    """Gives a category's position, or UNSEEN."""
+
+    def __init__(self, categories: Sequence[Any], spelling: Spelling) -> None:
+        self.missing = {*ALWAYS_MISSING, *spelling.missing}
+        self.exact: dict[Any, float] = {value: float(code) for code, value in enumerate(categories)}
+        self.loose: dict[object, float] = {}
+        for category, code in self.exact.items():
+            keys = [loose_key(tidy(str(category))), *([int(category)] if isinstance(category, bool) else [])]
+            for key in keys:
+                self.loose[key] = UNSEEN if key in self.loose else code
+        self.exact[None] = math.nan
+
+    def value(self, value: Any) -> float:
+        if isinstance(value, list | dict):
+            raise BadCell("is not a category. Send one value, or null if it is unknown.")
+        if value in self.exact:
+            return self.exact[value]
+        text = tidy(str(value))
+        if text in self.exact:
+            return self.exact[text]
+        if text in self.missing or value != value:
+            return math.nan
+        key = loose_key(text)
+        # Among "1" and "01", the number 1.0 means the one that is written as a number is.
+        if isinstance(value, float) and value.is_integer() and str(int(value)) in self.exact:
+            return self.exact[str(int(value))]
+        return self.loose.get(key, UNSEEN)
+
+    def texts(self, texts: Sequence[str]) -> Sequence[float]:
+        try:
+            return list(map(self.exact.__getitem__, texts))
+        except KeyError:
+            return list(map(self.value, texts))
+
+    def series(self, series: pl.Series) -> Floats:
+        texts = as_text(series)
+        distinct = list(text_counts(texts))
+        # The last entry is for missing cells.
+        codes = np.array([*self.texts(distinct), math.nan])
+        return codes[texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()]
+
+
+Reader = NumberReader | DateReader | CategoryReader
+
+
+def reader_for(column: ModelColumn) -> Reader:
+    if column.type == "category":
+        return CategoryReader(column.categories, column.spelling)
+    return (
+        DateReader(column.spelling)
+        if column.type == "datetime"
+        else NumberReader(column.spelling, column.origin)
+    )

@@ -1,0 +1,62 @@
+"""The way in: a file of any format, or a data frame, becomes a typed table."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tallywood.limits import Limits
+from tallywood.tables.archives import ZIP, unpack
+from tallywood.tables.arff import read_arff
+from tallywood.tables.cells import Cells, check_size, no_rows
+from tallywood.tables.delimited import read_delimited
+from tallywood.tables.frames import cells_of, is_named, named_columns, read_parquet
+from tallywood.tables.inference import type_cells
+from tallywood.tables.options import ReadOptions
+from tallywood.tables.records import read_records
+from tallywood.tables.table import Table
+from tallywood.tables.text import to_utf8
+from tallywood.tables.workbook import read_workbook
+
+_XLS = b"\xd0\xcf\x11\xe0"
+_ARFF = re.compile(rb"(?:\s|%[^\r\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
+_JSON = re.compile(rb'\s*+(?:\{\s*+["}]|\[\s*+[\[\]{"]|\[[-0-9.,\s]++\]\s*+$)')
+
+
+def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
+    """Read a file and type each column from all its rows. The bytes decide the format, not the name."""
+    return type_cells(_read(path, options, limits, parse_numbers=True), options)
+
+
+def read_cells(path: Path, options: ReadOptions, limits: Limits) -> Cells:
+    """The cells as they were written, for a model to read with its own columns."""
+    return _read(path, options, limits, parse_numbers=False)
+
+
+def table_from_frame(frame: Any, extra: Mapping[str, Any] | None = None) -> Table:
+    """Type a pandas or Polars frame, a mapping of arrays or a 2D array, plus `extra` columns by name."""
+    cells = cells_of([*named_columns(frame), *(extra or {}).items()])
+    if not len(cells):
+        raise no_rows()
+    return type_cells(cells, ReadOptions(), count_measurements=is_named(frame))
+
+
+def _read(path: Path, options: ReadOptions, limits: Limits, parse_numbers: bool) -> Cells:
+    check_size(path.stat().st_size, limits)
+    data = unpack(path.read_bytes(), limits)
+    if data.startswith((ZIP, _XLS)):
+        cells = read_workbook(data, options, limits)
+    elif data.startswith(b"PAR1") and not data[4:5].isalnum() and data[4:5] not in b",;\t|":
+        cells = read_parquet(data, limits)
+    else:
+        data, warnings = to_utf8(data, options.encoding)
+        if _ARFF.match(data):
+            cells = read_arff(data, limits)
+        elif _JSON.match(data) and options.separator is None:
+            cells = read_records(data, limits)
+        else:
+            cells = read_delimited(data, options, limits, parse_numbers)
+        cells.warnings[:0] = warnings
+    if not len(cells):
+        raise no_rows()
+    return cells

@@ -1,0 +1,92 @@
+"""JSON and JSON Lines: one flat object per row."""
+
+import io
+import math
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic_core import from_json
+
+from tallywood.errors import Fault
+from tallywood.limits import Limits
+from tallywood.tables.cells import Cells, check_shape, no_rows, refusal, unreadable
+from tallywood.tables.layout import distinct_names
+from tallywood.tables.messages import quote
+
+
+def read_records(data: bytes, limits: Limits) -> Cells:
+    records, lines = _parse(data)
+    if not records:
+        raise no_rows()
+    cells = Cells({}, None if lines is None else np.array(lines), has_strings=True)
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            message = f'{quote(record)} is not a row. Send one object per row, such as {{"age": 31}}.'
+            fault = cells.fault(row, "", message)
+            del fault["column"]
+            raise refusal([fault], "malformed_row")
+
+    keys = dict.fromkeys(chain.from_iterable(records))
+    check_shape(len(records), len(keys), limits)
+    names, cells.warnings = distinct_names(keys)
+    for key, name in zip(keys, names, strict=True):
+        values = [record.get(key) for record in records]
+        if not {list, dict}.isdisjoint(map(type, values)):
+            row = next(row for row, value in enumerate(values) if isinstance(value, list | dict))
+            message = f"the cell holds {quote(values[row])}. Give each nested value a column of its own."
+            raise refusal([cells.fault(row, name, message)], "nested_value")
+        cells.columns[name] = series_of(values)
+    return cells
+
+
+def _parse(data: bytes) -> tuple[list[Any], list[int] | None]:
+    """The rows, with their line numbers if each has a line of its own."""
+    try:
+        document = from_json(data)
+    except ValueError as error:
+        if not str(error).startswith("trailing characters"):
+            raise unreadable("JSON", error) from None
+        return _parse_lines(io.BytesIO(data))
+    if isinstance(document, list):
+        return document, None
+    # An export often wraps its rows: {"rows": [...]}.
+    wrapped = [value for value in document.values() if isinstance(value, list)]
+    return wrapped[0] if len(wrapped) == len(document) == 1 else [document], None
+
+
+def _parse_lines(lines: Iterable[bytes]) -> tuple[list[Any], list[int]]:
+    records, numbers = [], []
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                records.append(from_json(line))
+            except ValueError as error:
+                message = (
+                    f"this is not JSON ({str(error).partition(' at line')[0]}). Put one object on each line."
+                )
+                raise refusal([Fault(line=number, message=message)], "malformed_row") from None
+            numbers.append(number)
+    return records, numbers
+
+
+def series_of(values: Sequence[Any]) -> pl.Series:
+    """Python values as one column: of their own type if they share one, otherwise as text."""
+    types = set(map(type, values)) - {type(None)}
+    if types == {bool}:
+        return pl.Series(values=values, dtype=pl.Boolean)
+    if (
+        types
+        and types <= {int, float}
+        and all(type(value) is not int or abs(value) < 2**63 for value in values)
+    ):
+        return pl.Series(values=values, dtype=pl.Int64 if types == {int} else pl.Float64, strict=False)
+    return pl.Series(values=values if types == {str} else list(map(_as_text, values)), dtype=pl.String)
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return None
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)

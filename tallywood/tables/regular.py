@@ -1,0 +1,135 @@
+"""Reading a regular CSV with Polars, and proving afterwards that it was regular.
+
+Polars pads short rows and takes `007` for 7 without a word, so its result only counts once the bytes
+show that neither happened.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from tallywood.arrays import Bytes, Integers
+from tallywood.tables.layout import Row
+from tallywood.tables.numerals import has_leading_zero, plain_number, read_numeral
+from tallywood.tables.options import ReadOptions
+from tallywood.tables.spelling import MARKERS
+
+_BLOCK = 2**17
+_LONE_CR = re.compile(rb"\r(?!\n)")
+
+
+def plain_number_columns(
+    sample: Sequence[Row], names: Sequence[str], separator: str, options: ReadOptions
+) -> tuple[dict[int, pl.DataType], dict[int, str]]:
+    """By position, the columns whose sample is plain numbers, and the missing marker that each uses."""
+    dtypes: dict[int, pl.DataType] = {}
+    markers = {}
+    for position, cells in enumerate(zip(*(row.cells for row in sample), strict=True)):
+        texts = set(cells) - {""}
+        missing = {text for text in texts if text.lower() in MARKERS}
+        texts -= missing
+        numbers = [number for text in texts if (number := plain_number(text)) is not None]
+        if not texts or len(numbers) < len(texts) or len(missing) > 1:
+            continue
+        if options.types.get(names[position], "number") != "number" or any(map(has_leading_zero, texts)):
+            continue
+        if all(isinstance(number, int) for number in numbers):
+            # Narrow types keep memory near the file's size; a value that overflows fails the read.
+            largest = max(map(abs, numbers))
+            dtypes[position] = pl.Int16() if largest < 10 else pl.Int32() if largest < 10**6 else pl.Int64()
+        elif (separator == "," and options.decimal != ",") or any(map(_needs_point, texts)):
+            dtypes[position] = pl.Float64()
+        if missing and position in dtypes:
+            markers[position] = missing.pop()
+    return dtypes, markers
+
+
+def _needs_point(text: str) -> bool:
+    numeral = read_numeral(text)
+    return numeral is not None and numeral.comma is None
+
+
+def read_regular(
+    data: bytes,
+    separator: str,
+    first_line: int,
+    width: int,
+    numbers: Mapping[int, pl.DataType],
+    markers: Mapping[int, str],
+) -> tuple[list[pl.Series], Integers] | None:
+    """The columns and each row's line, or None if the file needs the slower reader."""
+    quoted = b'"' in data
+    if separator == " " or (b"\r" in data and _LONE_CR.search(data)):
+        return None
+    start = 0
+    for _ in range(first_line - 1):
+        start = data.index(b"\n", start) + 1
+    body = np.frombuffer(data, dtype=np.uint8, offset=start)
+    if any(dtype.is_integer() for dtype in numbers.values()) and _has_leading_zero(body, separator):
+        numbers = {position: dtype for position, dtype in numbers.items() if dtype.is_float()}
+    try:
+        columns = pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            skip_lines=first_line - 1,
+            schema={str(position): numbers.get(position, pl.String) for position in range(width)},
+            null_values={str(at): marker for at, marker in markers.items() if at in numbers} or None,
+        ).get_columns()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return None
+
+    tail = data[-1000:]
+    empty_lines = max(0, tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1)
+    columns = [column.head(len(column) - empty_lines) for column in columns]
+    n_rows = len(columns[0])
+    texts = [column for column in columns if column.dtype == pl.String] if quoted else []
+    if texts and _has_padded_quote(body):
+        return None
+    if columns[-1].has_nulls():
+        inside = sum(int(text.str.count_matches(separator, literal=True).sum()) for text in texts)
+        if _count(body, separator) != n_rows * (width - 1) + inside:
+            return None
+
+    lines = np.arange(first_line, first_line + n_rows)
+    if texts and _count(body, "\n") != n_rows + empty_lines - (not data.endswith(b"\n")):
+        for position, column in enumerate(columns):
+            if column.dtype == pl.String:
+                lines[1:] += (
+                    column.str.count_matches("\n", literal=True)
+                    .fill_null(0)
+                    .to_numpy()[:-1]
+                    .cumsum(dtype=int)
+                )
+                columns[position] = column.str.replace_all("\r\n", "\n", literal=True)
+    return columns, lines
+
+
+def _blocks(body: Bytes, overlap: int) -> Iterator[Bytes]:
+    """Pieces small enough for the temporaries of a scan to stay in cache."""
+    return (body[start : start + _BLOCK + overlap] for start in range(0, len(body), _BLOCK))
+
+
+def _count(body: Bytes, character: str) -> int:
+    return sum(int(np.count_nonzero(block == ord(character))) for block in _blocks(body, 0))
+
+
+def _has_leading_zero(body: Bytes, separator: str) -> bool:
+    """Whether any cell may start with a zero and another digit."""
+    for block in _blocks(body, 2):
+        before = block[:-2]
+        starts = (before == ord(separator)) | (before <= ord('"'))
+        if (starts & (block[1:-1] == ord("0")) & (block[2:] - np.uint8(ord("0")) < 10)).any():
+            return True
+    return False
+
+
+def _has_padded_quote(body: Bytes) -> bool:
+    """Whether a quote may open a cell after `, `, where Polars would keep it as text."""
+    for block in _blocks(body, 2):
+        quotes = np.flatnonzero((block[2:] == ord('"')) & (block[1:-1] == ord(" ")))
+        if np.isin(block[quotes], list(b",;\t|\n ")).any():
+            return True
+    return False

@@ -1,0 +1,162 @@
+"""Which column is learnt from which, decided from the column summaries alone."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tallywood.errors import Fault, InvalidInput
+from tallywood.limits import Limits
+from tallywood.tables.columns import Column
+from tallywood.tables.dates import PARTS
+from tallywood.tables.guessing import FEW_VALUES
+from tallywood.tables.messages import listed, nearest, quote
+
+Task = Literal["classification", "regression"]
+
+MOST_FEATURES = 65_534
+
+
+class Roles(BaseModel):
+    target: str = Field(description="The column to predict.")
+    task: Task | None = Field(default=None, description="Default: from the target's values.")
+    features: list[str] | None = Field(
+        default=None, description="The columns to learn from. Default: all but IDs and free text."
+    )
+    ignore: list[str] | None = Field(default=None, description="Columns to leave out.")
+    weight_column: str | None = Field(
+        default=None, description="A column that says how much each row counts."
+    )
+    group_column: str | None = Field(
+        default=None, description="Rows that share a value here stay on one side of every evaluation split."
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    n_classes: int
+    """0 for regression."""
+    features: list[str]
+    """Column names, in the table's order."""
+    warnings: list[str]
+
+
+def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
+    by_name = {column.name: column for column in columns}
+    _check_names(by_name, roles)
+    if roles.weight_column is not None:
+        _check_weights(by_name[roles.weight_column])
+    target = by_name[roles.target]
+    task, warnings = _choose_task(target, roles.task)
+    n_classes = 0
+    if task == "classification":
+        n_classes = target.distinct or limits.max_classes + 1
+        check_classes(target.name, n_classes, limits)
+    features, left_out = _choose_features(columns, roles)
+    if left_out:
+        warnings.append(
+            f"Left out as IDs or free text: {listed(left_out)}. Name them in `features` to use them."
+        )
+    return Plan(task, n_classes, features, warnings)
+
+
+def check_classes(name: str, n_classes: int, limits: Limits) -> None:
+    if n_classes < 2:
+        raise InvalidInput(
+            f"The target {quote(name)} has only one class, so there is nothing to tell apart. "
+            "Add rows of another class, or choose another `target`.",
+            "one_class",
+        )
+    if n_classes > limits.max_classes:
+        raise InvalidInput(
+            f"The target {quote(name)} has more than {limits.max_classes:,} classes, which is the limit. "
+            "Choose another `target`, set `task` to regression if it is a quantity, or raise `max_classes`.",
+            "too_many_classes",
+        )
+
+
+def _check_names(by_name: dict[str, Column], roles: Roles) -> None:
+    single = {
+        "target": roles.target,
+        "weight_column": roles.weight_column,
+        "group_column": roles.group_column,
+    }
+    named = [(role, name) for role, name in single.items() if name is not None]
+    named += [("features", name) for name in roles.features or ()]
+    for role, name in named + [("ignore", name) for name in roles.ignore or ()]:
+        if name not in by_name:
+            hint = nearest(name, by_name) or f" It has {listed(by_name)}."
+            message = f"`{role}` names the column {quote(name)}, which the table lacks.{hint}"
+            raise InvalidInput(message, "unknown_column", [Fault(column=name, message=message)])
+    for role, name in named[1:]:
+        if name == roles.target:
+            raise InvalidInput(f"The target {quote(name)} cannot also be in `{role}`. Take it out there.")
+    if roles.features is not None and roles.ignore:
+        raise InvalidInput("Give `features` or `ignore`, not both.")
+
+
+def _check_weights(column: Column) -> None:
+    if column.type != "number" or column.missing or float(column.minimum or 0) < 0 or column.maximum == 0:
+        raise bad_weights(column.name)
+
+
+def bad_weights(name: str) -> InvalidInput:
+    return InvalidInput(
+        f"The weights in {quote(name)} must be finite numbers of 0 or more in every row, and not all zero. "
+        "Mend them, or choose another `weight_column`.",
+        "invalid_weights",
+    )
+
+
+def _choose_task(target: Column, asked: Task | None) -> tuple[Task, list[str]]:
+    name, distinct = quote(target.name), target.distinct
+    if distinct == 0:
+        raise InvalidInput(f"The target {name} has no values. Choose another `target`.", "invalid_target")
+    if target.type == "datetime":
+        raise InvalidInput(
+            f"The target {name} holds dates. Predict a number instead, such as days from a start.",
+            "invalid_target",
+        )
+    if target.type != "number":
+        if asked == "regression":
+            raise InvalidInput(
+                f"Regression needs numbers, and the target {name} holds {target.type} values. "
+                "Set `task` to classification, or make it a number with `types` when uploading.",
+                "invalid_target",
+            )
+        return "classification", []
+    if asked:
+        return asked, []
+    if distinct is None or distinct > FEW_VALUES or (distinct > 2 and not target.whole):
+        return "regression", []
+    if distinct <= 2:
+        return "classification", []
+    return "classification", [
+        f"The target {name} has {distinct} whole numbers, which are taken as classes. "
+        "Set `task` to regression if they are quantities."
+    ]
+
+
+def _choose_features(columns: list[Column], roles: Roles) -> tuple[list[str], list[str]]:
+    """The columns to learn from, and those left out unasked."""
+    if roles.features is not None:
+        wanted = set(roles.features)
+        chosen, left_out = [column for column in columns if column.name in wanted], []
+    else:
+        taken = {roles.target, roles.weight_column, roles.group_column, *(roles.ignore or ())}
+        free = [column for column in columns if column.name not in taken]
+        chosen = [column for column in free if column.type != "text" and not column.identifier]
+        left_out = [column.name for column in free if column.type == "text" or column.identifier]
+    if not chosen:
+        reason = f" ({listed(left_out)} look like IDs or free text)" if left_out else ""
+        raise InvalidInput(
+            f"No column is left to learn from{reason}. Name some in `features`.", "no_features"
+        )
+    if sum(len(PARTS) if column.type == "datetime" else 1 for column in chosen) > MOST_FEATURES:
+        raise InvalidInput(
+            f"These columns make more than {MOST_FEATURES:,} features, as each date makes {len(PARTS)}. "
+            "Name fewer in `features`.",
+            "too_many_columns",
+        )
+    return [column.name for column in chosen], left_out

@@ -1,0 +1,92 @@
+"""The rules that turn one cell into a value. Uploads and predictions both go through them."""
+
+import unicodedata
+
+from pydantic import BaseModel, ConfigDict
+
+from tallywood.tables.dates import instant_of_serial, read_date
+from tallywood.tables.numerals import Number, plain_number, read_numeral
+from tallywood.tables.options import DecimalMark
+
+ALWAYS_MISSING = ("", "?")
+# Missing among numbers and dates, in any letter case. Among categories they can be names.
+MARKERS = frozenset(
+    [
+        *ALWAYS_MISSING,
+        *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "-", "--", ".", "\\n"),
+        *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    ]
+)
+BOOLEANS = {"true": True, "false": False}
+
+
+class BadCell(ValueError):
+    """The message follows the quoted cell: what is wrong with it, then the remedy."""
+
+
+def tidy(text: str) -> str:
+    """Without the padding and the choice of Unicode form, which nobody can see."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+class Spelling(BaseModel):
+    """How the cells of one column were written in its file."""
+
+    model_config = ConfigDict(frozen=True)
+
+    decimal: DecimalMark | None = None
+    """What settles a cell such as `1,234`; None if the column never showed it."""
+    unit: str = ""
+    day_first: bool | None = None
+    serial_dates: bool = False
+    boolean: bool = False
+    missing: tuple[str, ...] = ()
+
+    def is_missing(self, text: str) -> bool:
+        """For a trimmed cell among numbers or dates."""
+        if text.lower() in MARKERS or text in self.missing:
+            return True
+        return bool(self.missing) and plain_number(text) in self.missing_numbers()
+
+    def missing_numbers(self) -> list[Number]:
+        return [number for marker in self.missing if (number := plain_number(marker)) is not None]
+
+    def number(self, text: str) -> Number | None:
+        text = text.strip()
+        if self.is_missing(text):
+            return None
+        numeral = read_numeral(text)
+        if numeral is None or numeral.unit not in ("", self.unit):
+            raise BadCell("is not a number. Give a number, or no value if it is unknown.")
+        if not numeral.ambiguous:
+            return numeral.comma if numeral.point is None else numeral.point
+        if self.decimal is None and "," in text:
+            raise BadCell(
+                f"could be {numeral.point} or {numeral.comma}. Write it without the comma, or set `decimal`."
+            )
+        return numeral.comma if self.decimal == "," else numeral.point
+
+    def instant(self, text: str) -> int | None:
+        text = text.strip()
+        if self.is_missing(text):
+            return None
+        days = plain_number(text) if self.serial_dates else None
+        if days is not None and (instant := instant_of_serial(days)) is not None:
+            return instant
+        written = read_date(text)
+        if written is None:
+            raise BadCell("is not a date. Write it as 2024-01-31, or give no value if it is unknown.")
+        if self.day_first is not None:
+            instant = written.day_first if self.day_first else written.month_first
+            if instant is None:
+                first = "day" if self.day_first else "month"
+                raise BadCell(
+                    f"is not a date with the {first} first. Write it as 2024-01-31, or set `day_first`."
+                )
+            return instant
+        instants = set(written) - {None}
+        if len(instants) > 1:
+            raise BadCell(
+                "could have the day or the month first. Write it as 2024-01-31, or set `day_first`."
+            )
+        return instants.pop()
