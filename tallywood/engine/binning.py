@@ -1,0 +1,179 @@
+"""Each cell as one byte: 0 is missing, then a number's bin or a category, the rarest sharing 255."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallywood.arrays import Bytes, Flags, Floats, Integers
+from tallywood.engine.jit import Array, inline, kernel, unsigned
+from tallywood.run import in_threads
+
+MAX_BINS = 255
+GAP_EDGES = 8
+ROW_PADDING = 128
+"""Traversal reads this many rows of a column at once, so a column has room past its last row."""
+CELLS_PER_TASK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    edges: Floats
+    """Every number feature's edges, end to end. A value on an edge belongs to the bin below."""
+    starts: NDArray[np.int64]
+    """Where each feature's edges start, then where the last one's end."""
+    categories: NDArray[np.int32]
+
+    @classmethod
+    def fit(cls, matrix: Floats, categories: Integers, threads: int = 1) -> Self:
+        def edges_of(feature: int) -> Floats:
+            if categories[feature]:
+                return np.empty(0)
+            column = matrix[:, feature].copy()
+            column.sort()
+            return choose_edges(column)
+
+        worth_threads = len(matrix) >= 5_000
+        edges = list(in_threads(edges_of, range(len(categories)), threads if worth_threads else 1))
+        starts = np.cumsum([0, *map(len, edges)], dtype=np.int64)
+        return cls(np.concatenate(edges), starts, categories.astype(np.int32))
+
+    @cached_property
+    def categorical(self) -> Flags:
+        return self.categories > 0
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """How many codes each feature has, with the one for missing."""
+        bins = np.where(self.categorical, np.minimum(self.categories, MAX_BINS), np.diff(self.starts) + 1)
+        return (bins + 1).astype(np.int32)
+
+    def columns(self, matrix: Floats, threads: int = 1) -> Bytes:
+        """The codes, features × rows, with padding after the last row."""
+        codes = np.zeros((matrix.shape[1], len(matrix) + ROW_PADDING), np.uint8)
+        step = max(256, CELLS_PER_TASK // matrix.shape[1], -(-len(matrix) // (4 * threads)))
+
+        def fill(start: int) -> None:
+            fill_codes(matrix[start : start + step], self.edges, self.starts, self.categories, codes, start)
+
+        list(in_threads(fill, range(0, len(matrix), step), threads))
+        return codes
+
+    def check(self, categories: Integers) -> None:
+        if (self.edges.dtype, self.starts.dtype, self.categories.dtype) != (np.float64, np.int64, np.int32):
+            raise ValueError("the bins have arrays of the wrong type")
+        if not np.array_equal(self.categories, categories) or self.starts.shape != (len(categories) + 1,):
+            raise ValueError("the bins do not match the model's columns")
+        counts = np.diff(self.starts)
+        in_range = (self.starts >= 0) & (self.starts <= self.edges.size)
+        if self.edges.ndim != 1 or not in_range.all() or np.any((counts < 0) | (counts >= MAX_BINS)):
+            raise ValueError("the bins' edges are out of range")
+
+
+@kernel
+def choose_edges(ordered: Array) -> Array:
+    """Edges for a sorted column, which is overwritten: one bin per value where they fit."""
+    rows_through = np.empty(len(ordered), np.int64)
+    count = 0
+    for row in range(len(ordered)):
+        value = ordered[row]
+        if np.isnan(value):
+            break
+        count += count == 0 or value != ordered[unsigned(count - 1)]
+        ordered[unsigned(count - 1)] = value
+        rows_through[unsigned(count - 1)] = row + 1
+    values = ordered[:count]
+    cut_after = np.full(max(count - 1, 0), count <= MAX_BINS)
+    if count > MAX_BINS:
+        cut_widest_gaps(values, cut_after, np.zeros(GAP_EDGES), np.zeros(GAP_EDGES, np.int64))
+        cut_by_rank(rows_through[:count], cut_after)
+    edges = np.empty(MAX_BINS)
+    n_edges = 0
+    for index in range(count - 1):
+        if cut_after[index]:
+            edges[n_edges] = between(values[index], values[index + 1])
+            n_edges += 1
+    return edges[:n_edges]
+
+
+@inline
+def cut_widest_gaps(values: Array, cut_after: Array, widths: Array, places: Array) -> None:
+    """Outliers and separate clusters get bins of their own, however few rows they have."""
+    narrowest = 0
+    for index in range(len(cut_after)):
+        width = values[index + 1] - values[index]
+        if width > widths[narrowest]:
+            widths[narrowest] = width
+            places[narrowest] = index
+            for other in range(GAP_EDGES):
+                if widths[other] < widths[narrowest]:
+                    narrowest = other
+    for place in places:
+        cut_after[place] = True
+
+
+@inline
+def cut_by_rank(rows_through: Array, cut_after: Array) -> None:
+    """Quantiles, finer toward both ends, where rare classes live.
+
+    Rank counts half by rows and half by distinct values, so that a value in most rows cannot use up the bins.
+    """
+    n_cuts = MAX_BINS - 1 - GAP_EDGES
+    per_row, per_value = 0.5 / rows_through[-1], 0.5 / len(rows_through)
+    made = 0
+    wanted = 0.0
+    for index in range(len(cut_after)):
+        rank = rows_through[index] * per_row + (index + 1) * per_value
+        if rank >= wanted or len(cut_after) - index <= n_cuts - made:
+            cut_after[index] = True
+            made += 1
+            if made == n_cuts:
+                return
+            # The cuts that are left share the rest evenly, on the arcsine scale.
+            angle = np.arccos(1 - 2 * rank)
+            wanted = (1 - np.cos(angle + (np.pi - angle) / (n_cuts - made + 1))) / 2
+
+
+@inline
+def between(low: float, high: float) -> float:
+    """An edge with `low` on or below it and `high` above it."""
+    if low == -np.inf:
+        return np.nextafter(high, low)
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@kernel
+def fill_codes(matrix: Array, edges: Array, starts: Array, categories: Array, codes: Array, first_row: int) -> None:
+    for start in range(0, len(matrix), 256):
+        code_block(matrix[start : start + 256], edges, starts, categories, codes, first_row + start)
+
+
+@inline
+def code_block(block: Array, edges: Array, starts: Array, categories: Array, codes: Array, first_row: int) -> None:
+    for feature in range(block.shape[1]):
+        column = codes[feature, first_row : first_row + len(block)]
+        if categories[feature]:
+            last = min(categories[feature], MAX_BINS)
+            for row in range(len(block)):
+                value = block[row, feature]
+                column[row] = int(min(value + 1, last)) if 0 <= value < categories[feature] else 0
+        else:
+            search_edges(block, unsigned(feature), edges[starts[feature] : starts[feature + 1]], column)
+
+
+@inline
+def search_edges(block: Array, feature: int, edges: Array, column: Array) -> None:
+    """Binary search with all rows taking each step together: no branch to mispredict, no load to wait for."""
+    column[:] = 0
+    remaining = len(edges) + 1
+    while remaining > 1:
+        half = remaining // 2
+        probes = edges[half - 1 :]
+        for row in range(len(block)):
+            column[row] += half * (block[row, feature] > probes[column[row]])
+        remaining -= half
+    for row in range(len(block)):
+        column[row] = 0 if np.isnan(block[row, feature]) else column[row] + 1

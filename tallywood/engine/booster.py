@@ -1,0 +1,82 @@
+"""The memory and the threads that boosted trees grow with, set up once for all rounds."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+from tallywood.arrays import Floats, Integers
+from tallywood.engine import boost
+from tallywood.engine.boost import Shaping, Site
+from tallywood.engine.crew import DISMISSED, new_board
+from tallywood.engine.cuts import BIN_ROOM
+from tallywood.engine.histograms import Layout, Ordering
+from tallywood.engine.losses import pack_slopes
+from tallywood.engine.nodes import Grown, new_nodes
+from tallywood.engine.sides import TEST_BYTES
+
+CELLS_PER_SHARD = 30_000
+"""With fewer cells of the table than this each, threads spend more time waiting than they save."""
+
+
+class Booster:
+    """Grows a tree on whatever `slopes` holds: each row's descent, and its curvature."""
+
+    def __init__(self, layout: Layout, scores: Floats, shaping: Shaping, n_features: int, threads: int) -> None:
+        n_rows, n_bins = len(layout.codes), int(layout.offsets[-1])
+        n_nodes, n_shards = (
+            2 * shaping.max_leaves,
+            max(min(threads, n_features, layout.codes.size // CELLS_PER_SHARD), 1),
+        )
+        spans = np.zeros((n_shards, n_nodes, 2), np.uint32)
+        bounds = np.arange(n_shards + 1) * n_rows // n_shards
+        spans[:, 0, 0], spans[:, 0, 1] = bounds[:-1], bounds[1:]
+        self.shaping = shaping
+        self.slopes = np.empty((2, n_rows), np.float32)
+        self.site = Site(
+            layout=layout,
+            scores=scores,
+            cells=np.empty(n_rows, np.int64),
+            features=np.empty(len(layout.categorical), np.uint16),
+            # Every leaf keeps its best subset ready, so there is room for one per node, not per split.
+            nodes=new_nodes(2 * n_nodes, np.diff(layout.offsets).astype(np.int32), layout.categorical),
+            leaves=np.zeros(n_nodes, boost.LEAF_STATE),
+            spans=spans,
+            rows=np.empty(n_rows, np.uint32),
+            spare_rows=np.empty(n_rows, np.uint32),
+            histograms=np.empty((shaping.max_leaves, n_bins), np.int64),
+            shard_histograms=np.empty((n_shards, n_bins), np.int64),
+            findings=np.zeros((n_shards, 2), boost.FINDING),
+            subsets=np.zeros((n_shards, 2, TEST_BYTES), np.uint8),
+            ordering=Ordering(*(np.zeros((n_shards, BIN_ROOM), dtype) for dtype in (np.uint8, np.int32, np.int64))),
+            orders=np.zeros(1, boost.ORDERS),
+            board=new_board(n_shards),
+        )
+
+    @contextmanager
+    def crew(self) -> Iterator[None]:
+        """Keep a thread ready for each shard but the caller's own."""
+        shards = range(1, len(self.site.board))
+        with ThreadPoolExecutor(len(self.site.board)) as pool:
+            try:
+                for shard in shards:
+                    pool.submit(boost.help_until_dismissed, self.site, shard)
+                yield
+            finally:
+                self.site.board[:, 0] = DISMISSED
+
+    def grow(self, features: Integers) -> Grown:
+        """A tree of Newton steps that splits on these features, given in rising order."""
+        self.site.features[: len(features)] = features
+        return boost.grow_boosted(self.site, len(features), self.shaping, *pack_slopes(self.slopes, self.site.cells))
+
+    def leaf_rows(self) -> Iterator[tuple[int, Integers]]:
+        """For each leaf of the tree just grown, the number of its value, and its rows in rising order."""
+        site = self.site
+        for node in np.flatnonzero(site.nodes.left[: site.orders["n_nodes"][0]] == 0):
+            yield (site.nodes.test[node], np.concatenate([site.rows[start:end] for start, end in site.spans[:, node]]))
+
+    def add(self, values: Floats, output: int) -> None:
+        """Add to the rows' scores a value for each leaf of the tree just grown."""
+        boost.add_values(self.site, output, values)

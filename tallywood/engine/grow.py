@@ -1,0 +1,203 @@
+"""Grow one deep tree on weighted rows. A bootstrap is a weight per row, so forests, FLT and AdaBoost all come here."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from tallywood.engine.cuts import FULL_SCALE, pair, target_of, weight_of
+from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
+from tallywood.engine.lanes import repeat, store
+from tallywood.engine.leaves import prune, score_leaves
+from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact, new_nodes
+from tallywood.engine.search import GINI, Binned, Growth, Node, Scratch, find_split, new_scratch
+from tallywood.engine.sides import FIRST_SUBSET, partition_rows, subset_bytes
+
+CLASSES_UNKNOWN = 0
+"""In place of a node's total, until the node has just two classes and its cells become pairs."""
+
+
+class Sapling(NamedTuple):
+    nodes: Nodes
+    rows: Array
+    spans: Array
+    """Per node, where its rows start and end in `rows`."""
+    weights: Array
+    weight_scale: float
+    """From a row's weight to the integer in its cell."""
+    used: Array
+    """How many nodes, and how many bytes of `sides`."""
+    candidates: Array
+    spare_rows: Array
+    stack: Array
+    present: Array
+    class_weights: Array
+
+
+@kernel
+def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, random: Array) -> Grown:
+    """Rows of weight 0 are left out; only `features` may split."""
+    scratch = new_scratch(len(weights), data.n_classes, features, random)
+    rows = np.empty(len(weights), np.uint32)
+    n_rows, weight_scale = weigh_rows(weights, rows, scratch.cells)
+    max_nodes = 2 * min(n_rows, 2 * growth.max_leaves or n_rows, 1 << min(growth.max_depth, 32)) + 1
+    sapling = Sapling(
+        new_nodes(max_nodes, data.sizes, data.categorical),
+        rows,
+        np.empty((max_nodes, 2), np.uint32),
+        weights,
+        weight_scale,
+        np.array([1, FIRST_SUBSET]),
+        np.zeros((TOP_LEVELS, len(data.sizes)), np.int32),
+        np.empty(n_rows + 1, np.uint32),
+        np.empty((max_nodes // 2 + 2, 4), np.int64),
+        np.empty(data.n_classes + 1, np.uint16),
+        np.zeros(data.n_classes, np.int64),
+    )
+    nodes, spans = sapling.nodes, sapling.spans
+    nodes.left[0], spans[0, 0], spans[0, 1] = 0, 0, n_rows
+    if growth.max_leaves:
+        grow_best_first(data, growth, scratch, sapling)
+    else:
+        expand(data, growth, scratch, sapling, signed(0), signed(0))
+    if growth.prune:
+        prune(nodes.left[: sapling.used[0]], spans, rows, weights, data.labels, data.n_classes)
+    order = breadth_first(nodes.left[: sapling.used[0]])
+    scores = score_leaves(data, nodes, order, spans, rows, weights, 1 / weight_scale)
+    return compact(nodes, order, sapling.used[1], scores, sapling.candidates)
+
+
+@inline
+def weigh_rows(weights: Array, rows: Array, cells: Array) -> tuple[int, float]:
+    """List the rows that have weight, and give each a whole number of at least 1 for it."""
+    n_rows, total = 0, 0.0
+    for row in range(len(weights)):
+        rows[unsigned(n_rows)] = row
+        n_rows += weights[row] > 0
+        total += weights[row]
+    # A power of two keeps a bootstrap's counts exact.
+    scale = 2.0 ** np.floor(np.log2(FULL_SCALE / total))
+    for row in range(len(weights)):
+        cells[row] = max(np.int32(weights[row] * scale + 0.5), 1)
+    return n_rows, scale
+
+
+@kernel
+def grow_best_first(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling) -> None:
+    """Each leaf's split is made ready, and the one that gains most is taken."""
+    nodes = sapling.nodes
+    ready = [(0.0, 0, 0, 0)][:0]
+    first, end, depth = signed(0), 1, signed(0)
+    for _ in range(growth.max_leaves - 1):
+        for node in range(first, end):
+            expand(data, growth, scratch, sapling, node, depth)
+            if nodes.left[node]:
+                heapq.heappush(ready, (-nodes.gain[node], node, signed(nodes.left[node]), depth))
+                nodes.left[node] = 0
+        if not ready:
+            return
+        _, node, first, depth = heapq.heappop(ready)
+        nodes.left[node], end, depth = first, first + 2, depth + 1
+
+
+@subroutine
+def expand(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, root: int, root_depth: int) -> None:
+    """Split a leaf, and unless leaves are limited, its descendants too, depth first."""
+    nodes, spans, stack, used = sapling.nodes, sapling.spans, sapling.stack, sapling.used
+    height = push(stack, 0, root, root_depth, 0, CLASSES_UNKNOWN)
+    while height:
+        height -= 1
+        index, depth, n_constant, total = (stack[height, 0], stack[height, 1], stack[height, 2], stack[height, 3])
+        start, end = spans[index, 0], spans[index, 1]
+        rows = sapling.rows[start:end]
+        if len(rows) < 2 * growth.min_leaf_rows or depth >= growth.max_depth:
+            continue
+        node, gain_scale = prepare_cells(data, growth, scratch, sapling, rows, total)
+        if gain_scale == 0:
+            continue
+        split, now_constant, n_tried = find_split(data, growth, scratch, node, n_constant, nodes.sides, used[1])
+        if depth < TOP_LEVELS:
+            for feature in scratch.features[n_constant:n_tried]:
+                sapling.candidates[depth, feature] += 1
+        if split.score < 0:
+            continue
+        middle = start + partition_rows(rows, data.codes[:, split.feature], nodes.sides, split.test, sapling.spare_rows)
+        left, right = used[0], used[0] + 1
+        used[0] += 2
+        used[1] += subset_bytes(data.sizes[split.feature]) * data.categorical[split.feature]
+        nodes.left[index], nodes.feature[index], nodes.test[index] = left, split.feature, split.test
+        nodes.gain[index] = split.score * gain_scale
+        nodes.left[left], spans[left, 0], spans[left, 1] = 0, start, middle
+        nodes.left[right], spans[right, 0], spans[right, 1] = 0, middle, end
+        if not growth.max_leaves:
+            left_total, right_total = split.left_total, node.total - split.left_total
+            if node.width:
+                left_total = right_total = CLASSES_UNKNOWN
+            height = push(stack, height, right, depth + 1, now_constant, right_total)
+            height = push(stack, height, left, depth + 1, now_constant, left_total)
+
+
+@inline
+def push(stack: Array, height: int, node: int, depth: int, n_constant: int, total: int) -> int:
+    stack[height, 0], stack[height, 1], stack[height, 2], stack[height, 3] = node, depth, n_constant, total
+    return height + 1
+
+
+@inline
+def prepare_cells(
+    data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, rows: Array, total: int
+) -> tuple[Node, float]:
+    """The node as split search takes it, and what turns its scores into gains: 0 if the node is pure."""
+    if data.n_classes == 0:
+        return centre_targets(data.target, scratch.cells, sapling.weight_scale, rows)
+    if total == CLASSES_UNKNOWN:
+        n_present, total = count_classes(data.labels, scratch, sapling, rows)
+        if n_present != 2 or growth.criterion != GINI:
+            return Node(rows, total, (n_present + 7) & ~7), (n_present > 1) / sapling.weight_scale
+        for row in rows:
+            weight = weight_of(scratch.cells[row])
+            scratch.cells[row] = pair(weight * scratch.class_slot[data.labels[row]], weight)
+        total = pair(scratch.class_totals[1], total)
+    mixed = 0 < target_of(total) < weight_of(total)
+    # The Gini impurity of two classes is twice the variance of one's indicator.
+    return Node(rows, total, 0), 2 * mixed / (weight_of(total) * sapling.weight_scale)
+
+
+@inline
+def count_classes(labels: Array, scratch: Scratch, sapling: Sapling, rows: Array) -> tuple[int, int]:
+    """Number the classes that are present from 0 and total their weights; gives their count and the whole weight."""
+    present, weights = sapling.present, sapling.class_weights
+    n_present, total = 0, 0
+    for row in rows:
+        label = labels[row]
+        present[unsigned(n_present)] = label
+        n_present += weights[label] == 0
+        weights[label] += weight_of(scratch.cells[row])
+    store(scratch.class_totals, (n_present - 1) & ~7, repeat(np.int32(0), 8))
+    for slot in range(n_present):
+        label = present[slot]
+        scratch.class_slot[label], scratch.class_totals[slot] = slot, weights[label]
+        total += weights[label]
+        weights[label] = 0
+    return n_present, total
+
+
+@inline
+def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array) -> tuple[Node, float]:
+    """Pairs around the node's own mean and at its own scale, so that neither depth nor outliers cost precision."""
+    origin = target[rows[0]]
+    weight, moment, spread = 0, 0.0, 0.0
+    for row in rows:
+        offset = (target[row] - origin) * weight_of(cells[row])
+        weight += weight_of(cells[row])
+        moment += offset
+        spread += abs(offset)
+    if spread < 1e-290:
+        return Node(rows, 0, 0), 0.0
+    shift, scale = moment / weight, FULL_SCALE / (spread + abs(moment))
+    total = 0
+    for row in rows:
+        row_weight = weight_of(cells[row])
+        cells[row] = pair(signed((target[row] - origin - shift) * row_weight * scale), row_weight)
+        total += cells[row]
+    return Node(rows, total, 0), max(1 / (scale * scale * weight * weight_scale), 1e-300)

@@ -1,0 +1,62 @@
+"""How kernels are compiled and cached.
+
+Kernels check no bounds and hold no GIL. Numba adds a sign check to every index that might be negative,
+so hot loops index with `unsigned`.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Array = Any
+"""A C-ordered NumPy array inside a kernel, where Numba's rules for types apply and not Python's."""
+
+unsigned: Any = np.uint64
+signed: Any = np.int64
+"""Also marks a constant argument as a plain integer: Numba would compile the callee again for each literal."""
+single: Any = np.float32
+
+
+@cache
+def _fingerprint(source: Path) -> str:
+    """A digest of a module and of the engine modules that it imports."""
+    text = source.read_text(encoding="utf-8")
+    imported = re.findall(r"^from tallywood\.engine\.(\w+) import", text, re.MULTILINE)
+    text += "".join(_fingerprint(Path(__file__).with_name(f"{name}.py")) for name in imported)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point, and keep it on disk."""
+    # Numba misses changes to helpers in other files; it does name its cache files after the function.
+    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=True)
+
+
+def _helper(function: Function, forceinline: bool) -> Function:
+    # Without Numba's runtime a helper cannot allocate, and pays no reference count for each array it is given.
+    return numba.njit(
+        function,
+        error_model="numpy",
+        forceinline=forceinline,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into each kernel that calls it."""
+    return _helper(function, forceinline=True)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a helper that is too large to copy into its callers."""
+    return _helper(function, forceinline=False)

@@ -1,0 +1,76 @@
+"""The one trained form: a prediction is link(base + Σ weight × scores), and the votes are the terms of that sum."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tallywood.arrays import Floats, Integers
+from tallywood.engine.numerics import softmax
+from tallywood.ensemble.locality import Locality
+from tallywood.ensemble.members import Members, check_array
+from tallywood.ensemble.voting import METHODS, Ballot, Rule
+from tallywood.errors import InvalidInput
+from tallywood.run import in_threads
+
+BLOCK_ROWS = 5_000
+BLOCK_VOTES = 4_000_000
+"""Rows go through in blocks, which keeps them in cache and bounds the memory for weights that vary by row."""
+THREAD_VOTES = 100_000
+"""Fewer votes than this take less time than starting a thread."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    members: Members
+    weights: Floats
+    base: Floats
+    link: Literal["identity", "softmax"]
+    voting: str
+    locality: Locality | None = None
+
+    def rules(self) -> list[str]:
+        """The voting rules that fit."""
+        return [name for name, method in METHODS.items() if method.fits(self)]
+
+    def predict(self, matrix: Floats, rule: Rule | None = None, threads: int = 1) -> Floats:
+        """Rows × outputs: class probabilities, or one value."""
+        n_members = len(self.weights)
+        per_thread = max(-(-len(matrix) // threads), THREAD_VOTES // n_members, 1)
+        size = min(per_thread, BLOCK_ROWS, max(BLOCK_VOTES // n_members, 1))
+        if len(matrix) <= size:
+            return self._predict_block(matrix, rule)
+        blocks = np.array_split(matrix, -(-len(matrix) // size))
+        return np.concatenate(list(in_threads(lambda block: self._predict_block(block, rule), blocks, threads)))
+
+    def ballot(self, matrix: Floats, rule: Rule | None = None) -> Ballot:
+        """Who votes on these rows, and with what weight."""
+        members, weights, distances = self._ballot(matrix, rule)
+        if self.locality is not None and distances is None:
+            distances = self.locality.distances(matrix)
+        return Ballot(members, np.broadcast_to(weights, (len(matrix), len(self.weights))), distances)
+
+    def check(self, categories: Integers, n_outputs: int) -> None:
+        self.members.check(categories, n_outputs)
+        check_array("the members' weights", self.weights, np.float64, len(self.members))
+        check_array("the base scores", self.base, np.float64, n_outputs)
+        if not len(self.members) or self.voting not in self.rules():
+            raise ValueError("the ensemble has no members, or a voting rule that does not fit it")
+        if self.locality is not None:
+            self.locality.check(categories, len(self.members))
+
+    def _ballot(self, matrix: Floats, rule: Rule | None) -> Ballot:
+        rule = rule or Rule(self.voting)
+        method = METHODS.get(rule.name)
+        if method is None or not method.fits(self):
+            raise InvalidInput(
+                f'The voting rule "{rule.name}" does not fit this model. Use one of: {", ".join(self.rules())}.',
+                "voting_rule_does_not_fit",
+            )
+        return method.ballot(self, matrix, rule)
+
+    def _predict_block(self, matrix: Floats, rule: Rule | None) -> Floats:
+        members, weights, _ = self._ballot(matrix, rule)
+        totals = members.total(matrix, weights)
+        totals += self.base
+        return softmax(totals) if self.link == "softmax" else totals

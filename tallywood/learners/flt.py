@@ -1,0 +1,56 @@
+"""Forest of Local Trees (Armano and Tamponi 2018): each tree is an expert on the area around its centroid."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from tallywood.engine.nodes import Grown
+from tallywood.ensemble.locality import Locality, UnitSpace
+from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
+from tallywood.learners.recipe import Fitted
+from tallywood.learners.tree import FeatureCount, TrainingSet
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
+
+
+class FltParams(ForestParams):
+    max_features: FeatureCount | None = 0.3
+    """Columns tried at each node: a count, a share, `sqrt` or `log2`."""
+    bootstrap: bool = False
+    """Draw each tree's rows with replacement. The published method gives every tree every row."""
+    kernel: Literal["exponential", "gaussian"] = "exponential"
+    """A row at distance d from a centroid counts exp(−d/2), or exp(−d²/2)."""
+    bandwidth: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
+    """The unit of distance. A smaller one makes the trees more local."""
+    voting: Literal["distance", "soft", "majority"] = "distance"
+    """`distance` gives trees more say near their centroids; `soft` and `majority` weigh them equally."""
+
+
+def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
+    params = params.resolved(examples.n_features, examples.n_classes)
+    data = TrainingSet.of(examples, run.threads)
+    space = UnitSpace.fit(examples.matrix, examples.categories)
+    points = space.place(examples.matrix)
+    centroids = points[:, spread_centroids(space, points, params.n_estimators, run.random())]
+    locality = Locality(space, np.ascontiguousarray(centroids), params.kernel, params.bandwidth)
+
+    def local_tree(index: int) -> Grown:
+        closeness = len(data) * locality.shares(space.distances(centroids[:, [index]], points))[0]
+        weights = data.weights * closeness * params.sample(len(data), run, index)
+        return data.grow(weights, params, run.random(index, SPLITS))
+
+    return averaged(data, run.map(local_tree, range(params.n_estimators)), params, run, locality)
+
+
+def spread_centroids(space: UnitSpace, points: np.ndarray, count: int, random: np.random.Generator) -> list[int]:
+    """Rows drawn one after another, each draw making the rows near it less likely."""
+    chances = np.ones(points.shape[1])
+    rows: list[int] = []
+    for _ in range(count):
+        cumulative = chances.cumsum()
+        rows.append(int(cumulative.searchsorted(random.random() * cumulative[-1], side="right")))
+        chances *= np.log(1 + space.distances(points[:, rows[-1:]], points)[0])
+        top = chances.max()
+        chances = chances / top if top > 0 else np.ones_like(chances)
+    return rows

@@ -1,0 +1,133 @@
+"""What gradient boosting minimises. Each objective keeps the rows' scores, outputs × rows."""
+
+from collections.abc import Callable
+from typing import Literal, Protocol
+
+import numpy as np
+
+from tallywood.arrays import Flags, Floats
+from tallywood.engine.booster import Booster
+from tallywood.engine.losses import class_probabilities, log_loss_slopes, residual_slopes
+from tallywood.engine.nodes import Grown
+from tallywood.learners.tree import TrainingSet
+
+MAX_LOG_ODDS_STEP = 10.0
+"""A Newton step on a confidently wrong leaf can be huge, and boosting would not recover from it."""
+HUBER_QUANTILE = 0.9
+
+
+class Objective(Protocol):
+    scores: Floats
+    base: Floats
+    link: Literal["identity", "softmax"]
+    outputs: list[int]
+    """The model's output behind each row of `scores`."""
+    unit: float
+    """The size of one unit of `scores` in the model's output."""
+
+    def begin_round(self, weights: np.ndarray) -> None: ...
+    def fill_slopes(self, index: int, slopes: np.ndarray) -> None: ...
+    def settle_leaves(self, tree: Grown, booster: Booster) -> None: ...
+    def row_losses(self, rows: Flags) -> Floats: ...
+
+
+class LogLoss:
+    """Two classes take one tree a round, for the second's log odds; more take one tree each."""
+
+    link: Literal["identity", "softmax"] = "softmax"
+    unit = 1.0
+
+    def __init__(self, data: TrainingSet) -> None:
+        self.labels, n_classes = data.binned.labels, data.binned.n_classes
+        priors = np.log(np.maximum(np.bincount(self.labels, data.weights, n_classes) / len(data), 1e-9))
+        self.base = priors - (priors[0] if n_classes == 2 else priors.mean())
+        self.outputs = [1] if n_classes == 2 else list(range(n_classes))
+        self.scores = np.repeat(self.base[self.outputs, None], len(data), axis=1)
+        self.probabilities = np.empty(self.scores.shape, np.float32)
+
+    def begin_round(self, weights: np.ndarray) -> None:
+        self.weights = weights
+        class_probabilities(self.scores, self.probabilities)
+
+    def fill_slopes(self, index: int, slopes: np.ndarray) -> None:
+        log_loss_slopes(self.probabilities[index], self.labels, self.outputs[index], self.weights, slopes)
+
+    def settle_leaves(self, tree: Grown, booster: Booster) -> None:
+        tree.scores.clip(-MAX_LOG_ODDS_STEP, MAX_LOG_ODDS_STEP, out=tree.scores)
+
+    def row_losses(self, rows: Flags) -> Floats:
+        scores = np.zeros((len(self.base), rows.sum()))
+        scores[self.outputs] = self.scores[:, rows]
+        return np.logaddexp.reduce(scores) - scores[self.labels[rows], np.arange(scores.shape[1])]
+
+
+class SquaredError:
+    link: Literal["identity", "softmax"] = "identity"
+    clip = np.inf
+
+    def __init__(self, data: TrainingSet) -> None:
+        self.base = np.array([self.centre(data.binned.target, data.weights)])
+        offsets = data.binned.target - self.base
+        # Slopes are float32, so the target is brought to a scale where they neither overflow nor vanish.
+        self.unit = float(np.abs(offsets).mean()) or 1.0
+        self.target = offsets / self.unit
+        self.outputs = [0]
+        self.scores = np.zeros((1, len(data)))
+
+    def centre(self, values: Floats, weights: np.ndarray) -> float:
+        return float(np.average(values, weights=weights))
+
+    def begin_round(self, weights: np.ndarray) -> None:
+        self.weights = weights
+
+    def fill_slopes(self, index: int, slopes: np.ndarray) -> None:
+        residual_slopes(self.target, self.scores[0], self.clip, self.weights, slopes)
+
+    def settle_leaves(self, tree: Grown, booster: Booster) -> None:
+        pass
+
+    def row_losses(self, rows: Flags) -> Floats:
+        return (self.unit * (self.target[rows] - self.scores[0, rows])) ** 2
+
+
+class AbsoluteError(SquaredError):
+    """Trees split on the residuals' signs, and each leaf then takes its rows' median (Friedman 2001)."""
+
+    clip = 1e-200
+
+    def centre(self, values: Floats, weights: np.ndarray) -> float:
+        return weighted_quantile(values, weights, 0.5)
+
+    def settle_leaves(self, tree: Grown, booster: Booster) -> None:
+        for leaf, rows in booster.leaf_rows():
+            tree.scores[leaf] = self.leaf_value(self.target[rows] - self.scores[0, rows], self.weights[rows])
+
+    def leaf_value(self, residuals: Floats, weights: np.ndarray) -> float:
+        return self.centre(residuals, weights)
+
+    def row_losses(self, rows: Flags) -> Floats:
+        return self.unit * np.abs(self.target[rows] - self.scores[0, rows])
+
+
+class Huber(AbsoluteError):
+    """Squared for all but the largest tenth of each round's residuals."""
+
+    def begin_round(self, weights: np.ndarray) -> None:
+        super().begin_round(weights)
+        self.clip = max(weighted_quantile(np.abs(self.target - self.scores[0]), weights, HUBER_QUANTILE), 1e-200)
+
+    def leaf_value(self, residuals: Floats, weights: np.ndarray) -> float:
+        median = self.centre(residuals, weights)
+        return median + float(np.average(np.clip(residuals - median, -self.clip, self.clip), weights=weights))
+
+
+def weighted_quantile(values: Floats, weights: np.ndarray, share: float) -> float:
+    return float(np.quantile(values, share, weights=weights.astype(np.float64), method="inverted_cdf"))
+
+
+OBJECTIVES: dict[str, Callable[[TrainingSet], Objective]] = {
+    "log_loss": LogLoss,
+    "squared_error": SquaredError,
+    "absolute_error": AbsoluteError,
+    "huber": Huber,
+}

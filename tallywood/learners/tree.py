@@ -1,0 +1,115 @@
+"""The deep tree that forests, FLT and AdaBoost are made of: its parameters, and the rows that it grows on."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, StrictFloat, StrictInt
+
+from tallywood.arrays import Bytes, Floats, Integers
+from tallywood.engine.binning import Bins
+from tallywood.engine.grow import grow_tree
+from tallywood.engine.nodes import Grown
+from tallywood.engine.numerics import count_draws, random_state
+from tallywood.engine.search import ENTROPY, GAIN_RATIO, GINI, Binned, Growth
+from tallywood.learners.recipe import Params, check_choice
+from tallywood.tables.examples import Examples
+
+UNLIMITED = 2**31 - 1
+CRITERIA = {"gini": GINI, "squared_error": GINI, "entropy": ENTROPY, "gain_ratio": GAIN_RATIO}
+
+Count = Annotated[int, Field(ge=1, le=UNLIMITED)]
+LeafCount = Annotated[int, Field(ge=2, le=UNLIMITED)]
+Share = Annotated[float, Field(gt=0, le=1)]
+CountOrShare = Annotated[StrictInt, Field(ge=1, le=UNLIMITED)] | Annotated[StrictFloat, Field(gt=0, le=1)]
+FeatureCount = CountOrShare | Literal["sqrt", "log2"]
+
+
+def count_of(amount: int | float | str | None, whole: int) -> int:
+    """A count, a share or a rule, as a count from 1 to the whole."""
+    match amount:
+        case "sqrt":
+            amount = math.isqrt(whole)
+        case "log2":
+            amount = int(math.log2(whole))
+        case float():
+            amount = int(amount * whole + 1e-9)
+    return min(max(int(amount), 1), whole) if amount is not None else whole
+
+
+class TreeParams(Params):
+    criterion: Literal["gini", "entropy", "gain_ratio", "squared_error"] | None = None
+    """What a split improves. By default `gini` for classes and `squared_error` for regression."""
+    splitter: Literal["best", "random"] = "best"
+    """`random` tries one random threshold per candidate column."""
+    max_features: FeatureCount | None = None
+    """Columns tried at each node: a count, a share such as 0.3, `sqrt` or `log2`."""
+    max_depth: Count | None = None
+    """By default trees grow in full."""
+    max_leaf_nodes: LeafCount | None = None
+    """With a limit, the splits that gain most are made first."""
+    min_samples_leaf: Count = 1
+    """The fewest distinct rows in a leaf."""
+    prune: bool | None = None
+    """C4.5's pessimistic pruning, for classes. By default only with `gain_ratio`."""
+
+    def resolved(self, n_features: int, n_classes: int) -> Self:
+        criteria = ["gini", "entropy", "gain_ratio"] if n_classes else ["squared_error"]
+        params = self.with_defaults(criterion=criteria[0], prune=self.criterion == "gain_ratio", max_features=1.0)
+        check_choice("criterion", params.criterion, criteria, n_classes)
+        check_choice("prune", params.prune, [False, True] if n_classes else [False], n_classes)
+        return params
+
+    def growth(self, n_features: int) -> Growth:
+        return Growth(
+            max_features=count_of(self.max_features, n_features),
+            max_depth=self.max_depth or UNLIMITED,
+            max_leaves=self.max_leaf_nodes or 0,
+            min_leaf_rows=self.min_samples_leaf,
+            criterion=CRITERIA[self.criterion or "gini"],
+            random_cuts=self.splitter == "random",
+            prune=bool(self.prune),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Examples binned once, for any number of trees."""
+
+    bins: Bins
+    columns: Bytes
+    binned: Binned
+    weights: Floats
+    """The rows' own weights, with a mean of 1."""
+
+    @classmethod
+    def of(cls, examples: Examples, threads: int = 1) -> Self:
+        bins = Bins.fit(examples.matrix, examples.categories, threads)
+        columns = bins.columns(examples.matrix, threads)
+        labels = examples.target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
+        codes = np.ascontiguousarray(columns[:, : len(examples)].T)
+        target = np.array(examples.target, np.float64)
+        binned = Binned(codes, bins.sizes, bins.categorical, target, labels, int(examples.n_classes))
+        weights = examples.weights / examples.weights.max()
+        return cls(bins, columns, binned, np.maximum(weights / weights.mean(), 1e-100))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def grow(
+        self, weights: Floats, params: TreeParams, random: np.random.Generator, features: Integers | None = None
+    ) -> Grown:
+        """One tree on the rows that have weight, and on all features or the given ones."""
+        allowed = np.arange(len(self.columns), dtype=np.uint16) if features is None else features.astype(np.uint16)
+        return grow_tree(self.binned, weights, allowed, params.growth(len(allowed)), random_state(random))
+
+
+def sample_rows(n_rows: int, amount: int | float | None, replace: bool, random: np.random.Generator) -> Integers:
+    """How often each row is in a sample of this many rows, or this share of them."""
+    n_draws = count_of(amount, n_rows)
+    if replace:
+        return count_draws(n_rows, n_draws, random_state(random))
+    if n_draws == n_rows:
+        return np.ones(n_rows, np.uint32)
+    return np.bincount(random.choice(n_rows, n_draws, replace=False, shuffle=False), minlength=n_rows)

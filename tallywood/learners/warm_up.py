@@ -1,0 +1,29 @@
+"""Compile the training kernels, or load them from disk, before a job needs them."""
+
+import numpy as np
+
+from tallywood.engine.booster import CELLS_PER_SHARD
+from tallywood.learners.catalog import ALGORITHMS
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
+
+TRIALS: list[tuple[str, dict[str, object]]] = [
+    ("flt", {}),
+    ("random_forest", {}),
+    ("adaboost", {}),
+    ("gradient_boosting", {}),
+]
+"""Between them, these reach every kernel."""
+
+
+def warm_up() -> None:
+    # Enough cells for boosting to call in a second thread.
+    matrix = np.random.default_rng(0).integers(0, 3, (CELLS_PER_SHARD // 10, 20)).astype(np.float64)
+    for n_classes in (0, 3):
+        examples = Examples(matrix, np.zeros(20, np.int32), matrix[:, 0].copy(), n_classes, np.ones(len(matrix)))
+        for name, params in TRIALS:
+            algorithm = ALGORITHMS[name]
+            fitted = algorithm.fit(
+                examples, algorithm.params.model_validate({"n_estimators": 2, **params}), Run(threads=2)
+            )
+            fitted.ensemble.predict(matrix[:2])
