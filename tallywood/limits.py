@@ -11,3 +11,4 @@ class Limits(BaseModel):
     max_prediction_bytes: PositiveInt = 64 * 2**20
     max_prediction_rows: PositiveInt = 100_000
     max_votes: PositiveInt = 2_000_000
+    max_explained_nodes: PositiveInt = 2_000_000_000

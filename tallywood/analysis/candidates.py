@@ -1,0 +1,74 @@
+"""An algorithm with its parameters: as a user names it, and once checked against a table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from tallywood.errors import Fault, InvalidInput
+from tallywood.learners.catalog import ALGORITHMS
+from tallywood.learners.recipe import Algorithm, Fitted, Params
+from tallywood.limits import Limits
+from tallywood.run import Run
+from tallywood.tables.columns import Column
+from tallywood.tables.dates import PARTS
+from tallywood.tables.examples import Examples
+from tallywood.tables.messages import quote
+from tallywood.tables.roles import Plan
+
+
+@dataclass(frozen=True)
+class Learner:
+    algorithm: Algorithm
+    params: Params
+
+    def fit(self, examples: Examples, run: Run) -> Fitted:
+        return self.algorithm.fit(examples, self.params, run)
+
+
+class Candidate(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    algorithm: str = Field(default="flt", description=f"One of: {', '.join(ALGORITHMS)}.")
+    params: dict[str, Any] = Field(
+        default={}, description="The algorithm's parameters; those left out take their defaults."
+    )
+    seed: int = Field(default=0, ge=0, lt=2**63, description="The same seed and rows give the same model.")
+
+    def learner(self, n_features: int, n_classes: int, limits: Limits) -> Learner:
+        """Raises InvalidInput unless the algorithm can train on such a table."""
+        if self.algorithm not in ALGORITHMS:
+            raise InvalidInput(
+                f"There is no algorithm {quote(self.algorithm)}. Use one of: {', '.join(ALGORITHMS)}.",
+                "unknown_algorithm",
+            )
+        algorithm = ALGORITHMS[self.algorithm]
+        try:
+            params = algorithm.params.model_validate(self.params).resolved(n_features, n_classes)
+        except ValidationError as error:
+            raise _bad_params(algorithm, error) from error
+        if (trees := params.tree_count(n_classes)) > limits.max_trees:
+            raise InvalidInput(
+                f"These parameters make {trees:,} trees, over the limit of {limits.max_trees:,}. Lower n_estimators.",
+                "too_many_trees",
+            )
+        return Learner(algorithm, params)
+
+
+def count_features(planned: Plan, columns: list[Column]) -> int:
+    """How many features the planned columns will make."""
+    dates = {column.name for column in columns if column.type == "datetime"}
+    return sum(len(PARTS) if name in dates else 1 for name in planned.features)
+
+
+def _bad_params(algorithm: Algorithm, error: ValidationError) -> InvalidInput:
+    problems = []
+    for fault in error.errors()[:10]:
+        name = ".".join(["params", *map(str, fault["loc"][:1])])
+        unknown = fault["type"] == "extra_forbidden"
+        problems.append(f"{name}: {'there is no such parameter' if unknown else fault['msg']}.")
+    return InvalidInput(
+        f"{' '.join(problems)} {algorithm.name} takes: {', '.join(algorithm.params.model_fields)}.",
+        "invalid_params",
+        [Fault(message=problem) for problem in problems],
+    )

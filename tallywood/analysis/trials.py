@@ -1,0 +1,99 @@
+"""Trying a model on rows that it did not learn from."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Self, TypeVar
+
+import numpy as np
+
+from tallywood.analysis.diversity import diversity
+from tallywood.analysis.importance import permutation_losses
+from tallywood.analysis.metrics import Outcomes
+from tallywood.arrays import Floats, Integers
+from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.intervals import disagreement
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
+
+Key = TypeVar("Key")
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+MOST_COLUMNS_SHUFFLED = 50
+FEWEST_ROWS_SAMPLED = 500
+MOST_ROWS_SAMPLED = 5_000
+MOST_REPEATS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """Which columns to shuffle, and on how many rows, so that the cost stays a small share of training's."""
+
+    columns: Integers
+    features: list[Integers]
+    sample_size: int
+
+    @classmethod
+    def of(cls, feature_columns: Integers, impurity: Floats, n_rows: int) -> Self:
+        """`impurity` ranks the columns, where there are too many to shuffle them all."""
+        columns = np.argsort(-impurity, kind="stable")[:MOST_COLUMNS_SHUFFLED]
+        sample_size = np.clip(max(n_rows, 10_000) // len(columns), FEWEST_ROWS_SAMPLED, MOST_ROWS_SAMPLED)
+        features = [np.flatnonzero(feature_columns == column) for column in columns]
+        return cls(columns, features, int(sample_size))
+
+    def shared_by(self, trials: int) -> Self:
+        return replace(self, sample_size=math.ceil(self.sample_size / trials))
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    outcomes: Outcomes
+    spread: Floats | None
+    """For regression, how far the members disagree on each row."""
+    permutation: dict[int, float]
+    """The loss from shuffling each of the probe's columns."""
+    diversity: dict[str, float]
+
+
+def run_trial(ensemble: Ensemble, unseen: Examples, probe: Probe, run: Run) -> Trial:
+    random = np.random.default_rng(run.seed)
+    rows = random.permutation(len(unseen))[: probe.sample_size]
+    # A few rows are shuffled several times over, to steady the estimate.
+    repeated = np.tile(rows, min(MOST_REPEATS, probe.sample_size // len(rows)))
+    losses = permutation_losses(ensemble, unseen.take(repeated), probe.features, random, run)
+    return Trial(
+        Outcomes(unseen.target, ensemble.predict(unseen.matrix, threads=run.threads), unseen.weights),
+        None if unseen.n_classes else disagreement(ensemble, unseen.matrix),
+        dict(zip(probe.columns.tolist(), losses.tolist(), strict=True)),
+        diversity(ensemble, unseen.take(rows[unseen.target[rows] >= 0] if unseen.n_classes else rows)),
+    )
+
+
+def pooled(trials: Sequence[Trial]) -> Trial:
+    """Several trials as one: their rows end to end, their figures averaged."""
+    outcomes = [trial.outcomes for trial in trials]
+    spreads = [trial.spread for trial in trials if trial.spread is not None]
+    return Trial(
+        Outcomes(
+            np.concatenate([part.target for part in outcomes]),
+            np.concatenate([part.predicted for part in outcomes]),
+            np.concatenate([part.weights for part in outcomes]),
+        ),
+        np.concatenate(spreads) if spreads else None,
+        _averaged([trial.permutation for trial in trials]),
+        _averaged([trial.diversity for trial in trials]),
+    )
+
+
+def _averaged(figures: list[dict[Key, float]]) -> dict[Key, float]:
+    return {key: fmean(each[key] for each in figures if each) for key in max(figures, key=len)}
+
+
+def side_by_side(work: Callable[[Piece, Run], Result], pieces: Sequence[Piece], run: Run) -> list[Result]:
+    """Run pieces that each train a model, sharing out the run's threads among them."""
+    if len(pieces) == 1:
+        return [work(pieces[0], run)]
+    share = Run(run.seed, threads=max(1, run.threads // len(pieces)))
+    return run.map(lambda piece: work(piece, share), pieces)

@@ -1,0 +1,143 @@
+"""Predictions as callers get them. This is the hot path of serving, where objects cost more than trees."""
+
+from itertools import starmap
+from typing import Annotated
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from tallywood.arrays import Floats, Integers
+from tallywood.ensemble.contributions import contributions, explained_trees
+from tallywood.ensemble.intervals import disagreement
+from tallywood.ensemble.labels import Labels
+from tallywood.ensemble.model import Model
+from tallywood.ensemble.votes import Votes, list_votes
+from tallywood.ensemble.voting import Rule
+from tallywood.errors import InvalidInput, TooLarge
+from tallywood.limits import Limits
+from tallywood.tables.target import Label
+
+
+class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
+    votes: Annotated[bool, msgspec.Meta(description="Add every member's vote.")] = False
+    paths: Annotated[bool, msgspec.Meta(description="Add the votes, with the rules that led to each leaf.")] = False
+    voting: Annotated[str | None, msgspec.Meta(description="A voting rule in place of the model's own.")] = None
+    veto_class: Annotated[Label | None, msgspec.Meta(description="The class that a veto imposes.")] = None
+    veto_votes: Annotated[int, msgspec.Meta(description="How many members it takes to veto.", ge=1)] = 1
+    explain: Annotated[bool, msgspec.Meta(description="Add each column's contribution.")] = False
+    interval: Annotated[
+        float | None, msgspec.Meta(description="Add an interval that holds this share of true values, such as 0.9.")
+    ] = None
+
+
+class ClassPrediction(msgspec.Struct, omit_defaults=True, gc=False):
+    label: Label
+    probabilities: object
+    votes: Votes | None = None
+    baseline: float | None = None
+    contributions: dict[str, float] | None = None
+
+
+class ValuePrediction(msgspec.Struct, omit_defaults=True, gc=False):
+    value: float
+    interval: list[float] | None = None
+    votes: Votes | None = None
+    baseline: float | None = None
+    contributions: dict[str, float] | None = None
+
+
+def answer(
+    model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1
+) -> list[ClassPrediction] | list[ValuePrediction]:
+    """One prediction for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
+    rule = _rule(model, options)
+    if options.explain:
+        _limit_explanations(model, len(matrix), limits)
+    votes = list_votes(model, matrix, rule, options.paths, limits) if options.votes or options.paths else None
+    predicted = model.ensemble.predict(matrix, rule, threads)
+    bounds = None if options.interval is None else _bounds(model, matrix, predicted, options.interval, rule)
+
+    predictions: list
+    if labels := model.labels:
+        chosen = map(labels.classes.__getitem__, predicted.argmax(axis=1).tolist())
+        predictions = list(map(ClassPrediction, chosen, starmap(labels.per_class, predicted.tolist())))
+    else:
+        predictions = list(map(ValuePrediction, predicted[:, 0].tolist()))
+
+    if votes is not None:
+        _add(predictions, "votes", votes)
+    if bounds is not None:
+        _add(predictions, "interval", bounds.tolist())
+    if options.explain:
+        baselines, shares = contributions(model.ensemble, matrix, predicted.argmax(axis=1), rule, threads)
+        names = [column.name for column in model.schema.columns]
+        by_column = model.sum_by_column(shares).tolist()
+        _add(predictions, "baseline", baselines.tolist())
+        _add(predictions, "contributions", [dict(zip(names, row, strict=True)) for row in by_column])
+    return predictions
+
+
+def predictions_frame(model: Model, matrix: Floats, options: PredictOptions, threads: int = 1) -> pl.DataFrame:
+    """Predictions in bulk, by the voting rule and with the interval that the options ask for."""
+    rule = _rule(model, options)
+    predicted = model.ensemble.predict(matrix, rule, threads)
+    frame = as_frame(model, predicted)
+    if options.interval is None:
+        return frame
+    low, high = _bounds(model, matrix, predicted, options.interval, rule).T
+    return frame.with_columns(pl.Series("low", low), pl.Series("high", high))
+
+
+def as_frame(model: Model, predicted: Floats) -> pl.DataFrame:
+    """`value`, or `label` and a `probability_…` for each class."""
+    if not model.labels:
+        return pl.DataFrame({"value": predicted[:, 0]})
+    chosen = label_series(model.labels, predicted.argmax(axis=1))
+    names = (f"probability_{key}" for key in model.labels.keys)
+    return pl.DataFrame({"label": chosen} | dict(zip(names, predicted.T, strict=True)))
+
+
+def label_series(labels: Labels, numbers: Integers) -> pl.Series:
+    """Labels with their type; null for the number −1."""
+    return pl.Series([*labels.classes, None], strict=False).gather(numbers)
+
+
+def _add(predictions: list, field: str, values: list) -> None:
+    for prediction, value in zip(predictions, values, strict=True):
+        setattr(prediction, field, value)
+
+
+def _rule(model: Model, options: PredictOptions) -> Rule | None:
+    """None for the model's own."""
+    if options.veto_class is None:
+        return None if options.voting is None else Rule(options.voting)
+    if not model.labels:
+        raise InvalidInput("A regression has no class to veto with. Leave out veto_class.", "unknown_class")
+    veto_class = model.labels.number(options.veto_class, "veto_class")
+    return Rule(options.voting or model.ensemble.voting, veto_class, options.veto_votes)
+
+
+def _bounds(model: Model, matrix: Floats, predicted: Floats, level: float, rule: Rule | None) -> Floats:
+    if not 0 < level < 1:
+        raise InvalidInput(f"interval must be between 0 and 1, such as 0.9, not {level}.")
+    if model.labels:
+        problem = "Intervals are for regression. Leave out interval, and read the probabilities."
+    elif not model.intervals:
+        problem = 'Intervals need out-of-sample errors. Train the model again with evaluation "auto".'
+    elif rule and rule.name != model.ensemble.voting:
+        problem = f'Intervals hold for the model\'s own rule, "{model.ensemble.voting}". Leave out voting.'
+    else:
+        half_widths = model.intervals.half_widths(level, disagreement(model.ensemble, matrix))
+        return predicted + np.outer(half_widths, [-1, 1])
+    raise InvalidInput(problem, "interval_unavailable")
+
+
+def _limit_explanations(model: Model, n_rows: int, limits: Limits) -> None:
+    n_nodes = len(explained_trees(model.ensemble).feature)
+    most = max(1, min(limits.max_explained_nodes // n_nodes, limits.max_votes // len(model.schema.columns)))
+    if n_rows > most:
+        raise TooLarge(
+            f"This model can explain {most:,} rows in one request, and {n_rows:,} were sent. Send fewer at a time.",
+            "too_many_explanations",
+        )

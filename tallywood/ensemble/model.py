@@ -1,0 +1,107 @@
+"""A trained model: an ensemble with the columns that it reads and the target that it answers in."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from tallywood.arrays import Floats, Integers
+from tallywood.engine.binning import Bins
+from tallywood.engine.nodes import LEAF
+from tallywood.ensemble import model_file
+from tallywood.ensemble.contributions import contributions
+from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.intervals import Intervals
+from tallywood.ensemble.labels import Labels
+from tallywood.ensemble.locality import Locality, UnitSpace
+from tallywood.ensemble.trees import Trees
+from tallywood.tables.schema import Schema
+from tallywood.tables.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    target: Target
+    ensemble: Ensemble
+    algorithm: str
+    params: dict[str, Any]
+    intervals: Intervals | None = None
+    """For a regression that was evaluated."""
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        """None for regression."""
+        return Labels(self.target.classes, self.target.keys) if self.target.task == "classification" else None
+
+    @cached_property
+    def categories(self) -> Integers:
+        """Per feature, how many categories it has; 0 for a number."""
+        return np.array([len(feature.categories) for feature in self.schema.features], dtype=np.int64)
+
+    @cached_property
+    def feature_columns(self) -> Integers:
+        """Per feature, the place in the schema of the column that it comes from."""
+        return np.array([feature.column for feature in self.schema.features], dtype=np.int64)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the stored arrays."""
+        return model_file.array_bytes(self)
+
+    def sum_by_column(self, per_feature: Floats) -> Floats:
+        """Add up the last axis, so that a date's features count as the one column that they come from."""
+        return np.add.reduceat(per_feature, np.flatnonzero(np.diff(self.feature_columns, prepend=-1)), axis=-1)
+
+    def warm(self) -> None:
+        """Build what prediction derives on first use, so that no request waits for it."""
+        blank = self.schema.encode_rows([dict.fromkeys(column.name for column in self.schema.columns)])
+        self.ensemble.predict(blank.matrix)
+        _ = self.labels
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts fit together: the kernels check no bounds."""
+        columns = self.schema.columns
+        if len({column.name for column in columns}) < len(columns):
+            raise ValueError("two columns share a name")
+        if any(column.categories and column.type != "category" for column in columns):
+            raise ValueError("a column of numbers or dates has categories")
+        n_outputs = len(self.labels.keys) if self.labels else 1
+        if (n_outputs > 1) != bool(self.labels) or len(self.target.classes) != (n_outputs if self.labels else 0):
+            raise ValueError("the classes do not fit the task")
+        if len(set(self.target.keys)) < len(self.target.classes) or len(set(map(type, self.target.classes))) > 1:
+            raise ValueError("the classes are not distinct values of one type")
+        if self.intervals:
+            self.intervals.check()
+        self.ensemble.check(self.categories, n_outputs)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_bytes(model_file.write(self))
+
+    @classmethod
+    def load(cls, source: str | PathLike[str] | bytes) -> Self:
+        """Read a model file from anyone. A damaged or newer one raises InvalidInput."""
+        return model_file.read(source if isinstance(source, bytes) else Path(source).read_bytes(), cls)
+
+
+def warm_up() -> None:
+    """Compile the prediction kernels, or load them from disk, on an ensemble of one leaf."""
+    matrix, categories = np.zeros((2, 2)), np.zeros(2, np.int32)
+    trees = Trees(
+        Bins(np.zeros(0), np.zeros(3, np.int64), categories),
+        starts=np.array([0, 1], np.int64),
+        feature=np.array([LEAF], np.uint16),
+        test=np.zeros(1, np.uint32),
+        cover=np.ones(1, np.float32),
+        subsets=np.zeros(0, np.uint8),
+        values=np.zeros((0, 2)),
+        outputs=np.zeros(1, np.int32),
+        n_outputs=2,
+    )
+    locality = Locality(UnitSpace.fit(matrix, categories), np.zeros((2, 1), np.float32), "exponential", 1.0)
+    ensemble = Ensemble(trees, np.ones(1), np.zeros(2), "softmax", "distance", locality)
+    trees.leaves(matrix)
+    contributions(ensemble, matrix, ensemble.predict(matrix).argmax(axis=1))

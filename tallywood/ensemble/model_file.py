@@ -1,0 +1,172 @@
+"""The model file: arrays and a JSON manifest in one safetensors file. Reading it runs none of its content.
+
+A trained part is a frozen dataclass. Its annotations say what each field may hold, and KINDS says
+which parts may appear at all.
+"""
+
+import hashlib
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel
+from safetensors import SafetensorError
+
+from tallywood.engine.binning import Bins
+from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.intervals import Intervals
+from tallywood.ensemble.locality import Locality, UnitSpace
+from tallywood.ensemble.trees import Trees
+from tallywood.errors import InvalidInput
+
+FORMAT_VERSION = 1
+MAX_DEPTH = 16
+
+KINDS: dict[type, dict[str, int]] = {
+    Ensemble: {},
+    Trees: {"values": 2},
+    Bins: {},
+    Locality: {"centroids": 2},
+    UnitSpace: {},
+    Intervals: {},
+}
+"""The parts that a file may hold, each with the ranks of those of its arrays that are not flat."""
+
+Arrays = dict[str, np.ndarray]
+
+
+class Checkable(Protocol):
+    def check(self) -> None: ...
+
+
+Root = TypeVar("Root", bound=Checkable)
+
+
+class _Manifest(msgspec.Struct):
+    format_version: int
+    model: Any = None
+
+
+class _Part(msgspec.Struct, forbid_unknown_fields=True):
+    kind: str
+    fields: dict[str, Any]
+
+
+def write(root: object) -> bytes:
+    arrays: Arrays = {}
+    manifest = msgspec.json.encode(_Manifest(FORMAT_VERSION, _describe(root, "model", arrays)))
+    arrays["manifest"] = np.frombuffer(manifest, np.uint8)
+    return safetensors.numpy.save(arrays | {"checksum": checksum(arrays)})
+
+
+def read(content: bytes, kind: type[Root]) -> Root:
+    try:
+        arrays = safetensors.numpy.load(content)
+        manifest = msgspec.json.decode(_take(arrays, "manifest").tobytes(), type=_Manifest)
+        if manifest.format_version > FORMAT_VERSION:
+            raise InvalidInput(
+                f"The model file has format {manifest.format_version}, and this Tallywood reads up to "
+                f"{FORMAT_VERSION}. Upgrade Tallywood to load it.",
+                "newer_model_file",
+            )
+        if not np.array_equal(_take(arrays, "checksum"), checksum(arrays)):
+            raise ValueError("its checksum does not match")
+        root = _restore_part(manifest.model, [kind], arrays, depth=0)
+        root.check()
+    except (SafetensorError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+        if isinstance(error, InvalidInput) and error.code == "newer_model_file":
+            raise
+        raise InvalidInput(
+            f"This is not a Tallywood model file, or it is damaged ({str(error)[:200]}). "
+            "Download or save the model again.",
+            "invalid_model_file",
+        ) from error
+    return root
+
+
+def checksum(arrays: Arrays) -> np.ndarray:
+    """SHA-256 of every other array's name, type, shape and bytes."""
+    digest = hashlib.sha256()
+    for name in sorted(arrays.keys() - {"checksum"}):
+        digest.update(f"{name} {arrays[name].dtype.str} {list(arrays[name].shape)}\n".encode())
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+def array_bytes(root: object) -> int:
+    arrays: Arrays = {}
+    _describe(root, "model", arrays)
+    return sum(array.nbytes for array in arrays.values())
+
+
+def _describe(value: Any, name: str, arrays: Arrays) -> Any:
+    """The value as the manifest holds it. Its arrays go into `arrays`, named by their place."""
+    if isinstance(value, np.ndarray):
+        arrays[name] = np.ascontiguousarray(value)
+        return name
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, tuple):
+        return [_describe(item, f"{name}.{place}", arrays) for place, item in enumerate(value)]
+    if is_dataclass(value):
+        held = {key: _describe(getattr(value, key), f"{name}.{key}", arrays) for key in _hints(type(value))}
+        return _Part(type(value).__name__, held)
+    return value
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields(kind) if field.init}
+
+
+def _restore_part(described: Any, allowed: list[type], arrays: Arrays, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"its parts are nested over {MAX_DEPTH} deep")
+    part = msgspec.convert(described, _Part)
+    kind = next((kind for kind in allowed if kind.__name__ == part.kind), None)
+    if kind is None:
+        raise ValueError(f'a part of kind "{part.kind}" is unknown or out of place')
+    hints, ranks = _hints(kind), KINDS.get(kind, {})
+    if unknown := part.fields.keys() - hints.keys():
+        raise ValueError(f'{part.kind} has no field "{min(unknown)}"')
+    return kind(
+        **{key: _restore(held, hints[key], ranks.get(key, 1), arrays, depth) for key, held in part.fields.items()}
+    )
+
+
+def _restore(held: Any, hint: Any, rank: int, arrays: Arrays, depth: int) -> Any:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType) and len(arguments) == 2 and arguments[1] is NoneType:
+        return None if held is None else _restore(held, arguments[0], rank, arrays, depth)
+    if origin is np.ndarray:
+        return _restore_array(held, get_args(arguments[1])[0], rank, arrays)
+    if origin is tuple:
+        return tuple(_restore(item, arguments[0], rank, arrays, depth) for item in msgspec.convert(held, list))
+    if origin is None and issubclass(hint, BaseModel):
+        return hint.model_validate(held)
+    if origin is None and (allowed := [kind for kind in KINDS if issubclass(kind, hint)]):
+        return _restore_part(held, allowed, arrays, depth + 1)
+    return msgspec.convert(held, hint)
+
+
+def _restore_array(name: str, dtype: type, rank: int, arrays: Arrays) -> np.ndarray:
+    # Each array is handed out once, so a small file cannot pose as a huge model.
+    array = _take(arrays, name)
+    del arrays[name]
+    if array.dtype != dtype or array.ndim != rank:
+        raise ValueError(f"{name} must be {np.dtype(dtype)} of rank {rank}")
+    # Numba compiles a kernel anew for an array that is read-only or unaligned.
+    return np.require(array, requirements="CAW")
+
+
+def _take(arrays: Arrays, name: str) -> np.ndarray:
+    if name not in arrays:
+        raise ValueError(f"it lacks {name}")
+    return arrays[name]

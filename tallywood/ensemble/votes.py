@@ -1,0 +1,129 @@
+"""Every member's vote on a row: the terms of the sum that is its prediction."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import cycle, islice, repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tallywood.arrays import Floats, Integers
+from tallywood.ensemble.blocks import row_blocks
+from tallywood.ensemble.members import Members
+from tallywood.ensemble.model import Model
+from tallywood.ensemble.readable import Condition, Paths, favoured_classes, named_scores
+from tallywood.ensemble.trees import Trees
+from tallywood.ensemble.voting import Rule
+from tallywood.errors import TooLarge
+from tallywood.limits import Limits
+from tallywood.tables.target import Label
+
+DETAILS_PER_VOTE = 5
+"""Times the limit on votes, how many scores and path conditions one response may list."""
+
+
+class ClassVote(msgspec.Struct, omit_defaults=True, gc=False):
+    tree: int
+    leaf: int | None
+    weight: float
+    label: Label | None
+    scores: dict[str, float]
+    distance: float | None = None
+    path: list[Condition] | None = None
+    kind: str | None = None
+
+
+class ValueVote(msgspec.Struct, omit_defaults=True, gc=False):
+    tree: int
+    leaf: int | None
+    weight: float
+    value: float
+    distance: float | None = None
+    path: list[Condition] | None = None
+    kind: str | None = None
+
+
+class Votes(msgspec.Struct, omit_defaults=True, gc=False, kw_only=True):
+    link: str
+    base: object
+    tally: dict[str, int] | None = None
+    trees: list[ClassVote] | list[ValueVote]
+
+
+def list_votes(model: Model, matrix: Floats, rule: Rule | None, paths: bool, limits: Limits) -> list[Votes]:
+    n_members = len(model.ensemble.members)
+    if len(matrix) * n_members > limits.max_votes:
+        raise TooLarge(
+            f"{len(matrix):,} rows × {n_members:,} members is over the limit of {limits.max_votes:,} votes in "
+            f"one response. Send at most {limits.max_votes // n_members:,} rows at a time, or leave out votes.",
+            "too_many_votes",
+        )
+    clerk = _Clerk(model, rule, Paths(model.schema) if paths else None, limits.max_votes * DETAILS_PER_VOTE)
+    blocks = row_blocks(len(matrix), n_members * len(model.ensemble.base))
+    return [votes for rows in blocks for votes in clerk.record(matrix[rows])]
+
+
+class _Clerk:
+    """Writes down votes a block of rows at a time, each field for the whole block at once."""
+
+    def __init__(self, model: Model, rule: Rule | None, paths: Paths | None, most_details: int) -> None:
+        self.ensemble, self.labels, self.rule, self.paths = model.ensemble, model.labels, rule, paths
+        self.most_details, self.details = most_details, 0
+
+    def record(self, matrix: Floats) -> Iterator[Votes]:
+        ballot = self.ensemble.ballot(matrix, self.rule)
+        members, n_members = ballot.members, len(ballot.members)
+        leaves, scores, outputs = _poll(members, matrix)
+        is_tree = leaves is not None
+        before = (cycle(range(n_members)), _flat(leaves), _flat(ballot.weights))
+        after = (
+            _flat(ballot.distances),
+            self._paths(members, leaves),
+            repeat(None if is_tree else type(members).__name__.lower()),
+        )
+        link, base = self.ensemble.link, self.ensemble.base.tolist()
+
+        if not (labels := self.labels):
+            values = map(ValueVote, *before, _flat(scores), *after)
+            for _ in range(len(matrix)):
+                yield Votes(link=link, base=base[0], trees=list(islice(values, n_members)))
+            return
+
+        self._count_details(np.count_nonzero(scores))
+        favoured = favoured_classes(scores, outputs, len(base)).tolist()
+        chosen = map([*labels.classes, None].__getitem__, (number for row in favoured for number in row))
+        votes = map(ClassVote, *before, chosen, named_scores(scores, outputs, labels), *after)
+        for row in favoured:
+            tally = {labels.keys[number]: count for number, count in Counter(row).most_common() if number >= 0}
+            yield Votes(link=link, base=labels.per_class(*base), tally=tally, trees=list(islice(votes, n_members)))
+
+    def _paths(self, members: Members, leaves: Integers | None) -> Iterator[list[Condition] | None]:
+        if self.paths is None or leaves is None or not isinstance(members, Trees):
+            return repeat(None)
+        paths = []
+        for row in leaves.tolist():
+            paths += (found := [self.paths.to_leaf(members, tree, leaf) for tree, leaf in enumerate(row)])
+            self._count_details(sum(condition.size for path in found for condition in path))
+        return iter(paths)
+
+    def _count_details(self, count: int) -> None:
+        self.details += count
+        if self.details > self.most_details:
+            raise TooLarge(
+                f"These votes would list over {self.most_details:,} scores and path conditions. "
+                "Send fewer rows at a time.",
+                "too_many_votes",
+            )
+
+
+def _poll(members: Members, matrix: Floats) -> tuple[Integers | None, Floats, Integers]:
+    """Leaves if the members are trees, their scores, and the output that each one's first score is for."""
+    if isinstance(members, Trees):
+        leaves = members.leaves(matrix)
+        return leaves, members.leaf_scores(leaves), members.outputs
+    return None, members.scores(matrix), np.zeros(len(members), np.int64)
+
+
+def _flat(array: np.ndarray | None) -> Any:
+    return repeat(None) if array is None else array.ravel().tolist()

@@ -1,0 +1,105 @@
+"""From a typed table to a model, with an honest account of how good it is."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from tallywood.analysis.assessment import assess_on_folds, assess_on_validation
+from tallywood.analysis.candidates import Candidate, count_features
+from tallywood.analysis.evaluation import read_labelled
+from tallywood.analysis.report import build_report, impurity_shares
+from tallywood.analysis.splits import Splitter
+from tallywood.analysis.trials import Probe
+from tallywood.ensemble import model as prediction
+from tallywood.ensemble.model import Model
+from tallywood.learners import warm_up as learning
+from tallywood.limits import Limits
+from tallywood.run import Run
+from tallywood.tables.cells import Cells
+from tallywood.tables.columns import Column
+from tallywood.tables.prepare import prepare
+from tallywood.tables.roles import Roles, plan
+from tallywood.tables.table import Table
+
+
+class TrainingSpec(Candidate, Roles):
+    evaluation: Literal["auto", "none", "cross_validation", "holdout"] = Field(
+        default="auto",
+        description="How to score the model. `auto` cross-validates small tables and holds out of large ones.",
+    )
+
+
+@dataclass(frozen=True)
+class Checked:
+    task: str
+    params: dict[str, Any]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    model: Model
+    params: dict[str, Any]
+    metrics: dict[str, Any] | None
+    warnings: list[str]
+    training_seconds: float
+    """From the table in memory to the finished ensemble; evaluation is not counted."""
+    report: dict[str, Any]
+    out_of_sample: pl.DataFrame | None
+    """Each scored row's prediction by a model that had not learnt from it."""
+
+
+def check(spec: TrainingSpec, columns: list[Column], limits: Limits) -> Checked:
+    """Raise InvalidInput for whatever can be known without the rows."""
+    planned = plan(columns, spec, limits)
+    learner = spec.learner(count_features(planned, columns), planned.n_classes, limits)
+    return Checked(planned.task, learner.params.model_dump(mode="json"), planned.warnings)
+
+
+def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation: Cells | None = None) -> Trained:
+    """Fit the model on all rows. It is scored on `validation` if given, else as the spec's evaluation says."""
+    run = replace(run, seed=spec.seed)
+    started = time.perf_counter()
+    prepared = prepare(table, spec, limits)
+    examples, warnings = prepared.examples, list(prepared.warnings)
+    learner = spec.learner(examples.n_features, examples.n_classes, limits)
+    seconds = time.perf_counter() - started
+
+    # What can refuse the job, or says how long it is, comes before the fitting.
+    labelled = None if validation is None else read_labelled(prepared.schema, prepared.target, validation)
+    split = None
+    if not labelled and spec.evaluation != "none":
+        splitter = Splitter.of(examples, prepared.groups, prepared.times)
+        split = splitter.split(spec.evaluation, np.random.default_rng(spec.seed))
+    share = 1 / (1 + len(split.folds)) if split else 1
+
+    started = time.perf_counter()
+    fitted = learner.fit(examples, run.part(0, share))
+    seconds += time.perf_counter() - started
+    params = learner.params.model_dump(mode="json")
+    model = Model(prepared.schema, prepared.target, fitted.ensemble, spec.algorithm, params)
+
+    probe = Probe.of(model.feature_columns, impurity_shares(model, fitted.notes), len(examples))
+    if labelled:
+        assessment = assess_on_validation(model, examples, labelled, probe, run)
+        warnings += labelled.warnings
+    elif split and split.folds:
+        assessment = assess_on_folds(learner, prepared, split, probe, run.part(share, 1))
+    else:
+        if split:
+            warnings.append("All rows are in one group, so none could be held out and there are no metrics.")
+        return Trained(model, params, None, warnings, seconds, build_report(model, fitted.notes), None)
+
+    model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics()
+    report = build_report(model, fitted.notes, metrics, assessment.trial)
+    return Trained(model, params, metrics, warnings, seconds, report, assessment.frame(model))
+
+
+def warm_up() -> None:
+    """Load everything that a training process needs."""
+    learning.warm_up()
+    prediction.warm_up()
