@@ -1,0 +1,92 @@
+"""Routes for datasets."""
+
+import re
+from pathlib import PureWindowsPath
+from typing import Any
+
+from anyio import to_thread
+from fastapi import Request, Response
+
+from app.api.bodies import read_options
+from app.api.errors import problems
+from app.api.routing import NameInPath, PageWindow, TheBackend, TheRuntime, resource
+from app.api.uploads import receive_form
+from app.problems import Conflict, Oversized
+from app.services import datasets
+from app.services.datasets import Dataset, Upload
+from app.services.shapes import MAX_NAME_LENGTH, Name, Page
+from app.storage import ORIGINAL_FILE
+from tallywood.tables.options import ReadOptions
+
+router = resource("/datasets", "Datasets")
+
+EXTENSIONS = re.compile(r"(\.[A-Za-z][A-Za-z0-9]*)?(\.gz|\.zip)?$", re.IGNORECASE)
+
+
+class UploadFields(ReadOptions):
+    name: Name
+
+
+def _form_schema() -> dict[str, Any]:
+    descriptions = {
+        "name": "Letters, digits, `.`, `_` and `-`. Default: from the file's name.",
+        **{name: option.description for name, option in ReadOptions.model_fields.items()},
+    }
+    properties = {
+        "file": {"type": "string", "format": "binary", "description": "CSV, Excel, Parquet, JSON or ARFF."},
+        **{name: {"type": "string", "default": "", "description": text} for name, text in descriptions.items()},
+    }
+    return {"type": "object", "required": ["file"], "properties": properties, "additionalProperties": False}
+
+
+@router.post(
+    "",
+    status_code=201,
+    responses={
+        200: {"model": Dataset, "description": "The same bytes and options were already stored under this name."},
+        **problems(Conflict, Oversized),
+    },
+    openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _form_schema()}}}},
+)
+async def upload_dataset(request: Request, response: Response, runtime: TheRuntime) -> Dataset:
+    """Store a table. The answer shows how each column was understood."""
+    backend = runtime.backend
+    with backend.artifacts.scratch() as scratch:
+        folder = scratch / "dataset"
+        folder.mkdir()
+        form = await receive_form(request, folder / ORIGINAL_FILE, backend.settings)
+        fields = read_options(UploadFields, [("name", _name_from(form.filename)), *form.fields])
+        upload = Upload(fields.name, folder, form.sha256, ReadOptions(**fields.model_dump(exclude={"name"})))
+        dataset, is_new = await to_thread.run_sync(
+            datasets.add, backend, upload, runtime.parsers.parse, limiter=runtime.upload_threads
+        )
+    response.status_code = 201 if is_new else 200
+    response.headers["Location"] = f"{router.prefix}/{dataset.name}"
+    return dataset
+
+
+@router.get("")
+def list_datasets(window: PageWindow, backend: TheBackend) -> Page[Dataset]:
+    return datasets.list_page(backend, window)
+
+
+@router.get("/{name}")
+def get_dataset(name: NameInPath, backend: TheBackend) -> Dataset:
+    return datasets.get(backend, name)
+
+
+@router.get("/{name}/rows")
+def preview_rows(name: NameInPath, window: PageWindow, backend: TheBackend) -> Page[dict[str, Any]]:
+    """Rows as they were typed."""
+    return datasets.rows(backend, name, window)
+
+
+@router.delete("/{name}", status_code=204, responses=problems(Conflict))
+def delete_dataset(name: NameInPath, backend: TheBackend) -> None:
+    """Models trained on it keep working. Refused while a job needs it."""
+    datasets.remove(backend, name)
+
+
+def _name_from(filename: str) -> str:
+    stem = EXTENSIONS.sub("", PureWindowsPath(filename).name[: 2 * MAX_NAME_LENGTH], count=1)
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", stem).strip("-.")[:MAX_NAME_LENGTH] or "dataset"

@@ -1,0 +1,23 @@
+"""Requests shown in /docs. They run as they are on the table that `tallywood serve --demo` uploads."""
+
+from fastapi.openapi.models import Example
+
+from tallywood.learners.catalog import ALGORITHMS
+
+FLOWER = {"sepal_length": 6.0, "sepal_width": 2.7, "petal_length": 5.1, "petal_width": 1.6}
+FLOWER_CSV = f"{','.join(FLOWER)}\n{','.join(map(str, FLOWER.values()))}\n"
+
+TRAINING_EXAMPLES = {
+    name: Example(
+        summary=name,
+        description=algorithm.summary,
+        value={"name": "iris", "dataset": "iris", "target": "species", "algorithm": name, "params": {}},
+    )
+    for name, algorithm in ALGORITHMS.items()
+}
+
+PREDICTION_EXAMPLES = {
+    "votes": Example(summary="With every tree's vote", value={"rows": [FLOWER], "votes": True}),
+    "plain": Example(summary="The answer alone", value={"rows": [FLOWER]}),
+    "paths": Example(summary="With the rules behind each vote", value={"rows": [FLOWER], "paths": True}),
+}

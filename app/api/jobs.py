@@ -1,0 +1,78 @@
+"""Routes for jobs."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO, Literal
+
+from anyio import to_thread
+from fastapi import Query, Request
+from fastapi.responses import StreamingResponse
+
+from app.api.errors import problems
+from app.api.routing import TheBackend, TheRuntime, resource
+from app.models import UNFINISHED
+from app.problems import Conflict
+from app.services import jobs
+from app.services.jobs import Job, JobFilter
+from app.services.shapes import Page
+
+router = resource("/jobs", "Jobs")
+
+RESULT_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+LONGEST_WAIT = 3600
+
+
+@router.get("")
+def list_jobs(wanted: Annotated[JobFilter, Query()], backend: TheBackend) -> Page[Job]:
+    """The newest first."""
+    return jobs.list_page(backend, wanted)
+
+
+@router.get("/{id}")
+async def get_job(
+    id: str,
+    request: Request,
+    runtime: TheRuntime,
+    wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job to end.")] = 0,
+) -> Job:
+    started = time.monotonic()
+    while True:
+        job = await to_thread.run_sync(jobs.get, runtime.backend, id)
+        waited = time.monotonic() - started
+        if job.state not in UNFINISHED or waited >= wait or runtime.is_stopping or await request.is_disconnected():
+            return job
+        # Look often at first, so that a quick job is answered quickly and a long one costs little.
+        await asyncio.sleep(min(0.015 + waited / 20, 0.25, wait - waited))
+
+
+@router.post("/{id}/cancel", responses=problems(Conflict))
+def cancel_job(id: str, backend: TheBackend) -> Job:
+    """End a queued or running job. Nothing of it is kept."""
+    return jobs.cancel(backend, id)
+
+
+@router.get(
+    "/{id}/result",
+    response_class=StreamingResponse,
+    responses={200: {"content": {media_type: {} for media_type in RESULT_TYPES.values()}}, **problems(Conflict)},
+)
+def download_result(id: str, backend: TheBackend, format: Literal["csv", "parquet"] = "csv") -> StreamingResponse:
+    """A scoring job's predictions, in the order of the dataset's rows."""
+    return download(jobs.open_result(backend, id, format), f"predictions.{format}", RESULT_TYPES[format])
+
+
+@router.delete("/{id}", status_code=204, responses=problems(Conflict))
+def delete_job(id: str, backend: TheBackend) -> None:
+    """Forget a job that has ended, and remove its result. A version that it made stays."""
+    jobs.remove(backend, id)
+
+
+def download(file: BinaryIO, filename: str, media_type: str) -> StreamingResponse:
+    def pieces() -> Iterator[bytes]:
+        with file:
+            while piece := file.read(2**20):
+                yield piece
+
+    headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
+    return StreamingResponse(pieces(), headers=headers, media_type=media_type)

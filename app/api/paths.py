@@ -1,0 +1,7 @@
+"""Paths that more than one module must agree on."""
+
+import re
+
+API = "/api/v1"
+DOCS_ASSETS = "/docs/assets"
+PREDICT_PATH = re.compile(rf"{API}/models/([^/]+)/predict")

@@ -1,0 +1,124 @@
+"""Streaming a multipart form's file to disk."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from anyio import to_thread
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from app.api.bodies import chunks, too_large
+from app.config import Settings
+from app.problems import Invalid
+
+FILE_FIELD = "file"
+MOST_PARTS = 100
+BATCH_BYTES = 2**20
+
+
+@dataclass
+class Form:
+    fields: list[tuple[str, str]] = field(default_factory=list)
+    filename: str = ""
+    sha256: str = ""
+
+
+async def receive_form(request: Request, destination: Path, settings: Settings) -> Form:
+    """Write the part named `file` to `destination`, and return the rest."""
+    _, parameters = parse_options_header(request.headers.get("content-type"))
+    if not parameters.get(b"boundary"):
+        raise _malformed("The request is not a multipart form.")
+    limit = settings.max_upload_bytes
+    body = chunks(
+        request.scope, request.receive, limit + settings.max_request_bytes, lambda: too_large(limit, "MAX_UPLOAD_BYTES")
+    )
+    try:
+        with destination.open("wb") as file:
+            reader = _FormReader(parameters[b"boundary"], file, settings)
+            batch = bytearray()
+            async for chunk in body:
+                batch += chunk
+                if len(batch) >= BATCH_BYTES:
+                    await to_thread.run_sync(reader.parser.write, bytes(batch))
+                    batch.clear()
+            await to_thread.run_sync(reader.parser.write, bytes(batch))
+            return reader.finish()
+    except FormParserError:
+        raise _malformed("The multipart form is malformed.") from None
+
+
+class _FormReader:
+    def __init__(self, boundary: bytes, file: BinaryIO, settings: Settings) -> None:
+        self._file = file
+        self._settings = settings
+        self._hash = hashlib.sha256()
+        self._form = Form()
+        self._header, self._value = bytearray(), bytearray()
+        self._name = ""
+        self._parts = self._files = self._text_bytes = 0
+        self._is_complete = False
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: self._keep(self._header, data[start:end]),
+                "on_header_value": lambda data, start, end: self._keep(self._value, data[start:end]),
+                "on_header_end": self._end_header,
+                "on_part_data": self._take_data,
+                "on_part_end": self._end_part,
+                "on_end": self._end,
+            },
+        )
+
+    def finish(self) -> Form:
+        if not self._is_complete:
+            raise _malformed("The form was cut short.")
+        if self._files != 1:
+            raise _malformed(f"The form has {self._files} parts named `{FILE_FIELD}`.")
+        self._form.sha256 = self._hash.hexdigest()
+        return self._form
+
+    def _keep(self, buffer: bytearray, data: bytes) -> None:
+        self._text_bytes += len(data)
+        if self._text_bytes > self._settings.max_request_bytes:
+            raise too_large(self._settings.max_request_bytes, "MAX_REQUEST_BYTES")
+        buffer += data
+
+    def _end_header(self) -> None:
+        if self._header.lower() == b"content-disposition":
+            _, options = parse_options_header(bytes(self._value))
+            self._name = options.get(b"name", b"").decode(errors="replace")
+            if self._name == FILE_FIELD:
+                self._form.filename = options.get(b"filename", b"").decode(errors="replace")
+        self._header.clear()
+        self._value.clear()
+
+    def _take_data(self, data: bytes, start: int, end: int) -> None:
+        if self._name != FILE_FIELD:
+            self._keep(self._value, data[start:end])
+            return
+        if self._file.tell() + end - start > self._settings.max_upload_bytes:
+            raise too_large(self._settings.max_upload_bytes, "MAX_UPLOAD_BYTES")
+        piece = memoryview(data)[start:end]
+        self._hash.update(piece)
+        self._file.write(piece)
+
+    def _end_part(self) -> None:
+        self._parts += 1
+        if self._parts > MOST_PARTS:
+            raise _malformed(f"The form has over {MOST_PARTS} parts.")
+        if self._name == FILE_FIELD:
+            self._files += 1
+        elif self._value:  # Browsers send the fields that were left blank.
+            self._form.fields.append((self._name, self._value.decode(errors="replace")))
+        self._name = ""
+        self._value.clear()
+
+    def _end(self) -> None:
+        self._is_complete = True
+
+
+def _malformed(cause: str) -> Invalid:
+    return Invalid(f"{cause} Send one file as the part `file`, as `curl -F file=@table.csv` does.", "invalid_form")

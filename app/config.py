@@ -1,0 +1,45 @@
+"""Settings, read from TALLYWOOD_* environment variables."""
+
+from pathlib import Path
+from typing import Literal
+
+import psutil
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from tallywood.limits import Limits
+from tallywood.run import available_threads
+
+CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def usable_memory() -> int:
+    """The machine's memory, or the container's limit if that is lower."""
+    total = psutil.virtual_memory().total
+    limit = CONTAINER_MEMORY_LIMIT.read_text().strip() if CONTAINER_MEMORY_LIMIT.exists() else ""
+    return min(total, int(limit)) if limit.isdigit() else total
+
+
+class Settings(BaseSettings, Limits):
+    """Described in docs/settings.md."""
+
+    model_config = SettingsConfigDict(env_prefix="TALLYWOOD_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path("tallywood-data")
+    database_url: SecretStr | None = None
+    storage_url: str | None = None
+    api_key: SecretStr | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    threads: PositiveInt = Field(default_factory=available_threads)
+    concurrent_jobs: PositiveInt = 1
+    concurrent_uploads: PositiveInt = 2
+    job_niceness: int = Field(10, ge=0, le=19)
+    lease_seconds: PositiveFloat = 15
+    model_cache_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() // 4)
+
+    max_request_bytes: PositiveInt = 4 * 2**20
+    max_queued_jobs: PositiveInt = 1_000
+    max_job_seconds: PositiveFloat = 6 * 3600
+    max_parse_seconds: PositiveFloat = 900
+    max_job_memory_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() * 3 // 4)

@@ -1,0 +1,95 @@
+"""The two long-running processes: the server and the worker."""
+
+import ctypes
+import logging
+import multiprocessing
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
+
+from app.children import die_with_parent
+from app.config import Settings
+from app.logs import configure_logging
+from app.services.backend import Backend
+from app.worker.upkeep import keeping_up
+from app.worker.worker import Worker
+
+log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 5
+"""How long a stopping server lets open requests finish."""
+
+
+def serve(
+    backend: Backend, host: str, port: int, processes: int, with_worker: bool, on_bound: Callable[[str], None]
+) -> None:
+    """Serve until told to stop. `on_bound` is given the server's address before it answers."""
+    worker_is_warm = multiprocessing.RawValue(ctypes.c_bool, not with_worker)
+    config = uvicorn.Config(
+        partial(_application, backend.settings, worker_is_warm),
+        factory=True,
+        host=host,
+        port=port,
+        workers=processes,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        lifespan="on",
+        ws="none",
+        timeout_keep_alive=75,  # Longer than load balancers keep an idle connection.
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        timeout_worker_healthcheck=60,
+    )
+    listener = config.bind_socket()
+    url = _local_url(host, listener.getsockname()[1])
+    log.info("Listening on %s; the API is described at %s/docs", url, url)
+    on_bound(url)
+    with ExitStack() as stack:
+        _run_until_signalled(stack, backend)
+        if with_worker:
+            stack.enter_context(Worker(backend, partial(setattr, worker_is_warm, "value", True)).running())
+        if processes == 1:
+            uvicorn.Server(config).run([listener])
+        else:
+            Multiprocess(config, [listener]).run()
+
+
+def work(backend: Backend) -> None:
+    """Run jobs until told to stop."""
+    warm = threading.Event()
+    with ExitStack() as stack:
+        _run_until_signalled(stack, backend)
+        stack.enter_context(Worker(backend, warm.set).running())
+        warm.wait()
+        log.info("The worker is ready")
+        threading.Event().wait()
+
+
+def _run_until_signalled(stack: ExitStack, backend: Backend) -> None:
+    """Make Ctrl-C and SIGTERM unwind the stack, which hands running jobs back."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    stack.enter_context(suppress(KeyboardInterrupt))
+    stack.enter_context(keeping_up(backend))
+
+
+def _application(settings: Settings, worker_is_warm: ctypes.c_bool) -> ASGIApp:
+    # Imported here so that a process that only supervises or works never loads the kernels.
+    from app.api.application import create_application
+    from app.services.runtime import Runtime
+
+    die_with_parent()
+    configure_logging(settings)
+    return create_application(Runtime(Backend.connect(settings), lambda: worker_is_warm.value))
+
+
+def _local_url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

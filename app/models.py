@@ -1,0 +1,146 @@
+"""The database's tables. Text that users choose freely goes in JSON columns, which hold any character."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, ForeignKeyConstraint, MetaData, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+
+class Instant(TypeDecorator[datetime]):
+    """A time in UTC. SQLite drops the zone, so it is put back."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+class Row(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {datetime: Instant, dict[str, Any]: JSON, list[Any]: JSON}
+
+
+class DatasetRow(Row):
+    __tablename__ = "datasets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    folder: Mapped[str]
+    sha256: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    rows: Mapped[int]
+    columns: Mapped[list[Any]]
+    warnings: Mapped[list[Any]]
+    created_at: Mapped[datetime]
+
+
+class ModelRow(Row):
+    """Outlives the model's versions, so that a version number is never used twice."""
+
+    __tablename__ = "models"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    last_version: Mapped[int]
+
+
+class VersionRow(Row):
+    __tablename__ = "versions"
+
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    folder: Mapped[str | None]
+    """Null until the job that makes this version has succeeded."""
+    job_id: Mapped[str | None] = mapped_column(index=True)
+    summary: Mapped[dict[str, Any]]
+    details: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    """What grows with the table, and so is left out of lists."""
+    created_at: Mapped[datetime]
+
+
+class AliasRow(Row):
+    __tablename__ = "aliases"
+    __table_args__ = (ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.number"]),)
+
+    model: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int]
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
+
+
+class JobRow(Row):
+    __tablename__ = "jobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    state: Mapped[str] = mapped_column(index=True)
+    model: Mapped[str | None]
+    version: Mapped[int | None]
+    spec: Mapped[dict[str, Any]]
+    inputs: Mapped[dict[str, Any]]
+    """The stored datasets and models that the job reads, by their role in it."""
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    request_hash: Mapped[str]
+    attempt: Mapped[int] = mapped_column(default=0)
+    """Counts claims. Only the holder of the latest may publish."""
+    lost_attempts: Mapped[int] = mapped_column(default=0)
+    lease_until: Mapped[datetime | None]
+    progress: Mapped[float] = mapped_column(default=0.0)
+    warnings: Mapped[list[Any]]
+    result: Mapped[dict[str, Any] | None]
+    folder: Mapped[str | None]
+    """Holds the result's files, unless the job made a version, which then owns them."""
+    failure: Mapped[dict[str, Any] | None]
+    created_at: Mapped[datetime] = mapped_column(index=True)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class KeyRow(Row):
+    """A revoked key keeps its row: once any key has existed, the service stays closed."""
+
+    __tablename__ = "api_keys"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    scope: Mapped[str]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class LooseFolderRow(Row):
+    """A folder of artifacts that nothing owns. Only folders listed here are ever removed."""
+
+    __tablename__ = "loose_folders"
+
+    folder: Mapped[str] = mapped_column(primary_key=True)
+    remove_at: Mapped[datetime]
+
+
+class RevisionRow(Row):
+    """One row, replaced whenever versions, aliases or keys change. API processes watch it."""
+
+    __tablename__ = "revision"
+
+    token: Mapped[str] = mapped_column(primary_key=True)

@@ -1,0 +1,1 @@
+"""Use cases. They know the database and the artifacts, but no HTTP."""

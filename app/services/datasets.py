@@ -1,0 +1,126 @@
+"""Datasets: files kept as they were sent, beside the typed table read from them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.db import now
+from app.models import DatasetRow
+from app.problems import Conflict, NotFound
+from app.services import folders, jobs
+from app.services.backend import Backend
+from app.services.parsing import ParseRequest
+from app.services.shapes import Page, Window, page
+from app.storage import TABLE_FILE
+from tallywood.tables.cells import absent_columns
+from tallywood.tables.columns import Column
+from tallywood.tables.options import ReadOptions
+from tallywood.tables.table import preview
+
+
+class Dataset(BaseModel):
+    name: str
+    rows: int
+    columns: list[Column]
+    warnings: list[str] = Field(description="What was skipped or assumed in reading the file.")
+    options: dict[str, Any] = Field(description="The reading options that were given.")
+    sha256: str = Field(description="Of the file as it was uploaded.")
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    folder: Path
+    """In scratch space; holds the original file."""
+    sha256: str
+    options: ReadOptions
+
+
+def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[str, Any]]) -> tuple[Dataset, bool]:
+    """The dataset, and whether it is new."""
+    with backend.database.read() as session:
+        if same := _same_dataset(session, upload):
+            return same, False
+    description = parse(ParseRequest(upload.folder, upload.options))
+    with folders.provisional(backend) as folder:
+        backend.artifacts.store(upload.folder, folder)
+        with backend.database.write() as session:
+            if same := _same_dataset(session, upload):
+                return same, False
+            folders.adopt(session, folder)
+            row = DatasetRow(
+                name=upload.name,
+                folder=folder,
+                sha256=upload.sha256,
+                options=upload.options.model_dump(exclude_defaults=True),
+                created_at=now(session),
+                **description,
+            )
+            session.add(row)
+    return _view(row), True
+
+
+def find(session: Session, name: str) -> DatasetRow:
+    if (row := session.get(DatasetRow, name)) is None:
+        raise NotFound(f'No dataset is named "{name}". Upload it to /api/v1/datasets.', "dataset_not_found")
+    return row
+
+
+def as_input(dataset: DatasetRow) -> dict[str, Any]:
+    """What a job needs in order to read the dataset."""
+    return {"folder": dataset.folder, "options": dataset.options}
+
+
+def require_columns(dataset: DatasetRow, names: Iterable[str]) -> None:
+    present = dict.fromkeys(column["name"] for column in dataset.columns)
+    if absent := [name for name in names if name not in present]:
+        raise absent_columns(absent, list(present))
+
+
+def get(backend: Backend, name: str) -> Dataset:
+    with backend.database.read() as session:
+        return _view(find(session, name))
+
+
+def list_page(backend: Backend, window: Window) -> Page[Dataset]:
+    with backend.database.read() as session:
+        return page(session, select(DatasetRow).order_by(DatasetRow.name), window, _view)
+
+
+def rows(backend: Backend, name: str, window: Window) -> Page[dict[str, Any]]:
+    with backend.database.read() as session:
+        dataset = find(session, name)
+    with backend.artifacts.open(dataset.folder, TABLE_FILE) as file:
+        return Page(items=preview(file, window.offset, window.limit), total=dataset.rows)
+
+
+def remove(backend: Backend, name: str) -> None:
+    with backend.database.write() as session:
+        dataset = find(session, name)
+        jobs.require_unneeded(session, f'dataset "{name}"', {dataset.folder})
+        folders.discard(session, dataset.folder)
+        session.delete(dataset)
+    folders.sweep(backend)
+
+
+def _same_dataset(session: Session, upload: Upload) -> Dataset | None:
+    if (row := session.get(DatasetRow, upload.name)) is None:
+        return None
+    if row.sha256 != upload.sha256 or ReadOptions(**row.options) != upload.options:
+        raise Conflict(
+            f'A dataset named "{upload.name}" exists with other content or reading options, and datasets '
+            "never change. Choose another `name`, or delete that one first.",
+            "dataset_exists",
+        )
+    return _view(row)
+
+
+def _view(row: DatasetRow) -> Dataset:
+    return Dataset.model_validate(row, from_attributes=True)

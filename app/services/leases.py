@@ -1,0 +1,118 @@
+"""Jobs as workers see them: claim, renew, publish, fail and hand back.
+
+A claim is a job's id and an attempt number. Every step first checks, under the write lock, that the
+claim is still the job's latest, so a worker that was given up for dead can change nothing.
+"""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.db import now
+from app.messages import Claim, Outcome, attempt_folder
+from app.models import JobRow, JobState, VersionRow
+from app.problems import Problem, Unavailable
+from app.services import folders, jobs
+from app.services.backend import Backend, announce_change
+
+MAX_LOST_ATTEMPTS = 3
+
+OLDEST_QUEUED = select(JobRow.id).where(JobRow.state == JobState.QUEUED).order_by(JobRow.created_at).limit(1)
+
+
+def claim_next(backend: Backend) -> Claim | None:
+    # Idle workers ask often, so they look before they take the write lock.
+    with backend.database.read() as session:
+        if session.scalar(OLDEST_QUEUED) is None:
+            return None
+    with backend.database.write() as session:
+        if (job_id := session.scalar(OLDEST_QUEUED)) is None:
+            return None
+        job = session.get_one(JobRow, job_id)
+        job.state, job.attempt = JobState.RUNNING, job.attempt + 1
+        job.started_at, job.lease_until = now(session), _lease_end(backend, session)
+        return Claim(job.id, job.attempt, job.kind, job.spec, job.inputs)
+
+
+def renew(backend: Backend, claim: Claim, progress: float) -> bool:
+    """False if the job was cancelled or given to another worker."""
+    with backend.database.write() as session:
+        if job := _held(session, claim):
+            job.lease_until, job.progress = _lease_end(backend, session), max(job.progress, min(progress, 1.0))
+        return job is not None
+
+
+def publish(backend: Backend, claim: Claim, outcome: Outcome) -> None:
+    with backend.database.write() as session:
+        if (job := _held(session, claim)) is None:
+            return _discard_unless_published(session, claim)
+        job.warnings = list(dict.fromkeys([*job.warnings, *outcome.warnings]))
+        job.result, job.progress = outcome.result, 1.0
+        if version := session.scalar(select(VersionRow).where(VersionRow.job_id == job.id)):
+            version.folder = claim.folder
+            version.summary = {**version.summary, **outcome.summary}
+            version.details = {**version.details, **outcome.details, "warnings": job.warnings}
+            announce_change(session)
+        elif outcome.has_files:
+            job.folder = claim.folder
+        return jobs.finish(session, job, JobState.SUCCEEDED)
+
+
+def give_up(backend: Backend, claim: Claim, problem: Problem | None) -> None:
+    """End an attempt with no result. With no problem, the job goes back to the queue at no cost to it."""
+    with backend.database.write() as session:
+        if (job := _held(session, claim)) is None:
+            _discard_unless_published(session, claim)
+        elif problem is None:
+            _requeue(session, job)
+        else:
+            _retry_or_fail(session, job, problem)
+
+
+def reclaim_expired(backend: Backend) -> None:
+    """Take back the jobs of workers that have gone silent."""
+    with backend.database.read() as session:
+        if not _expired(session):
+            return
+    with backend.database.write() as session:
+        for job in _expired(session):
+            _retry_or_fail(session, job, Unavailable("The job's worker stopped answering.", "worker_lost"))
+
+
+def _expired(session: Session) -> list[JobRow]:
+    query = select(JobRow).where(JobRow.state == JobState.RUNNING, JobRow.lease_until < now(session))
+    return list(session.scalars(query))
+
+
+def _lease_end(backend: Backend, session: Session) -> datetime:
+    return now(session) + timedelta(seconds=backend.settings.lease_seconds)
+
+
+def _held(session: Session, claim: Claim) -> JobRow | None:
+    job = session.get(JobRow, claim.job_id)
+    return job if job and job.state == JobState.RUNNING and job.attempt == claim.attempt else None
+
+
+def _discard_unless_published(session: Session, claim: Claim) -> None:
+    # A commit whose acknowledgement was lost is tried again, and must not undo itself.
+    for table in (VersionRow, JobRow):
+        if session.scalar(select(table.folder).where(table.folder == claim.folder)):
+            return
+    folders.discard(session, claim.folder)
+
+
+def _requeue(session: Session, job: JobRow) -> None:
+    folders.discard(session, attempt_folder(job.id, job.attempt))
+    job.state, job.progress, job.lease_until, job.started_at = JobState.QUEUED, 0.0, None, None
+
+
+def _retry_or_fail(session: Session, job: JobRow, problem: Problem) -> None:
+    detail = problem.detail
+    if isinstance(problem, Unavailable):
+        job.lost_attempts += 1
+        if job.lost_attempts < MAX_LOST_ATTEMPTS:
+            return _requeue(session, job)
+        detail = f"Gave up after {MAX_LOST_ATTEMPTS} attempts. {detail}"
+    job.failure = {"error": detail, "error_code": problem.code, "errors": problem.faults}
+    return jobs.abandon(session, job, JobState.FAILED)

@@ -1,0 +1,189 @@
+"""Named models: their versions and aliases."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from app.db import now
+from app.models import AliasRow, ModelRow, VersionRow
+from app.problems import Conflict, NotFound
+from app.services import folders, jobs
+from app.services.backend import Backend, announce_change
+from app.services.directory import Located, locate, read_versions, ready_folder
+from app.services.shapes import Page, Window, page
+from app.storage import REPORT_FILE
+
+
+class VersionSummary(BaseModel):
+    model: str
+    version: int
+    state: Literal["training", "ready"]
+    algorithm: str
+    target: str
+    task: str
+    params: dict[str, Any] = Field(description="Every parameter, as resolved.")
+    dataset: str | None = None
+    dataset_hash: str | None = Field(None, description="SHA-256 of the file as it was uploaded.")
+    validation_dataset: str | None = None
+    seed: int | None = None
+    metrics: dict[str, Any] | None = Field(None, description="On rows that the model was not trained on.")
+    training_seconds: float | None = Field(None, description="Binning included, evaluation not.")
+    job: str | None
+    created_at: datetime
+
+
+class Version(VersionSummary):
+    columns: list[dict[str, Any]] = Field([], description="What a row to predict must have.")
+    classes: list[Any] | None = None
+    n_trees: int | None = None
+    voting_rules: list[str] = Field([], description="The rules that a prediction may ask for.")
+    warnings: list[str] = []
+
+
+class NamedModel(BaseModel):
+    name: str
+    target: str
+    task: str
+    default_version: int | None = Field(description="What is served when a request names no version.")
+    aliases: dict[str, int]
+    versions: list[VersionSummary]
+
+
+class Alias(BaseModel):
+    model: str
+    alias: str
+    version: int
+
+
+def add_version(
+    session: Session, name: str, summary: dict[str, Any], job_id: str | None, folder: str | None = None
+) -> VersionRow:
+    """Take the name's next number. The version is ready once it has a folder."""
+    sibling = session.scalar(select(VersionRow.summary).where(VersionRow.model == name).limit(1))
+    if sibling and (sibling["target"], sibling["task"]) != (summary["target"], summary["task"]):
+        raise Conflict(
+            f'Model "{name}" is a {sibling["task"]} of "{sibling["target"]}", and its callers rely on that. '
+            f'Use another name for a {summary["task"]} of "{summary["target"]}".',
+            "target_mismatch",
+        )
+    model = session.get(ModelRow, name) or ModelRow(name=name, last_version=0)
+    model.last_version += 1
+    session.add(model)
+    session.flush()
+    version = VersionRow(
+        model=name,
+        number=model.last_version,
+        folder=folder,
+        job_id=job_id,
+        summary=summary,
+        details={},
+        created_at=now(session),
+    )
+    session.add(version)
+    announce_change(session)
+    return version
+
+
+def find(session: Session, name: str, reference: str | None) -> Located:
+    return locate(read_versions(session, name), name, reference)
+
+
+def list_page(backend: Backend, window: Window) -> Page[NamedModel]:
+    names = select(VersionRow.model).distinct().order_by(VersionRow.model)
+    with backend.database.read() as session:
+        return page(session, names, window, lambda name: _model_view(session, name))
+
+
+def get_model(backend: Backend, name: str) -> NamedModel:
+    with backend.database.read() as session:
+        return _model_view(session, name)
+
+
+def get_version(backend: Backend, name: str, reference: str) -> Version:
+    with backend.database.read() as session:
+        row = session.get_one(VersionRow, (name, find(session, name, reference).number))
+        return Version(**_summary_fields(row), **row.details)
+
+
+def read_report(backend: Backend, name: str, reference: str) -> bytes:
+    with backend.database.read() as session:
+        folder = ready_folder(find(session, name, reference))
+    return backend.artifacts.read(folder, REPORT_FILE)
+
+
+def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
+    with backend.database.write() as session:
+        ready_folder(find(session, name, str(number)))
+        session.merge(AliasRow(model=name, name=alias, version=number))
+        announce_change(session)
+    return Alias(model=name, alias=alias, version=number)
+
+
+def remove_alias(backend: Backend, name: str, alias: str) -> None:
+    with backend.database.write() as session:
+        if (row := session.get(AliasRow, (name, alias))) is None:
+            raise NotFound(f'Model "{name}" has no alias "{alias}".', "alias_not_found")
+        session.delete(row)
+        announce_change(session)
+
+
+def remove_version(backend: Backend, name: str, reference: str) -> None:
+    with backend.database.write() as session:
+        number = find(session, name, reference).number
+        pointing = select(AliasRow.name).where(AliasRow.model == name, AliasRow.version == number)
+        if alias := session.scalar(pointing.limit(1)):
+            raise Conflict(f'The alias "{alias}" points to version {number}. Move or delete the alias first.', "in_use")
+        _remove_versions(session, [session.get_one(VersionRow, (name, number))])
+    folders.sweep(backend)
+
+
+def remove_model(backend: Backend, name: str) -> None:
+    with backend.database.write() as session:
+        find(session, name, None)
+        session.execute(delete(AliasRow).where(AliasRow.model == name))
+        _remove_versions(session, _versions(session, name))
+    folders.sweep(backend)
+
+
+def _remove_versions(session: Session, versions: Sequence[VersionRow]) -> None:
+    subject = f'model "{versions[0].model}"'
+    jobs.require_unneeded(session, subject, {version.folder for version in versions})
+    for version in versions:
+        if version.folder is None:
+            raise jobs.in_use(subject, version.job_id)
+        folders.discard(session, version.folder)
+        session.delete(version)
+    announce_change(session)
+
+
+def _versions(session: Session, name: str) -> Sequence[VersionRow]:
+    return session.scalars(select(VersionRow).where(VersionRow.model == name).order_by(VersionRow.number)).all()
+
+
+def _summary_fields(row: VersionRow) -> dict[str, Any]:
+    return {
+        **row.summary,
+        "model": row.model,
+        "version": row.number,
+        "state": "training" if row.folder is None else "ready",
+        "job": row.job_id,
+        "created_at": row.created_at,
+    }
+
+
+def _model_view(session: Session, name: str) -> NamedModel:
+    served = find(session, name, None)
+    versions = [VersionSummary(**_summary_fields(row)) for row in _versions(session, name)]
+    aliases = session.scalars(select(AliasRow).where(AliasRow.model == name).order_by(AliasRow.name))
+    return NamedModel(
+        name=name,
+        target=versions[0].target,
+        task=versions[0].task,
+        default_version=served.number if served.folder else None,
+        aliases={alias.name: alias.version for alias in aliases},
+        versions=versions,
+    )

@@ -1,0 +1,122 @@
+"""Artifacts, in a folder or a bucket, and the scratch space in which they are made.
+
+Artifacts come in folders with generated names. A folder is made in scratch space, stored, and only
+then named in the database, so nobody ever reads one that is half written.
+"""
+
+import fcntl
+import logging
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from app.config import Settings
+from app.problems import NotFound, Unavailable, is_full_disk
+
+log = logging.getLogger(__name__)
+
+ORIGINAL_FILE = "original"
+TABLE_FILE = "table.parquet"
+MODEL_FILE = "model.tallywood"
+REPORT_FILE = "report.json"
+RESULT_FILES = {"csv": "result.csv", "parquet": "result.parquet"}
+
+
+class Artifacts:
+    def __init__(self, settings: Settings) -> None:
+        url = settings.storage_url or str(settings.data_dir)
+        # Other processes write here too, so a remembered listing would go stale.
+        self._files, self._root = url_to_fs(url, use_listings_cache=False)
+        self._is_local = isinstance(self._files, LocalFileSystem)
+        self._scratch = settings.data_dir.resolve() / "scratch"
+
+    def store(self, source: Path, folder: str) -> None:
+        """Make the files in `source` durable as `folder`. The source is used up."""
+        with _reaching_storage():
+            if self._is_local:
+                _move_durably(source, Path(self._path(folder)))
+                return
+            for file in source.iterdir():
+                self._files.put_file(str(file), self._path(folder, file.name))
+
+    def read(self, folder: str, name: str) -> bytes:
+        with _reaching_storage():
+            return self._files.cat_file(self._path(folder, name))
+
+    def open(self, folder: str, name: str) -> BinaryIO:
+        with _reaching_storage():
+            return self._files.open(self._path(folder, name), "rb")
+
+    def local_path(self, folder: str, name: str, scratch: Path) -> Path:
+        """The artifact as a file on this machine, fetched into `scratch` if need be."""
+        if self._is_local:
+            return Path(self._path(folder, name))
+        copy = Path(tempfile.mkdtemp(dir=scratch), name)
+        with _reaching_storage():
+            self._files.get_file(self._path(folder, name), str(copy))
+        return copy
+
+    def remove(self, folder: str) -> None:
+        with suppress(NotFound), _reaching_storage():
+            self._files.rm(self._path(folder), recursive=True)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder, locked for as long as its owner lives."""
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder, _opened(Path(folder)) as handle:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield Path(folder)
+
+    def clear_abandoned_scratch(self) -> None:
+        """Remove what killed processes left behind."""
+        for folder in self._scratch.glob("*"):
+            with suppress(BlockingIOError, FileNotFoundError), _opened(folder) as handle:
+                # A folder made this instant may not be locked yet.
+                if time.time() - folder.stat().st_mtime > 2:
+                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder)
+
+    def _path(self, *parts: str) -> str:
+        return "/".join((self._root.rstrip("/"), "artifacts", *parts))
+
+
+@contextmanager
+def _reaching_storage() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise NotFound(
+            "A stored file is missing. Unless it was just deleted, check TALLYWOOD_STORAGE_URL or restore a backup.",
+            "artifact_missing",
+        ) from None
+    except Exception as error:  # Each kind of storage has errors of its own.
+        if isinstance(error, MemoryError) or is_full_disk(error):
+            raise
+        log.warning("The storage failed: %r", error)
+        raise Unavailable("The storage cannot be reached. Try again shortly.", "storage_unavailable") from error
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
+
+
+def _move_durably(source: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, destination)
+    for path in (*destination.iterdir(), destination, destination.parent):
+        with _opened(path) as handle:
+            os.fsync(handle)

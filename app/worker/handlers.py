@@ -1,0 +1,34 @@
+"""The child's side of a job. A new kind of job is one function and one line in the table."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from app.config import Settings
+from app.messages import Claim, Outcome
+from app.storage import Artifacts
+from app.worker.score import score
+from app.worker.task import Task
+from app.worker.train import train
+from tallywood import training
+from tallywood.run import Run
+
+HANDLERS: dict[str, Callable[[Task], Outcome]] = {
+    "train": train,
+    "score": score,
+}
+
+
+def warm_up(settings: Settings) -> None:
+    training.warm_up()
+
+
+def work(request: tuple[Claim, Path], settings: Settings, progress: Callable[[float], None]) -> Outcome:
+    claim, scratch = request
+    artifacts, output = Artifacts(settings), scratch / "output"
+    output.mkdir()
+    run = Run(threads=settings.threads, progress=progress)
+    outcome = HANDLERS[claim.kind](Task(claim.spec, claim.inputs, run, settings, artifacts, scratch, output))
+    if any(output.iterdir()):
+        artifacts.store(output, claim.folder)
+        outcome.has_files = True
+    return outcome

@@ -1,0 +1,192 @@
+"""Real `tallywood` processes for tests to talk to."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+from fsspec.core import url_to_fs
+from sklearn.datasets import load_diabetes, load_iris
+
+from app.config import Settings
+from app.services.backend import Backend
+
+COMMAND = str(Path(sys.executable).with_name("tallywood"))
+FLOWER = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
+# Long enough for the first start, which compiles the kernels.
+PATIENCE_SECONDS = 400
+
+
+def until(condition, seconds=60):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def as_csv(header, rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in [header, *rows]).encode()
+
+
+def iris_csv():
+    iris = load_iris()
+    rows = [[*row, iris.target_names[label]] for row, label in zip(iris.data, iris.target, strict=True)]
+    return as_csv([*FLOWER, "species"], rows)
+
+
+def diabetes_csv():
+    table = load_diabetes(scaled=False)
+    rows = [[*row, value] for row, value in zip(table.data, table.target, strict=True)]
+    return as_csv([*table.feature_names, "progression"], rows)
+
+
+def problem(response, status, code=None):
+    """The body of an error, checked for its form."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    body = response.json()
+    assert body["status"] == status
+    assert all(body[field] for field in ("title", "detail", "code"))
+    assert code in (None, body["code"])
+    return body
+
+
+class Api(httpx.Client):
+    """A client of /api/v1, with the steps that many tests share."""
+
+    def upload(self, name, content, **options):
+        return self.post("/datasets", files={"file": ("table", content)}, data={"name": name, **options})
+
+    def submit(self, name, dataset="iris", target="species", headers=None, **request):
+        body = {"name": name, "dataset": dataset, "target": target, **request}
+        return self.post("/models", json=body, headers=headers)
+
+    def submit_slow(self, name):
+        """A job that is still running when the test is done with it."""
+        self.upload("diabetes", diabetes_csv()).raise_for_status()
+        params = {"n_estimators": 100_000}
+        response = self.submit(name, "diabetes", "progression", algorithm="flt", params=params)
+        return response.raise_for_status().json()
+
+    def job(self, job, wait=0):
+        return self.get(f"/jobs/{job['id']}", params={"wait": wait}).raise_for_status().json()
+
+    def finished(self, response):
+        assert response.status_code == 202, response.text
+        job = self.job(response.json(), wait=PATIENCE_SECONDS)
+        assert job["state"] == "succeeded", job
+        return job
+
+    def train(self, name, *args, **request):
+        return self.finished(self.submit(name, *args, **request))
+
+    def train_quickly(self, name, **request):
+        return self.train(name, params={"n_estimators": 3}, evaluation="none", **request)
+
+    def predict(self, name, rows=(FLOWER,), version=None, **options):
+        query = {} if version is None else {"version": version}
+        return self.post(f"/models/{name}/predict", params=query, json={"rows": list(rows), **options})
+
+
+class Process:
+    def __init__(self, arguments, environment, log):
+        self._log = log
+        with log.open("wb") as output:
+            self.popen = subprocess.Popen([COMMAND, *arguments], env=environment, stdout=output, stderr=output)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for(self, condition):
+        def holds():
+            assert self.popen.poll() is None, self.log
+            return condition()
+
+        return until(holds, PATIENCE_SECONDS)
+
+    def descendants(self):
+        return psutil.Process(self.popen.pid).children(recursive=True)
+
+    def stop(self):
+        self.popen.terminate()
+        try:
+            return self.popen.wait(30)
+        finally:
+            self.popen.kill()
+
+
+class Server(Process):
+    def await_health(self):
+        self.url = self.wait_for(lambda: re.search(r"Listening on (http://[\w.:]+)", self.log))[1]
+        self.api = self.client()
+        self.wait_for(self._is_healthy)
+        return self
+
+    def client(self, key=None):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return Api(base_url=f"{self.url}/api/v1", headers=headers, timeout=PATIENCE_SECONDS + 5, trust_env=False)
+
+    def _is_healthy(self):
+        try:
+            return self.api.get(f"{self.url}/health").is_success
+        except httpx.TransportError:
+            return False
+
+
+class Deployment:
+    """One database and one storage, and the processes started on them. Settings go by their lower-case names."""
+
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        # At a lowered priority, jobs would starve on a busy test machine.
+        self.settings = {"data_dir": folder / "data", "job_niceness": 0, **settings}
+        self.processes = []
+
+    def serve(self, *arguments, **settings):
+        return self._start(Server, ["serve", "--port", "0", *arguments], settings).await_health()
+
+    def worker(self, **settings):
+        worker = self._start(Process, ["worker"], settings)
+        worker.wait_for(lambda: "The worker is ready" in worker.log)
+        return worker
+
+    def run(self, *arguments, **settings):
+        return subprocess.run([COMMAND, *arguments], env=self._environment(settings), capture_output=True, text=True)
+
+    def backend(self, **settings):
+        backend = Backend.connect(Settings(**{**self.settings, **settings}))
+        backend.database.migrate()
+        return backend
+
+    def stored_folders(self):
+        root = self.settings.get("storage_url") or self.settings["data_dir"]
+        files, path = url_to_fs(f"{root}/artifacts", use_listings_cache=False)
+        return {Path(file).parent.name for file in files.find(path)}
+
+    def close(self):
+        for process in self.processes:
+            process.stop()
+
+    def _start(self, kind, arguments, settings):
+        log = self.folder / f"{len(self.processes)}.log"
+        self.processes.append(kind(arguments, self._environment(settings), log))
+        return self.processes[-1]
+
+    def _environment(self, settings):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWOOD_")}
+        ours = {f"TALLYWOOD_{name.upper()}": str(value) for name, value in {**self.settings, **settings}.items()}
+        return inherited | ours
