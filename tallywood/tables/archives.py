@@ -73,7 +73,5 @@ def _only_table(names: list[str]) -> str:
     ]
     tables = [name for name in files if PurePosixPath(name).suffix.lower() in _TABLE_SUFFIXES] or files
     if len(tables) != 1:
-        raise InvalidInput(
-            f"The zip holds {listed(tables) or 'no files'}. Send one table.", "unreadable_file"
-        )
+        raise InvalidInput(f"The zip holds {listed(tables) or 'no files'}. Send one table.", "unreadable_file")
     return tables[0]

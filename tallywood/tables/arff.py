@@ -45,9 +45,7 @@ def read_arff(data: bytes, limits: Limits) -> Cells:
     for number, line in lines:
         values = _sparse_values(line, number, defaults) if line[0] == "{" else _values(line, number)
         if len(values) != len(attributes):
-            found = (
-                f"the row has {counted(len(values), 'value')} for {counted(len(attributes), 'attribute')}."
-            )
+            found = f"the row has {counted(len(values), 'value')} for {counted(len(attributes), 'attribute')}."
             raise _malformed(number, f"{found} Give one for each, with ? where it is unknown.")
         rows.append(values)
         numbers.append(number)
@@ -99,9 +97,7 @@ def _read_attribute(line: str, number: int) -> Attribute:
         return Attribute(name, "category", dict.fromkeys(_values(kind[1 : kind.rindex("}")], number)))
     word = re.split(r"[\s%]", kind.lower(), maxsplit=1)[0]
     if word not in _TYPES:
-        raise _malformed(
-            number, f"the type {quote(kind)} is not supported. Use numeric, string, date or {{a, b}}."
-        )
+        raise _malformed(number, f"the type {quote(kind)} is not supported. Use numeric, string, date or {{a, b}}.")
     return Attribute(name, _TYPES[word], {})
 
 
@@ -130,7 +126,5 @@ def _sparse_values(line: str, number: int, defaults: list[str | None]) -> list[s
         values[int(match[1])] = _unquote(match[2])
         position = match.end()
     if position < len(inner) or line[-1] != "}":
-        raise _malformed(
-            number, "a sparse row is {index value, index value}, with attributes counted from 0."
-        )
+        raise _malformed(number, "a sparse row is {index value, index value}, with attributes counted from 0.")
     return values

@@ -1,14 +1,18 @@
 """Which spellings are the same category."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
+from typing import NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
+from tallywood.arrays import Integers
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.parsing import text_counts
+from tallywood.tables.parsing import as_text
 from tallywood.tables.spelling import tidy
 
 Category = str | bool
@@ -17,8 +21,8 @@ _NUMERAL = re.compile(r"[-+]?[0-9]{1,40}(?:\.[0-9]{1,40})?(?:e[-+]?[0-9]{1,3})?"
 
 
 def loose_key(text: str) -> str | Decimal:
-    """Equal for texts that differ only in letter case, or that write the same number."""
-    folded = text.casefold()
+    """Equal for texts that differ only in letter case or width, or that write the same number."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
     return Decimal(folded) if _NUMERAL.fullmatch(folded) else folded
 
 
@@ -26,18 +30,48 @@ def by_frequency(counts: dict[str, int]) -> list[str]:
     return sorted(sorted(counts), key=counts.__getitem__, reverse=True)
 
 
-def clean_categories(
-    name: str, texts: pl.Series, counts: dict[str, int], missing: Collection[str]
-) -> tuple[pl.Series, dict[str, int], list[str]]:
-    """Trim cells, blank the missing ones and fold stray spellings. Also returns new counts and warnings."""
-    cleaned: dict[str, str | None] = {text: tidy(text) for text in counts}
-    tidy_counts = Counter[str]()
-    for text, category in cleaned.items():
-        if category is not None and category not in missing:
-            tidy_counts[category] += counts[text]
-    strays, rivals = _other_cases(tidy_counts)
-    for text, category in cleaned.items():
-        cleaned[text] = strays.get(category, category) if category in tidy_counts else None
+class Coded(NamedTuple):
+    """A column as its distinct texts and each row's position among them; one past the end is missing."""
+
+    texts: list[str]
+    codes: Integers
+
+    @classmethod
+    def of(cls, series: pl.Series) -> Self:
+        if isinstance(series.dtype, pl.Enum):
+            texts = series.dtype.categories.to_list()
+        else:
+            known = pl.Categories.random()
+            series = as_text(series).cast(pl.Categorical(known))
+            texts = known.to_series().drop_nulls().to_list()
+        codes = series.to_physical()
+        if codes.has_nulls():
+            codes = codes.cast(pl.UInt32).fill_null(len(texts))
+        return cls(texts, codes.to_numpy())
+
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self.codes, minlength=len(self.texts)).tolist()
+        return {text: count for text, count in zip(self.texts, counts, strict=False) if count}
+
+    def renamed(self, names: Mapping[str, str]) -> tuple[pl.Series, dict[str, int]]:
+        """An Enum column and its counts. A text without a name becomes missing."""
+        counts = Counter[str]()
+        for text, count in self.counts().items():
+            if text in names:
+                counts[names[text]] += count
+        lookup = pl.Series(values=[*map(names.get, self.texts), None], dtype=pl.Enum(by_frequency(counts)))
+        return lookup.gather(pl.Series(self.codes).cast(pl.UInt32)), counts
+
+
+def clean_categories(name: str, coded: Coded, missing: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """The category of each text that is not missing, with stray spellings folded in, and warnings."""
+    cleaned = {text: category for text in coded.texts if (category := tidy(text)) not in missing}
+    counts = Counter[str]()
+    if len({category.casefold() for category in cleaned.values()}) < len(set(cleaned.values())):
+        for text, count in coded.counts().items():
+            if text in cleaned:
+                counts[cleaned[text]] += count
+    strays, rivals = _other_cases(counts)
 
     warnings = []
     if strays:
@@ -47,11 +81,7 @@ def clean_categories(
         warnings.append(
             f"Column {quote(name)}: {listed(sorted(rivals))} differ only in letter case, and are kept apart."
         )
-    changed = {text: category for text, category in cleaned.items() if text != category}
-    if not changed:
-        return texts, counts, warnings
-    texts = texts.replace(pl.Series(list(changed)), pl.Series(values=list(changed.values()), dtype=pl.String))
-    return texts, text_counts(texts), warnings
+    return {text: strays.get(category, category) for text, category in cleaned.items()}, warnings
 
 
 def _other_cases(counts: dict[str, int]) -> tuple[dict[str, str], list[str]]:

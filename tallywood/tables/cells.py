@@ -52,13 +52,11 @@ def refusal(faults: Sequence[Fault], code: str = "invalid_value") -> InvalidInpu
     """An error that spells out the first fault and lists the first few."""
     first = faults[0]
     column = f", column {quote(first['column'])}" if "column" in first else ""
-    return InvalidInput(
-        f"{place(first).capitalize()}{column}: {first['message']}", code, faults[:MOST_FAULTS]
-    )
+    return InvalidInput(f"{place(first).capitalize()}{column}: {first['message']}", code, faults[:MOST_FAULTS])
 
 
 def absent_columns(names: Sequence[str], sent: Sequence[str], row: int | None = None) -> InvalidInput:
-    faults = []
+    faults: list[Fault] = []
     for name in names[:MOST_FAULTS]:
         hint = "" if faults else nearest(name, sent)
         message = f"The column {quote(name)} is absent.{hint} Send it, with no value where it is unknown."

@@ -15,7 +15,8 @@ from tallywood.tables.spelling import Spelling
 
 _COMMONEST = 5
 _ID_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:index|idx|row|row.?(?:names?|num|number)|no\.?|#|unnamed: 0)$"
+    r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]"
+    r"|^(?:index|idx|row|row.?(?:names?|num|number)|no\.?|#|unnamed: 0)$"
     r"|^(?:row|user|customer|order|record|passenger|patient)id$)|[a-z](?:Id|ID)$"
 )
 
@@ -29,16 +30,12 @@ class Column(BaseModel):
     name: str
     type: ColumnType
     missing: int = Field(description="How many rows have no value.")
-    distinct: int | None = Field(
-        description="How many values differ; only an array's measurements go uncounted."
-    )
+    distinct: int | None = Field(description="How many values differ; only an array's measurements go uncounted.")
     minimum: int | float | str | None = Field(default=None, description="The lowest finite number or date.")
     maximum: int | float | str | None = Field(default=None, description="The highest finite number or date.")
     commonest: list[Frequency] = []
     whole: bool = Field(default=False, description="Whether every value is a whole number.")
-    identifier: bool = Field(
-        default=False, description="Whether it only names rows, so training leaves it out."
-    )
+    identifier: bool = Field(default=False, description="Whether it only names rows, so training leaves it out.")
     spelling: Spelling = Spelling()
 
 
@@ -57,17 +54,13 @@ def describe_numbers(name: str, series: pl.Series, spelling: Spelling, count_mea
         column.whole = len(finite) == len(values) and _is_whole(values[:1000]) and _is_whole(values)
     # An unnamed first column that counts the rows is the index that pandas and R write.
     counts_rows = name == "column_1" and column.minimum in (0, 1) and column.distinct > FEW_VALUES
-    column.identifier = (
-        column.whole and column.distinct == len(series) > 2 and (is_id_name(name) or counts_rows)
-    )
+    column.identifier = column.whole and column.distinct == len(series) > 2 and (is_id_name(name) or counts_rows)
     return column
 
 
 def describe_instants(name: str, series: pl.Series, spelling: Spelling) -> Column:
     values, distinct = _sorted_values(series.cast(pl.Int64))
-    column = Column(
-        name=name, type="datetime", missing=series.null_count(), distinct=distinct, spelling=spelling
-    )
+    column = Column(name=name, type="datetime", missing=series.null_count(), distinct=distinct, spelling=spelling)
     if distinct:
         column.minimum, column.maximum = iso_text(int(values[0])), iso_text(int(values[-1]))
     return column
@@ -81,8 +74,7 @@ def describe_categories(name: str, n_rows: int, counts: dict[str, int], spelling
         missing=n_rows - sum(counts.values()),
         distinct=len(counts),
         commonest=[
-            Frequency(value=text == "true" if spelling.boolean else text, count=counts[text])
-            for text in commonest
+            Frequency(value=text == "true" if spelling.boolean else text, count=counts[text]) for text in commonest
         ],
         spelling=spelling,
     )

@@ -3,51 +3,63 @@
 The model's names settle the separator and the header, so that a row reads the same alone as in a batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
-from tallywood.tables.cells import Cells, check_shape, no_rows
+from tallywood.tables.cells import Cells, no_rows
 from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator
 from tallywood.tables.encoder import Encoder
 from tallywood.tables.layout import HEAD_ROWS, Layout, Row, distinct_names, generated_name
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.regular import read_regular
+from tallywood.tables.spelling import tidy
 from tallywood.tables.text import to_utf8
 
 # Below this many lines, Polars' cost per column outweighs its speed per cell.
 _MANY_LINES = 1500
+# Cells may hold line breaks, but a body far past this has too many rows without being parsed.
+_LINES_PER_ROW = 20
 
 
-def encode_csv(
-    encoder: Encoder, body: bytes, options: ReadOptions, limits: Limits
-) -> tuple[Floats, list[str]]:
+def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limits) -> tuple[Floats, list[str]]:
     if len(body) > limits.max_prediction_bytes:
-        raise TooLarge(
-            f"The body is past the limit of {limits.max_prediction_bytes:,} bytes. Send fewer rows."
-        )
+        raise TooLarge(f"The body is past the limit of {limits.max_prediction_bytes:,} bytes. Send fewer rows.")
     data, warnings = to_utf8(body, options.encoding)
     data, hint = hinted_separator(data)
+    n_lines = data.count(b"\n") or data.count(b"\r")
+    if n_lines > _LINES_PER_ROW * limits.max_prediction_rows + HEAD_ROWS:
+        raise _too_many_rows(limits)
     given = options.separator or hint
     source, layout = _find_columns(
-        [Delimited(data, each) for each in given or SEPARATORS], encoder.names, options
+        [Delimited(data, each, limits) for each in given or SEPARATORS], encoder.names, options
     )
     names = layout.header
-    check_shape(0, len(names), limits)
     encoder.require(dict.fromkeys(names))
 
-    is_long = _MANY_LINES < data.count(b"\n") <= limits.max_prediction_rows + layout.first_line - 1
+    is_long = _MANY_LINES < n_lines <= limits.max_prediction_rows + layout.first_line - 1
     read = read_regular(data, source.separator, layout.first_line, len(names), {}, {}) if is_long else None
     if read and len(read[1]) <= limits.max_prediction_rows:
         matrix, unseen = encoder.cells(Cells(dict(zip(names, read[0], strict=True)), np.asarray(read[1])))
     else:
         lines, rows = zip(*_data_rows(source, layout, limits), strict=True)
         matrix, unseen = encoder.texts(dict(zip(names, zip(*rows, strict=True), strict=True)), lines)
+    if len(matrix) > 1 and np.isnan(matrix[-1]).all() and not np.isnan(matrix[0]).all():
+        warnings.append("The last row has no values. It is answered like any other, with every column missing.")
     return matrix, warnings + layout.warnings + unseen
+
+
+def _too_many_rows(limits: Limits) -> TooLarge:
+    return TooLarge(
+        f"The request has more than {limits.max_prediction_rows:,} rows, which is the limit. "
+        "Send them in parts, or upload them and score the dataset.",
+        "too_many_rows",
+    )
 
 
 def _data_rows(source: Delimited, layout: Layout, limits: Limits) -> list[Row]:
@@ -65,50 +77,59 @@ def _data_rows(source: Delimited, layout: Layout, limits: Limits) -> list[Row]:
         blank_from = None
         rows.append(row)
         if len(rows) > limits.max_prediction_rows:
-            raise TooLarge(
-                f"The request has more than {limits.max_prediction_rows:,} rows, which is the limit. "
-                "Send them in parts, or upload them and score the dataset.",
-                "too_many_rows",
-            )
+            raise _too_many_rows(limits)
     if not rows:
         raise no_rows()
     return rows
 
 
-def _find_columns(
-    sources: list[Delimited], needed: Sequence[str], options: ReadOptions
-) -> tuple[Delimited, Layout]:
-    """The reading whose header has most of the needed names."""
-    wanted = set(needed)
-    candidates = []
+class _Candidate(NamedTuple):
+    """A row that may be the header, under one separator."""
+
+    source: Delimited
+    row: Row
+    skipped: int
+
+
+def _candidates(sources: list[Delimited]) -> Iterator[_Candidate]:
     for source in sources:
+        rows = islice((row for row in source.rows() if any(row.cells)), HEAD_ROWS)
         try:
-            for skipped, row in enumerate(
-                islice((row for row in source.rows() if any(row.cells)), HEAD_ROWS)
-            ):
-                if options.header not in (None, True, False, row.line):
-                    continue
-                names = distinct_names(row.cells)[0]
-                found = 0 if options.header is False else len(wanted.intersection(names))
-                if found == len(wanted) and not wanted.isdisjoint(cell.strip() for cell in row.cells):
-                    warnings = [f"Skipped the lines above the header on line {row.line}."] if skipped else []
-                    return source, _below(row, names, warnings)
-                candidates.append(((found, -skipped, len(names)), source, row, names))
-        except InvalidInput:
+            yield from (_Candidate(source, row, skipped) for skipped, row in enumerate(rows))
+        except InvalidInput as error:
             # Quotes only pair up under the right separator.
-            if source is sources[-1] and not candidates:
+            if len(sources) == 1 or isinstance(error, TooLarge):
                 raise
-    if not candidates:
+
+
+def _find_columns(sources: list[Delimited], needed: Sequence[str], options: ReadOptions) -> tuple[Delimited, Layout]:
+    """The reading whose header has most of the needed names; failing any, one without a header."""
+    wanted = set(needed)
+    best, best_rank = None, (-1, 0, 0)
+    for candidate in _candidates(sources):
+        source, row, skipped = candidate
+        if not isinstance(options.header, bool) and options.header not in (None, row.line):
+            continue
+        named = options.header is not False and not wanted.isdisjoint(map(tidy, row.cells))
+        names = distinct_names(row.cells)[0] if named else []
+        rank = (len(wanted.intersection(names)), -skipped, len(row.cells))
+        if rank[0] == len(wanted):
+            warnings = [f"Skipped the lines above the header on line {row.line}."] if skipped else []
+            return source, _below(row, names, warnings)
+        if rank > best_rank:
+            best, best_rank = candidate, rank
+    if best is None:
+        # Either the first row is malformed, which reading it says, or there is none.
+        next(sources[0].rows(), None)
         raise no_rows()
 
-    _, source, row, names = max(candidates, key=lambda candidate: candidate[0])
-    _, first_source, first_row, first_names = max(candidates, key=lambda candidate: candidate[0][1:])
-    generated = [generated_name(position) for position in range(len(first_names))]
-    if not options.header and wanted.issubset(generated):
-        return first_source, Layout(generated, first_row.line)
-    if options.header is False and len(generated) == len(needed):
-        return first_source, Layout(list(needed), first_row.line)
-    return source, _below(row, names, [])
+    source, row, _ = best
+    generated = [generated_name(position) for position in range(len(row.cells))]
+    if not options.header and not best_rank[0] and wanted.issubset(generated):
+        return source, Layout(generated, row.line)
+    if options.header is False:
+        return source, Layout(list(needed) if len(needed) == len(generated) else generated, row.line)
+    return source, _below(row, distinct_names(row.cells)[0], [])
 
 
 def _below(header: Row, names: list[str], warnings: list[str]) -> Layout:

@@ -51,9 +51,7 @@ def instant_of_serial(days: float) -> int | None:
 
 
 def iso_text(instant: int) -> str:
-    unit: Literal["D", "s", "us"] = (
-        "us" if instant % MICROSECONDS else "s" if instant % (_DAY * MICROSECONDS) else "D"
-    )
+    unit: Literal["D", "s", "us"] = "us" if instant % MICROSECONDS else "s" if instant % (_DAY * MICROSECONDS) else "D"
     return str(np.datetime_as_string(np.datetime64(instant, "us"), unit))
 
 
@@ -75,7 +73,8 @@ def read_date(text: str) -> WrittenDate | None:
         readings = [_instant(first, second, third, match)] * 2
     elif second in _MONTHS:
         readings = [_instant(third, second, first, match)] * 2
-    elif match["mark"] == " ":
+    elif match["mark"] == " " or (match["mark"] == "." and len(third) < 4 and len(first + second) < 4):
+        # 1.2.10 is a version number.
         return None
     else:
         readings = [_instant(third, second, first, match), _instant(third, first, second, match)]

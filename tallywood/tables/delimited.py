@@ -16,7 +16,7 @@ from tallywood.errors import Fault
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, check_shape, refusal
 from tallywood.tables.layout import HEAD_ROWS, Layout, Row, distinct_names, find_layout, lay_out
-from tallywood.tables.messages import counted
+from tallywood.tables.messages import counted, quote
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.regular import plain_number_columns, read_regular
 
@@ -34,15 +34,16 @@ class Delimited:
     data: bytes
     """UTF-8."""
     separator: str
+    limits: Limits
 
     def rows(self, first_line: int = 1) -> Iterator[Row]:
         """Every row from a line on; an empty line has no cells."""
-        lines = io.TextIOWrapper(io.BytesIO(self.data), "utf-8", newline=None)
-        padded = lines if self.separator != " " else (line.strip(" \n") + "\n" for line in lines)
-        reader = csv.reader(padded, delimiter=self.separator, skipinitialspace=True, strict=True)
+        reader = csv.reader(self._lines(), delimiter=self.separator, skipinitialspace=True, strict=True)
         line = 1
         try:
             for cells in reader:
+                if len(cells) > self.limits.max_columns:
+                    check_shape(0, len(cells), self.limits)
                 if line >= first_line:
                     yield Row(line, cells)
                 line = reader.line_num + 1
@@ -50,11 +51,19 @@ class Delimited:
             message = f"the quotes do not pair up ({error}). Close the quote, and double any quote inside it."
             raise refusal([Fault(line=line, message=message)], "malformed_row") from None
 
-    def head(self, limits: Limits, through_line: int = 0) -> list[Row]:
+    def _lines(self) -> Iterator[str]:
+        for line in io.TextIOWrapper(io.BytesIO(self.data), "utf-8", newline=None):
+            if self.separator == " ":
+                line = line.strip(" \n") + "\n"
+            elif len(line) > self.limits.max_columns and '"' not in line:
+                # Refused before it is split, which takes many times its size.
+                check_shape(0, line.count(self.separator) + 1, self.limits)
+            yield line
+
+    def head(self, through_line: int = 0) -> list[Row]:
         """The first rows that hold something."""
         head, n_cells = [], 0
         for row in self.rows():
-            check_shape(0, len(row.cells), limits)
             if "".join(row.cells).strip():
                 head.append(row)
                 n_cells += len(row.cells)
@@ -70,7 +79,7 @@ def hinted_separator(data: bytes) -> tuple[bytes, str | None]:
 
 
 def _detect_separator(data: bytes) -> str:
-    lines = [line[:1000] for line in data[: 2**20].splitlines()[:40] if line.strip()]
+    lines = [line[:1000] for line in data[: 2**20].replace(b"\0", b"").splitlines()[:40] if line.strip()]
     sample = b"\n".join(line if line.count(b'"') % 2 == 0 else line.replace(b'"', b"") for line in lines)
     dialect = clevercsv.Detector().detect(sample.decode(errors="ignore"), delimiters=list(SEPARATORS))
     return dialect.delimiter if dialect and dialect.delimiter else ","
@@ -79,13 +88,14 @@ def _detect_separator(data: bytes) -> str:
 def read_delimited(data: bytes, options: ReadOptions, limits: Limits, parse_numbers: bool) -> Cells:
     """With `parse_numbers`, columns of plain numbers may come back as numbers and not as text."""
     data, hint = hinted_separator(data)
-    source = Delimited(data, options.separator or hint or _detect_separator(data))
-    head = source.head(limits, options.header or 0)
+    source = Delimited(data, options.separator or hint or _detect_separator(data), limits)
+    head = source.head(options.header or 0)
     layout = find_layout(head, options.header)
     sample = [row for row in head if row.line >= layout.first_line]
     width = len(layout.header)
 
-    numbers, markers = {}, {}
+    numbers: dict[int, pl.DataType] = {}
+    markers: dict[int, str] = {}
     if parse_numbers and all(len(row.cells) == width for row in sample):
         names = distinct_names(layout.header)[0]
         numbers, markers = plain_number_columns(sample, names, source.separator, options)
@@ -107,7 +117,8 @@ def checked(rows: Iterable[Row], width: int) -> Iterator[Row]:
             yield row
         elif "".join(row.cells).strip():
             message = (
-                f"the row has {counted(len(row.cells), 'cell')} but the table has {counted(width, 'column')}. "
+                f"the row that starts {quote(row.cells[0])} has {counted(len(row.cells), 'cell')} "
+                f"for {counted(width, 'column')}. "
                 "Mend the row, and quote cells that hold the separator; or set `separator` or `header`."
             )
             raise refusal([Fault(line=row.line, message=message)], "malformed_row")
@@ -123,9 +134,7 @@ def read_rows(source: Delimited, layout: Layout) -> tuple[list[pl.Series], Integ
     lines = [np.empty(0, dtype=np.int64)]
     blank = [""] * width
     while batch := list(islice(rows, max(100, _BATCH_CELLS // width))):
-        for column, cells in zip(
-            columns, zip(*(row.cells or blank for row in batch), strict=True), strict=True
-        ):
+        for column, cells in zip(columns, zip(*(row.cells or blank for row in batch), strict=True), strict=True):
             column.append(pl.Series(values=cells, dtype=pl.String))
         lines.append(np.array([row.line for row in batch]))
     return columns, np.concatenate(lines)

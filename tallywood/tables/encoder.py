@@ -58,9 +58,7 @@ class Encoder:
 
     def _row(self, row: Mapping[str, Any], number: int, unseen: Unseen, faults: list[Fault]) -> list[float]:
         if not isinstance(row, dict):
-            raise refusal(
-                [Fault(row=number, message=f"{quote(row)} is not an object of column names and values.")]
-            )
+            raise refusal([Fault(row=number, message=f"{quote(row)} is not an object of column names and values.")])
         try:
             sent = self._pick(row)
         except KeyError:
@@ -89,9 +87,7 @@ class Encoder:
         """Short columns of text, for which Polars would cost more than it saves."""
         self.require(columns)
         try:
-            by_column = [
-                reader.texts(columns[name]) for name, reader in zip(self.names, self.readers, strict=True)
-            ]
+            by_column = [reader.texts(columns[name]) for name, reader in zip(self.names, self.readers, strict=True)]
         except BadCell:
             raise refusal(self._faults(columns, lines)) from None
         values = np.array(by_column, dtype=np.float64)
@@ -104,9 +100,7 @@ class Encoder:
                 try:
                     reader.value(columns[name][row])
                 except BadCell as error:
-                    faults.append(
-                        Fault(line=line, column=name, message=f"{quote(columns[name][row])} {error}")
-                    )
+                    faults.append(Fault(line=line, column=name, message=f"{quote(columns[name][row])} {error}"))
         return faults
 
     def cells(self, cells: Cells) -> tuple[Floats, list[str]]:
@@ -119,15 +113,13 @@ class Encoder:
                 raise error.located(cells, name) from None
         return self._finish(values, lambda name: cells.columns[name].to_list())
 
-    def _finish(
-        self, by_column: Floats, originals: Callable[[str], Sequence[Any]]
-    ) -> tuple[Floats, list[str]]:
+    def _finish(self, by_column: Floats, originals: Callable[[str], Sequence[Any]]) -> tuple[Floats, list[str]]:
         """Rows × columns, with unseen categories reported and made missing."""
         unseen: Unseen = {}
         for position in (by_column == UNSEEN).any(axis=1).nonzero()[0]:
             if isinstance(self.readers[position], CategoryReader):
                 name, rows = self.names[position], np.flatnonzero(by_column[position] == UNSEEN)
-                unseen[name] = dict.fromkeys(map(originals(name).__getitem__, rows))
+                unseen[name] = dict.fromkeys(map(originals(name).__getitem__, rows.tolist()))
                 by_column[position, rows] = np.nan
         return np.ascontiguousarray(by_column.T), _warnings(unseen)
 

@@ -18,6 +18,12 @@ class Examples:
     """0 for regression."""
     weights: Floats
     """Positive and finite."""
+    classes: tuple[bool | int | float | str, ...] = ()
+    """The labels behind the class numbers, for parameters that name a class. Without them, they name its number."""
+    groups: Integers | None = None
+    """Rows that share a number here belong together, and no split may part them."""
+    times: Floats | None = None
+    """Seconds since 1970 in the first date column that is learnt from; NaN where missing."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -31,4 +37,11 @@ class Examples:
         return max(self.n_classes, 1)
 
     def take(self, rows: Integers) -> Self:
-        return replace(self, matrix=self.matrix[rows], target=self.target[rows], weights=self.weights[rows])
+        return replace(
+            self,
+            matrix=self.matrix[rows],
+            target=self.target[rows],
+            weights=self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+        )

@@ -38,9 +38,7 @@ def as_rows(frame: Any) -> np.ndarray:
     """An array or nested lists as a two-dimensional array."""
     array = frame if isinstance(frame, np.ndarray) else np.array(frame, dtype=object)
     if array.ndim != 2:
-        raise InvalidInput(
-            f"Expected rows and columns, but the array's shape is {array.shape}. Reshape it to 2D."
-        )
+        raise InvalidInput(f"Expected rows and columns, but the array's shape is {array.shape}. Reshape it to 2D.")
     return np.asarray(array)
 
 
@@ -80,7 +78,7 @@ def _as_series(name: str, values: Any) -> pl.Series:
         return values
     if hasattr(values, "isna") and not (isinstance(values.dtype, np.dtype) and values.dtype != object):
         # pandas has several kinds of missing value, and Polars would need PyArrow for these columns.
-        values = np.where(np.asarray(values.isna()), None, np.asarray(values.astype(object)))
+        values = values.astype(object).to_numpy(dtype=object, na_value=None)
     array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
     if array.ndim != 1 or array.dtype.kind in "cV":
         raise InvalidInput(f"Column {quote(name)} must hold one real number, text or date per row.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from tallywood.errors import InvalidInput
-from tallywood.tables.categories import clean_categories
+from tallywood.tables.categories import Coded, clean_categories
 from tallywood.tables.cells import Cells, place
 from tallywood.tables.columns import (
     Column,
@@ -17,13 +17,14 @@ from tallywood.tables.columns import (
 from tallywood.tables.dates import read_date
 from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
 from tallywood.tables.messages import counted, listed, nearest, quote
-from tallywood.tables.numerals import read_numeral
+from tallywood.tables.numerals import CODE, read_numeral
 from tallywood.tables.options import ColumnType, DecimalMark, ReadOptions
-from tallywood.tables.parsing import BadCells, as_text, parse_instants, parse_numbers, text_counts
+from tallywood.tables.parsing import BadCells, as_text, parse_instants, parse_numbers
 from tallywood.tables.spelling import ALWAYS_MISSING, BOOLEANS, Spelling
 from tallywood.tables.table import Table
 
 HANDFUL = 5
+_RARELY_REPEATED = 0.9
 
 
 class Verdict(NamedTuple):
@@ -37,7 +38,7 @@ def type_cells(cells: Cells, options: ReadOptions, count_measurements: bool = Tr
     for name in options.types:
         if name not in cells.columns:
             raise InvalidInput(
-                f"`types` names the column {quote(name)}, which the table lacks.{nearest(name, cells.columns)}",
+                f"`types` names the column {quote(name)}, which the table lacks." + nearest(name, cells.columns),
                 "unknown_column",
             )
     typist = _Typist(cells, options, count_measurements)
@@ -88,7 +89,7 @@ class _Typist:
 
     def _holds_codes(self, texts: pl.Series) -> bool:
         """Whether digits are names: with leading zeros, too long to count, or strings by choice."""
-        if texts.str.contains(r"^\s*(0[0-9]+|[0-9]{20,})\s*$").any():
+        if texts.str.contains(CODE.pattern).any():
             return not texts.str.contains(r"^\s*-?[0-9]*[.,][0-9]+\s*$").any()
         if not self.cells.has_strings or texts.n_unique() > FEW_VALUES:
             return False
@@ -102,10 +103,11 @@ class _Typist:
         if n_strays and guess.fitting >= n_strays:
             texts = self.cells.columns[name]
             row = int(texts.is_in(list(guess.strays)).arg_true()[0])
+            where = place(self.cells.fault(row, name, ""))
             self.warnings.append(
-                f"Column {quote(name)} is mostly {kind} but is read as a category, because of "
-                f"{counted(n_strays, 'cell')} such as {quote(texts[row])} ({place(self.cells.fault(row, name, ''))}). "
-                "If they mean no value, list them in `missing`."
+                f"Column {quote(name)} is mostly {kind} but is not read as such, because of "
+                f"{counted(n_strays, 'cell')} such as {quote(texts[row])} on {where}. It is a category; "
+                "if those cells mean no value, list them in `missing`."
             )
         return False
 
@@ -121,14 +123,10 @@ class _Typist:
                 spelling = spelling.model_copy(update={"decimal": self._settle(name, verdict.undecided)})
             series = parse_numbers(series, spelling)
         except BadCells as error:
-            remedy = (
-                " To keep such cells, make the column a category with `types`; to blank them, use `missing`."
-            )
+            remedy = " To keep such cells, make the column a category with `types`; to blank them, use `missing`."
             raise error.located(self.cells, name, "" if "could" in str(error.reasons) else remedy) from None
         if spelling.unit not in ("", "%"):
-            self.warnings.append(
-                f"Column {quote(name)}: read as numbers, without the unit {quote(spelling.unit)}."
-            )
+            self.warnings.append(f"Column {quote(name)}: read as numbers, without the unit {quote(spelling.unit)}.")
         return series, describe_numbers(name, series, spelling, self.count_measurements)
 
     def _settle(self, name: str, cell: str) -> DecimalMark | None:
@@ -153,37 +151,41 @@ class _Typist:
             distinct = texts.n_unique() - texts.has_nulls()
             return texts, Column(name=name, type="text", missing=texts.null_count(), distinct=distinct)
 
-        counts = text_counts(texts)
-        if self.cells.declared.get(name) == "category" and not self.base.missing:
-            return texts, describe_categories(name, len(texts), counts, self.base)
+        coded = Coded.of(texts)
+        if self.cells.declared.get(name) == "category":
+            values, counts = coded.renamed({text: text for text in coded.texts if text not in self.base.missing})
+            column = describe_categories(name, len(texts), counts, self.base)
+            column.identifier = (
+                name not in self.options.types and len(counts) > _RARELY_REPEATED * len(texts) > FEW_VALUES
+            )
+            return values, column
         markers = self.markers.difference(ALWAYS_MISSING) if self.options.missing is None else set()
-        if found := markers.intersection(map(str.strip, counts)):
+        if found := markers.intersection(map(str.strip, coded.texts)):
             self.warnings.append(
-                f"Column {quote(name)}: read {listed(sorted(found))} as missing, as in the columns of numbers. "
-                "If it is a category, set `missing` to the markers that every column shares, or to []."
+                f"Column {quote(name)}: read {listed(sorted(found))} as missing, as among the numbers. "
+                "If it is a category, set `missing` to []."
             )
         missing = (*self.base.missing, *sorted(markers))
-        texts, counts, warnings = clean_categories(name, texts, counts, {*ALWAYS_MISSING, *missing})
-        original = self.cells.columns[name].dtype
-        boolean = bool(counts) and len(counts) <= 6 and all(text.lower() in BOOLEANS for text in counts)
-        if boolean and (original == pl.Boolean or not self.cells.has_strings):
-            texts = texts.str.to_lowercase()
-            spelling = Spelling(missing=missing, boolean=True)
-            return texts == "true", describe_categories(name, len(texts), text_counts(texts), spelling)
-        self.warnings += warnings
-        return texts, describe_categories(name, len(texts), counts, Spelling(missing=missing))
+        names, warnings = clean_categories(name, coded, {*ALWAYS_MISSING, *missing})
+        may_be_boolean = self.cells.columns[name].dtype == pl.Boolean or not self.cells.has_strings
+        boolean = may_be_boolean and bool(names) and all(each.lower() in BOOLEANS for each in names.values())
+        if boolean:
+            names = {text: category.lower() for text, category in names.items()}
+        else:
+            self.warnings += warnings
+        values, counts = coded.renamed(names)
+        column = describe_categories(name, len(texts), counts, Spelling(missing=missing, boolean=boolean))
+        return values.cast(pl.String) == "true" if boolean else values, column
 
 
 def _is_text(name: str, texts: pl.Series) -> bool:
     """Whether values hardly repeat, as with IDs, names and sentences."""
-    sample = [
-        text for text in texts.gather_every(max(1, len(texts) // 200)).to_list() if text and text.strip()
-    ]
+    sample = [text for text in texts.gather_every(max(1, len(texts) // 200)).to_list() if text and text.strip()]
     if len(set(sample)) * 2 < len(sample):
         return False
-    blanks = texts.str.strip_chars().is_in(ALWAYS_MISSING).sum()
+    blanks = int(texts.str.strip_chars().is_in(ALWAYS_MISSING).sum())
     present, distinct = texts.count() - blanks, texts.n_unique() - texts.has_nulls() - bool(blanks)
     if present <= FEW_VALUES:
         return distinct == present > 2 and (is_id_name(name) or name.lower() == "name")
     is_prose = sum(text.count(" ") for text in sample) >= 4 * len(sample) > 0
-    return distinct > present * (0.5 if is_prose else 0.9)
+    return distinct > present * (0.5 if is_prose else _RARELY_REPEATED)

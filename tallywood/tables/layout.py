@@ -12,23 +12,18 @@ import polars as pl
 from tallywood.arrays import Flags, Integers
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import Cells, no_rows
-from tallywood.tables.dates import read_date
+from tallywood.tables.header import Head, kind_of
 from tallywood.tables.messages import counted, listed, quote
-from tallywood.tables.numerals import read_numeral
-from tallywood.tables.spelling import BOOLEANS, MARKERS, tidy
+from tallywood.tables.spelling import tidy
 
 HEAD_ROWS = 100
-_JUDGED_COLUMNS = 200
+
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
 
 
 @dataclass
@@ -65,12 +60,13 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
     """Judge the first rows that are not blank; `header` is the reading option."""
     if not head:
         raise no_rows()
-    # The later of equally common widths wins, as titles come first.
-    width = Counter(len(row.cells) for row in reversed(head)).most_common(1)[0][0]
+    # Titles come first and are mostly one cell, so they have the least say in the width.
+    widths = [len(row.cells) for row in reversed(head) if len(row.cells) > 1]
+    width = Counter(widths or [1]).most_common(1)[0][0]
     if header is False:
         return Layout([""] * width, head[0].line)
     if header is None or header is True:
-        index, is_header = _find_top(head, width)
+        index, is_header = Head([row.cells for row in head], width).find_top()
     else:
         index, is_header = sum(row.line < header for row in head), True
         if index == len(head) or head[index].line != header:
@@ -95,79 +91,9 @@ def _fit_header(names: list[str], below: Sequence[Row], width: int) -> list[str]
     """Allow for a separator that ends only the header, or only the rows."""
     if len(names) > width and not "".join(names[width:]).strip():
         return names[:width]
-    if len(names) < width and all(
-        len(row.cells) == width and not any(row.cells[len(names) :]) for row in below
-    ):
+    if len(names) < width and all(len(row.cells) == width and not any(row.cells[len(names) :]) for row in below):
         return names + [""] * (width - len(names))
     return names
-
-
-def _kind(cell: str) -> str:
-    if cell.lower() in MARKERS:
-        return "missing"
-    numeral = read_numeral(cell)
-    is_number = numeral is not None and numeral.unit in ("", "%")
-    return "typed" if is_number or cell.lower() in BOOLEANS or read_date(cell) else "text"
-
-
-def _find_top(head: Sequence[Row], width: int) -> tuple[int, bool]:
-    """The index of the table's top row, and whether that row is a header."""
-    judged = sorted({*range(min(width, _JUDGED_COLUMNS)), width - 1})
-    grid = np.array(
-        [[row.cells[at].strip() if at < len(row.cells) else "" for at in judged] for row in head],
-        dtype=object,
-    )
-    kinds = np.vectorize(_kind, otypes=[object])(grid)
-    is_typed, is_text = kinds == "typed", kinds == "text"
-    lower = slice(len(head) // 2, None)
-    typed_columns = is_typed[lower].sum(axis=0) > is_text[lower].sum(axis=0)
-    filled = [row.filled for row in head]
-    usual = float(np.median(filled[lower]))
-
-    def names_typed_columns(index: int) -> bool:
-        return bool(is_text[index, typed_columns].sum() * 2 >= max(1, is_typed[index, typed_columns].sum()))
-
-    def recurring(index: int) -> Flags:
-        return is_text[index] & (grid[index + 1 :] == grid[index]).any(axis=0)
-
-    def is_title(index: int) -> bool:
-        if len(head[index].cells) != width:
-            return filled[index] < usual and not (filled[index] > 1 and is_data(index + 1))
-        sparse = filled[index] * 2 <= usual or filled[index] == 1 < usual
-        if sparse and is_data(index + 1):
-            return filled[index] == 1 and bool(is_text[index, 0] and not recurring(index).any()) and usual > 2
-        return sparse or (filled[index] < usual and not is_data(index + 1) and typed_columns.any())
-
-    def is_data(index: int) -> bool:
-        return (
-            index < len(head)
-            and len(head[index].cells) == width
-            and not names_typed_columns(index)
-            and (bool(is_typed[index, typed_columns].any()) and filled[index] * 2 > usual)
-        )
-
-    top = next((index for index in range(len(head) - 1) if not is_title(index)), len(head) - 1)
-    if not typed_columns.any():
-        return top, bool(recurring(top).sum() * 2 <= is_text[top].sum()) or width == 1
-    if not names_typed_columns(top):
-        return top, len(head[top].cells) != width or _counts_up(grid[top, is_typed[top]].tolist())
-    while (
-        top + 2 < len(head)
-        and width > 1
-        and filled[top + 1] >= filled[top]
-        and is_text[top + 1, typed_columns].all()
-        and not (is_typed[top + 1].any() or recurring(top + 1).any())
-    ):
-        top += 1
-    return top, True
-
-
-def _counts_up(cells: list[str]) -> bool:
-    """Whether cells are the names 0, 1, 2 that pandas writes, or a run of years."""
-    if len(cells) < 2 or not re.fullmatch(r"0|(19|20)[0-9]{2}", cells[0]):
-        return False
-    run = [str(int(cells[0]) + step) for step in range(len(cells))]
-    return (cells[0] != "0" or len(cells) > 2) and cells[:-1] == run[:-1] and (len(cells) > 3 or cells == run)
 
 
 def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Cells:
@@ -208,9 +134,7 @@ def _blank(column: pl.Series) -> Flags:
 
 def _is_totals_row(columns: list[pl.Series], row: int) -> bool:
     """Whether the row's only text is a word such as Total, which no other row has."""
-    texts = (
-        column for column in columns if isinstance(column[row], str) and _kind(column[row].strip()) == "text"
-    )
+    texts = (column for column in columns if isinstance(column[row], str) and kind_of(column[row].strip()) == "text")
     label = next(texts, None)
     if label is None or row < 2 or len(columns) < 2 or not _TOTAL.fullmatch(label[row].strip()):
         return False

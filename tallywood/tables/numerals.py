@@ -8,15 +8,15 @@ from typing import NamedTuple
 Number = int | float
 
 CURRENCIES = "$€£¥₹₩₽"
+CODE = re.compile(r"^\s*(0[0-9]+|[0-9]{20,})\s*$")
+"""Digits that a number would not keep: with leading zeros, or too many."""
 _DRESSED = re.compile(
     rf"(?P<sign>[-+(]?)(?P<currency>[{CURRENCIES}]?) ?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
     rf"(?P<unit> ?[%{CURRENCIES}]| [^\W\d][^\s\d]{{0,9}}| ?°[CF]?)?(?P<close>\)?)"
 )
 # Thousands come in threes, or in India's twos before a last three.
-_GROUPED = (
-    r"(?:[1-9][0-9]{{0,2}}(?:[{0}' ][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?=\.|$)|[0-9]*)"
-)
+_GROUPED = r"(?:[1-9][0-9]{{0,2}}(?:[{0}' ][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?=\.|$)|[0-9]*)"
 _WITH_POINT = re.compile(_GROUPED.format(",") + r"(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _WITH_COMMA = re.compile(_GROUPED.format(".") + r"(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _POINT_TO_PLAIN = str.maketrans("", "", ",' ")
@@ -73,8 +73,3 @@ def read_numeral(text: str) -> Numeral | None:
     if Numeral(point, comma).ambiguous:
         point, comma = (None, comma) if currency == "€" and "." in digits else (point, None)
     return Numeral(point, comma, "" if unit == currency else unit)
-
-
-def has_leading_zero(text: str) -> bool:
-    """Whether a cell is a code such as `007`, which a number would not keep."""
-    return len(text) > 1 and text[0] == "0" and text.isdigit()

@@ -1,9 +1,9 @@
 """What a user can say about how a file is to be read."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import from_json
 
 ColumnType = Literal["number", "category", "datetime", "text"]
@@ -26,7 +26,7 @@ class ReadOptions(BaseModel):
     encoding: str | None = Field(
         default=None, description="Such as shift_jis. Default: UTF-8, UTF-16 or Windows-1252, detected."
     )
-    header: bool | PositiveInt | None = Field(
+    header: bool | Annotated[int, Field(ge=1, le=1000)] | None = Field(
         default=None, description="Whether a row names the columns, or its line number. Default: detected."
     )
     sheet: str | None = Field(

@@ -4,6 +4,7 @@ Polars converts the cells that are written the way programs write them. Each oth
 through the spelling's own rule, once.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -27,10 +28,7 @@ class BadCells(Exception):
         texts = as_text(cells.columns[name])
         rows = texts.is_in(list(self.reasons)).arg_true().head(MOST_FAULTS)
         return refusal(
-            [
-                cells.fault(row, name, f"{quote(texts[row])} {self.reasons[texts[row]]}{remedy}")
-                for row in rows
-            ]
+            [cells.fault(row, name, f"{quote(texts[row])} {self.reasons[texts[row]]}{remedy}") for row in rows]
         )
 
 
@@ -38,17 +36,12 @@ def as_text(series: pl.Series) -> pl.Series:
     return (series.fill_nan(None) if series.dtype.is_float() else series).cast(pl.String)
 
 
-def text_counts(texts: pl.Series) -> dict[str, int]:
-    """How often each text occurs, in no particular order."""
-    values, counts = texts.value_counts().get_columns()
-    found = dict(zip(values.to_list(), counts.to_list(), strict=True))
-    found.pop(None, None)
-    return found
-
-
 def leftovers(texts: pl.Series, parsed: pl.Series) -> dict[str, int]:
     """The texts that have no parsed value yet, with their counts."""
-    return {} if parsed.null_count() == texts.null_count() else text_counts(texts.filter(parsed.is_null()))
+    if parsed.null_count() == texts.null_count():
+        return {}
+    values, counts = texts.filter(parsed.is_null() & texts.is_not_null()).value_counts().get_columns()
+    return dict(zip(values.to_list(), counts.to_list(), strict=True))
 
 
 def plain_numbers(texts: pl.Series, decimal: str | None) -> pl.Series:
@@ -71,10 +64,13 @@ def plain_instants(texts: pl.Series) -> pl.Series:
     return instants.set(~instants.dt.year().is_between(1000, 9999).fill_null(False), None).cast(pl.Int64)
 
 
-def without_nan(numbers: pl.Series) -> pl.Series:
+def may_have_nan(floats: pl.Series) -> bool:
     # Any NaN makes the sum NaN, and a sum is much cheaper than a search.
-    total = numbers.sum() if numbers.dtype.is_float() else 0
-    return numbers if total == total else numbers.fill_nan(None)
+    return math.isnan(floats.sum())
+
+
+def without_nan(numbers: pl.Series) -> pl.Series:
+    return numbers.fill_nan(None) if numbers.dtype.is_float() and may_have_nan(numbers) else numbers
 
 
 def parse_numbers(series: pl.Series, spelling: Spelling) -> pl.Series:

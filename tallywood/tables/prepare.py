@@ -8,13 +8,12 @@ import polars as pl
 from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
-from tallywood.tables.categories import Category, by_frequency
+from tallywood.tables.categories import Category, Coded, by_frequency
 from tallywood.tables.cells import Cells
 from tallywood.tables.columns import Column
 from tallywood.tables.examples import Examples
 from tallywood.tables.leaks import leaking_features
 from tallywood.tables.messages import counted, listed, quote
-from tallywood.tables.parsing import as_text, text_counts
 from tallywood.tables.readers import ModelColumn
 from tallywood.tables.roles import Roles, Task, bad_weights, check_classes, plan
 from tallywood.tables.schema import Schema
@@ -29,9 +28,6 @@ class Prepared:
     examples: Examples
     rows: Integers
     """The table's row number of each example."""
-    groups: Integers | None
-    times: Floats | None
-    """Seconds since 1970 in the first date column that is learnt from; NaN where missing."""
     warnings: list[str]
     """The plan's, then those that only the rows can show."""
 
@@ -47,23 +43,19 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     by_name = {column.name: column for column in table.columns}
     schema = Schema(columns=[_model_column(by_name[name], cells.columns[name]) for name in planned.features])
     target = _target(by_name[roles.target], cells.columns[roles.target], planned.task, limits)
+    matrix = schema.encode_cells(cells).matrix
+    instants = [index for index, feature in enumerate(schema.features) if feature.part == "instant"]
     examples = Examples(
-        matrix=schema.encode_cells(cells).matrix,
+        matrix=matrix,
         categories=np.array([len(feature.categories) for feature in schema.features], dtype=np.int64),
         target=target.encode_cells(cells),
         n_classes=len(target.classes),
         weights=weights,
-    )
-    instants = [index for index, feature in enumerate(schema.features) if feature.part == "instant"]
-    return Prepared(
-        schema,
-        target,
-        examples,
-        rows,
+        classes=tuple(target.classes),
         groups=_groups(cells.columns[roles.group_column]) if roles.group_column else None,
-        times=examples.matrix[:, instants[0]].copy() if instants else None,
-        warnings=planned.warnings + row_warnings + _leak_warnings(schema, examples),
+        times=matrix[:, instants[0]].copy() if instants else None,
     )
+    return Prepared(schema, target, examples, rows, planned.warnings + row_warnings + _leak_warnings(schema, examples))
 
 
 def _usable_rows(table: Table, roles: Roles) -> tuple[Integers, Floats, list[str]]:
@@ -79,23 +71,18 @@ def _usable_rows(table: Table, roles: Roles) -> tuple[Integers, Floats, list[str
         f"no value for {quote(roles.target)}": (~labelled).sum(),
         "a weight of 0": labelled.sum() - len(rows),
     }
-    warnings = [
-        f"Left out {counted(int(count), 'row')} with {reason}." for reason, count in reasons.items() if count
-    ]
+    warnings = [f"Left out {counted(int(count), 'row')} with {reason}." for reason, count in reasons.items() if count]
     return rows, weights[rows], warnings
 
 
 def _model_column(column: Column, series: pl.Series) -> ModelColumn:
     if column.type in ("number", "datetime"):
         origin = 0
-        if (
-            series.dtype == pl.Int64
-            and max(abs(int(end or 0)) for end in (column.minimum, column.maximum)) > 2**53
-        ):
+        if series.dtype == pl.Int64 and max(abs(int(end or 0)) for end in (column.minimum, column.maximum)) > 2**53:
             # From the median, so that an outlier does not cost the other values their last digits.
             origin = int(series.cast(pl.Float64).quantile(0.5) or 0)
         return ModelColumn(name=column.name, type=column.type, spelling=column.spelling, origin=origin)
-    ranked = by_frequency(text_counts(as_text(series)))
+    ranked = by_frequency(Coded.of(series).counts())
     categories: list[Category] = [text == "true" if series.dtype == pl.Boolean else text for text in ranked]
     return ModelColumn(name=column.name, type="category", categories=categories, spelling=column.spelling)
 

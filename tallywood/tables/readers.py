@@ -10,9 +10,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from tallywood.arrays import Floats
-from tallywood.tables.categories import Category, loose_key
+from tallywood.tables.categories import Category, Coded, loose_key
 from tallywood.tables.dates import MICROSECONDS
-from tallywood.tables.parsing import as_text, parse_instants, parse_numbers, text_counts
+from tallywood.tables.parsing import parse_instants, parse_numbers
 from tallywood.tables.spelling import ALWAYS_MISSING, BadCell, Spelling, tidy
 
 UNSEEN = -1.0
@@ -59,7 +59,7 @@ class NumberReader:
         if self.origin:
             if numbers.dtype.is_float():
                 return np.array([self.value(value) for value in series.to_list()], dtype=np.float64)
-            numbers = numbers.cast(pl.Int128) - self.origin
+            numbers = numbers.cast(pl.Int128) - pl.Series([self.origin], dtype=pl.Int128)
         return numbers.cast(pl.Float64).to_numpy()
 
 
@@ -118,11 +118,8 @@ class CategoryReader:
             return list(map(self.value, texts))
 
     def series(self, series: pl.Series) -> Floats:
-        texts = as_text(series)
-        distinct = list(text_counts(texts))
-        # The last entry is for missing cells.
-        codes = np.array([*self.texts(distinct), math.nan])
-        return codes[texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()]
+        coded = Coded.of(series)
+        return np.array([*self.texts(coded.texts), math.nan]).take(coded.codes)
 
 
 Reader = NumberReader | DateReader | CategoryReader
@@ -131,8 +128,4 @@ Reader = NumberReader | DateReader | CategoryReader
 def reader_for(column: ModelColumn) -> Reader:
     if column.type == "category":
         return CategoryReader(column.categories, column.spelling)
-    return (
-        DateReader(column.spelling)
-        if column.type == "datetime"
-        else NumberReader(column.spelling, column.origin)
-    )
+    return DateReader(column.spelling) if column.type == "datetime" else NumberReader(column.spelling, column.origin)

@@ -46,7 +46,7 @@ def _read(path: Path, options: ReadOptions, limits: Limits, parse_numbers: bool)
     data = unpack(path.read_bytes(), limits)
     if data.startswith((ZIP, _XLS)):
         cells = read_workbook(data, options, limits)
-    elif data.startswith(b"PAR1") and not data[4:5].isalnum() and data[4:5] not in b",;\t|":
+    elif data.startswith(b"PAR1") and b"\0" in data:
         cells = read_parquet(data, limits)
     else:
         data, warnings = to_utf8(data, options.encoding)

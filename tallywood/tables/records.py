@@ -64,9 +64,7 @@ def _parse_lines(lines: Iterable[bytes]) -> tuple[list[Any], list[int]]:
             try:
                 records.append(from_json(line))
             except ValueError as error:
-                message = (
-                    f"this is not JSON ({str(error).partition(' at line')[0]}). Put one object on each line."
-                )
+                message = f"this is not JSON ({str(error).partition(' at line')[0]}). Put one object on each line."
                 raise refusal([Fault(line=number, message=message)], "malformed_row") from None
             numbers.append(number)
     return records, numbers
@@ -77,11 +75,7 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if types == {bool}:
         return pl.Series(values=values, dtype=pl.Boolean)
-    if (
-        types
-        and types <= {int, float}
-        and all(type(value) is not int or abs(value) < 2**63 for value in values)
-    ):
+    if types and types <= {int, float} and all(type(value) is not int or abs(value) < 2**63 for value in values):
         return pl.Series(values=values, dtype=pl.Int64 if types == {int} else pl.Float64, strict=False)
     return pl.Series(values=values if types == {str} else list(map(_as_text, values)), dtype=pl.String)
 

@@ -12,8 +12,9 @@ import polars as pl
 
 from tallywood.arrays import Bytes, Integers
 from tallywood.tables.layout import Row
-from tallywood.tables.numerals import has_leading_zero, plain_number, read_numeral
+from tallywood.tables.numerals import CODE, plain_number, read_numeral
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.parsing import may_have_nan
 from tallywood.tables.spelling import MARKERS
 
 _BLOCK = 2**17
@@ -33,7 +34,7 @@ def plain_number_columns(
         numbers = [number for text in texts if (number := plain_number(text)) is not None]
         if not texts or len(numbers) < len(texts) or len(missing) > 1:
             continue
-        if options.types.get(names[position], "number") != "number" or any(map(has_leading_zero, texts)):
+        if options.types.get(names[position], "number") != "number" or any(map(CODE.match, texts)):
             continue
         if all(isinstance(number, int) for number in numbers):
             # Narrow types keep memory near the file's size; a value that overflows fails the read.
@@ -85,6 +86,8 @@ def read_regular(
     empty_lines = max(0, tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1)
     columns = [column.head(len(column) - empty_lines) for column in columns]
     n_rows = len(columns[0])
+    if _hides_markers(columns, markers):
+        return None
     texts = [column for column in columns if column.dtype == pl.String] if quoted else []
     if texts and _has_padded_quote(body):
         return None
@@ -97,14 +100,18 @@ def read_regular(
     if texts and _count(body, "\n") != n_rows + empty_lines - (not data.endswith(b"\n")):
         for position, column in enumerate(columns):
             if column.dtype == pl.String:
-                lines[1:] += (
-                    column.str.count_matches("\n", literal=True)
-                    .fill_null(0)
-                    .to_numpy()[:-1]
-                    .cumsum(dtype=int)
-                )
+                lines[1:] += column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()[:-1].cumsum(dtype=int)
                 columns[position] = column.str.replace_all("\r\n", "\n", literal=True)
     return columns, lines
+
+
+def _hides_markers(columns: list[pl.Series], markers: Mapping[int, str]) -> bool:
+    """Whether parsing lost the spelling of a NaN, or made a row of markers look blank."""
+    if any(column.dtype.is_float() and may_have_nan(column) for column in columns):
+        return True
+    if not markers or not all(column.has_nulls() for column in columns):
+        return False
+    return bool(pl.DataFrame(columns).select(pl.all_horizontal(pl.all().is_null()).any()).item())
 
 
 def _blocks(body: Bytes, overlap: int) -> Iterator[Bytes]:

@@ -24,9 +24,7 @@ class Roles(BaseModel):
         default=None, description="The columns to learn from. Default: all but IDs and free text."
     )
     ignore: list[str] | None = Field(default=None, description="Columns to leave out.")
-    weight_column: str | None = Field(
-        default=None, description="A column that says how much each row counts."
-    )
+    weight_column: str | None = Field(default=None, description="A column that says how much each row counts.")
     group_column: str | None = Field(
         default=None, description="Rows that share a value here stay on one side of every evaluation split."
     )
@@ -55,9 +53,7 @@ def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
         check_classes(target.name, n_classes, limits)
     features, left_out = _choose_features(columns, roles)
     if left_out:
-        warnings.append(
-            f"Left out as IDs or free text: {listed(left_out)}. Name them in `features` to use them."
-        )
+        warnings.append(f"Left out as IDs or free text: {listed(left_out)}. Name them in `features` to use them.")
     return Plan(task, n_classes, features, warnings)
 
 
@@ -150,9 +146,7 @@ def _choose_features(columns: list[Column], roles: Roles) -> tuple[list[str], li
         left_out = [column.name for column in free if column.type == "text" or column.identifier]
     if not chosen:
         reason = f" ({listed(left_out)} look like IDs or free text)" if left_out else ""
-        raise InvalidInput(
-            f"No column is left to learn from{reason}. Name some in `features`.", "no_features"
-        )
+        raise InvalidInput(f"No column is left to learn from{reason}. Name some in `features`.", "no_features")
     if sum(len(PARTS) if column.type == "datetime" else 1 for column in chosen) > MOST_FEATURES:
         raise InvalidInput(
             f"These columns make more than {MOST_FEATURES:,} features, as each date makes {len(PARTS)}. "

@@ -97,9 +97,7 @@ class Schema(BaseModel):
 
     @cached_property
     def _takes_floats(self) -> bool:
-        return all(
-            isinstance(reader, NumberReader) and reader.takes_floats for reader in self.encoder.readers
-        )
+        return all(isinstance(reader, NumberReader) and reader.takes_floats for reader in self.encoder.readers)
 
     def _expand(self, values: Floats, warnings: list[str]) -> Encoded:
         if len(self.features) == len(self.columns):

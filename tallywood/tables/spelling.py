@@ -26,7 +26,7 @@ class BadCell(ValueError):
 
 def tidy(text: str) -> str:
     """Without the padding and the choice of Unicode form, which nobody can see."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.rstrip("\0").strip())
 
 
 class Spelling(BaseModel):
@@ -61,9 +61,7 @@ class Spelling(BaseModel):
         if not numeral.ambiguous:
             return numeral.comma if numeral.point is None else numeral.point
         if self.decimal is None and "," in text:
-            raise BadCell(
-                f"could be {numeral.point} or {numeral.comma}. Write it without the comma, or set `decimal`."
-            )
+            raise BadCell(f"could be {numeral.point} or {numeral.comma}. Write it without the comma, or set `decimal`.")
         return numeral.comma if self.decimal == "," else numeral.point
 
     def instant(self, text: str) -> int | None:
@@ -80,13 +78,9 @@ class Spelling(BaseModel):
             instant = written.day_first if self.day_first else written.month_first
             if instant is None:
                 first = "day" if self.day_first else "month"
-                raise BadCell(
-                    f"is not a date with the {first} first. Write it as 2024-01-31, or set `day_first`."
-                )
+                raise BadCell(f"is not a date with the {first} first. Write it as 2024-01-31, or set `day_first`.")
             return instant
         instants = set(written) - {None}
         if len(instants) > 1:
-            raise BadCell(
-                "could have the day or the month first. Write it as 2024-01-31, or set `day_first`."
-            )
+            raise BadCell("could have the day or the month first. Write it as 2024-01-31, or set `day_first`.")
         return instants.pop()

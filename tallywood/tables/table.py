@@ -22,7 +22,7 @@ class _Description(BaseModel):
 @dataclass(frozen=True, eq=False)
 class Table:
     frame: pl.DataFrame
-    """Integers, floats, booleans, strings and instants; a missing value is null, never NaN."""
+    """Integers, floats, instants, Enum or boolean categories and strings. Missing is null, never NaN."""
     columns: list[Column]
     warnings: list[str]
 
@@ -36,7 +36,7 @@ class Table:
     def write(self, path: Path | IO[bytes]) -> None:
         description = _Description(columns=self.columns, warnings=self.warnings)
         metadata = {_METADATA_KEY: description.model_dump_json(exclude_defaults=True)}
-        self.frame.write_parquet(path, compression="snappy", statistics=False, metadata=metadata)
+        self.frame.write_parquet(path, compression="uncompressed", statistics=False, metadata=metadata)
 
     @classmethod
     def open(cls, source: Path | IO[bytes]) -> Self:

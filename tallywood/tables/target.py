@@ -15,6 +15,11 @@ from tallywood.tables.spelling import Spelling
 Label = bool | int | float | str
 
 
+def label_key(label: Label) -> str:
+    """A label as text, as JSON writes it."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
 class Target(BaseModel):
     name: str
     task: Task
@@ -24,8 +29,7 @@ class Target(BaseModel):
 
     @cached_property
     def keys(self) -> list[str]:
-        """The labels as text, as JSON writes them."""
-        return [str(label).lower() if isinstance(label, bool) else str(label) for label in self.classes]
+        return list(map(label_key, self.classes))
 
     def encode_cells(self, cells: Cells) -> Floats:
         """Values or class numbers: NaN where missing, and -1 for a class that training never saw."""

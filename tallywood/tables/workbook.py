@@ -22,7 +22,7 @@ def read_workbook(data: bytes, options: ReadOptions, limits: Limits) -> Cells:
         raise unreadable("a workbook", error) from None
 
     rows = (Row(line, [cell or "" for cell in cells]) for line, cells in enumerate(grid.iter_rows(), 1))
-    head = list(islice((row for row in rows if row.filled), HEAD_ROWS + (options.header or 0)))
+    head = list(islice((row for row in rows if "".join(row.cells).strip()), HEAD_ROWS + (options.header or 0)))
     layout = find_layout(head, options.header)
     body = grid.slice(layout.first_line - 1)
     cells = lay_out(layout, body.get_columns(), np.arange(body.height) + layout.first_line)
@@ -36,9 +36,7 @@ def read_workbook(data: bytes, options: ReadOptions, limits: Limits) -> Cells:
 def _wanted_sheets(names: list[str], wanted: str | None) -> list[str]:
     if wanted is None:
         return names
-    by_name_or_number = {str(number): name for number, name in enumerate(names, 1)} | {
-        name: name for name in names
-    }
+    by_name_or_number = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
     if wanted not in by_name_or_number:
         raise InvalidInput(f"There is no sheet {quote(wanted)}. Set `sheet` to one of {listed(names)}.")
     return [by_name_or_number[wanted]]

@@ -1,0 +1,151 @@
+import pytest
+
+CLEAN = "city,size,price\nMálaga,3,1.5\nOslo,14,20.25\nOslo,5,7.0\n"
+TABLE = {"city": ["Málaga", "Oslo", "Oslo"], "size": [3, 14, 5], "price": [1.5, 20.25, 7.0]}
+QUOTED = "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN.replace(",", separator) for separator in (",", ";", "\t", "|", ", ", " ; ")),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        QUOTED,
+        QUOTED.replace(",", ", "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r", 2),
+        CLEAN.rstrip(),
+        CLEAN + "\n\n",
+        CLEAN.replace("Málaga", "Ma\u0301laga"),
+        CLEAN.replace("Málaga", "Málaga\0"),
+    ],
+)
+def test_dialects_give_the_same_table(read, values, text):
+    assert values(text) == TABLE
+    assert read(text).warnings == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_encodings_give_the_same_text(values, encoding):
+    assert values(CLEAN.encode(encoding)) == TABLE
+
+
+def test_an_accent_far_into_the_file_decides_the_encoding(values):
+    assert values(("a,b\n" + "x,1\n" * 80_000 + "é,2\n").encode("cp1252"))["a"][-1] == "é"
+
+
+def test_other_encodings_are_read_when_named(values, refused):
+    data = "a,b\n東京,1\n".encode("shift_jis")
+    assert values(data, encoding="shift_jis")["a"] == ["東京"]
+    assert "`encoding`" in refused(data, encoding="utf-8").detail
+
+
+def test_other_separators_are_read_when_named(values):
+    assert values(CLEAN.replace(",", "   "), separator="space") == TABLE
+    assert values(CLEAN.replace(",", ":"), separator=":") == TABLE
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("Sales report\n\n" + CLEAN, "above the table"),
+        ("Sales report,,\n,,\n" + CLEAN, "above the table"),
+        ("Sales, by city\n" + CLEAN, "above the table"),
+        ("Exported,2024-01-05\nRows,3\n\n" + CLEAN, "above the table"),
+        ("Exported,2024-01-05,\nRows,3,\n,,\n" + CLEAN, "above the table"),
+        ("X1,X2,Y\n" + CLEAN, "above the table"),
+        (",X1,Y\n" + CLEAN, "above the table"),
+        ("A\nlong\ntitle\nof\nlines\n" + CLEAN, "above the table"),
+        (CLEAN.replace("\nOslo,14", "\n\nOslo,14"), "1 blank row"),
+        (CLEAN + ",,\n,,\n", "2 blank rows"),
+        (CLEAN.replace("\n", ",,\n"), "2 empty columns"),
+        (CLEAN.replace("\n", ",\n").replace("price,", "price"), "1 empty column"),
+        (CLEAN + "Total,22,28.75\n", "totals on line 5"),
+    ],
+)
+def test_what_surrounds_the_table_is_skipped_with_a_warning(read, values, text, warning):
+    assert values(text) == TABLE
+    assert warning in " ".join(read(text).warnings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.partition("\n")[2],
+        "1,2,3\n4,5,6\n7,8,9\n",
+        "a,?,\nb,2,3\nc,4,5\n",
+        ",,1\nb,2,3\nc,4,5\n",
+        "red,round\nred,flat\nblue,round\n",
+        "1.5\n2.5\n3\n",
+    ],
+)
+def test_without_a_header_no_row_is_lost(read, text):
+    table = read(text)
+    assert len(table) == 3
+    assert table.columns[0].name == "column_1"
+    assert "No header" in table.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "land,2019,2020\nPeru,1.5,2.5\nChad,3,4\n",
+        "0,1,2,label\n0.5,1.5,2.5,a\n1,2,3,b\n",
+        "0,1,2,3,4,label\n0.5,1.5,2.5,1,1,0\n1,2,3,1,1,1\n",
+        "colour,shape\nred,round\nblue,flat\n",
+        "a,b,c\nx,,\ny,1,2\n",
+        "a,b,c,d,e\n1,,,,\n1,2,3,4,5\n",
+        "a,b\nx,NA\ny,2\n",
+    ],
+)
+def test_the_first_row_is_kept_as_the_header(read, text):
+    table = read(text)
+    assert [column.name for column in table.columns] == text.partition("\n")[0].split(",")
+    assert len(table) == 2
+
+
+def test_the_header_option_overrides_detection(values):
+    assert values("5,7\n1,2\n", header=True) == {"5": [1], "7": [2]}
+    assert values("a,b\nc,d\n", header="false") == {"column_1": ["a", "c"], "column_2": ["b", "d"]}
+    assert values("t,u\na,b\nc,d\n", header="2") == {"a": ["c"], "b": ["d"]}
+
+
+@pytest.mark.parametrize("row", ["x,1", "x,1,2,3", "x", "x,1,2,"])
+@pytest.mark.parametrize("before", [0, 1, 500])
+def test_a_ragged_row_is_refused_with_its_line(refused, row, before):
+    error = refused("a,b,c\n" + "x,1,2\n" * before + row + "\nx,1,\nx,3,4\n")
+    assert error.faults[0]["line"] == before + 2
+    assert f"Line {before + 2}" in error.detail
+
+
+def test_rows_that_are_all_longer_than_the_header_are_refused(refused):
+    assert refused("a,b\n1,2,3\n4,5,6\n").faults[0]["line"] == 2
+
+
+def test_an_unclosed_quote_is_refused_and_swallows_no_rows(refused):
+    assert refused("a,b\n" + "1,x\n" * 200 + '2,"y\n3,z\n').faults[0]["line"] == 202
+
+
+def test_quotes_keep_separators_and_line_breaks(values):
+    text = 'a,b\r\n"x, ""y""",1\r\n"two\r\nlines",\r\n'
+    assert values(text) == {"a": ['x, "y"', "two\nlines"], "b": [1, None]}
+
+
+def test_inch_marks_are_text(values):
+    assert values('a,b\n5" nail,1\n6" nail,2\nbolt,3\n')["a"] == ['5" nail', '6" nail', "bolt"]
+
+
+def test_lines_are_counted_through_cells_with_line_breaks(refused):
+    assert refused('a,b\n"x\ny",1\nz,2\nz,3\nz,oops\n').faults[0]["line"] == 6
+
+
+def test_names_are_trimmed_and_made_distinct(read):
+    table = read(" mass (g) ,a,a,,a_2,^a.*$,*\n1,2,3,4,5,6,x\n")
+    assert [column.name for column in table.columns] == ["mass (g)", "a", "a_3", "column_4", "a_2", "^a.*$", "*"]
+    assert "a_3" in table.warnings[0]
+
+
+@pytest.mark.parametrize("data", [b"", b"\n\n", b"a,b\n", b"a,b\n,\n", b"[]", bytes(range(256)) * 4, b"hello"])
+def test_no_rows_or_no_table_is_refused(refused, data):
+    assert refused(data).code in ("no_rows", "unreadable_file")

@@ -1,0 +1,177 @@
+import csv
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tallywood.errors import InvalidInput, TooLarge
+from tallywood.limits import Limits
+from tallywood.tables.frames import cells_of
+from tallywood.tables.options import ReadOptions
+from tallywood.tables.schema import Schema
+
+TRAINING = """size;price;colour;floor;day;ok;y
+5.1;1.234,5;Red;1;31/01/2024;true;a
+2;2,5;Red;1;01/02/2024;true;b
+3;3,5;Blue;2;02/02/2024;false;a
+"""
+ROW = {"size": 5.1, "price": 1234.5, "colour": "Blue", "floor": "2", "day": "2024-02-01", "ok": False}
+ENCODED = [5.1, 1234.5, 1, 1, 1706745600, 2, 1, 4, 0, 1]
+
+
+@pytest.fixture(scope="module")
+def schema(prepared):
+    trained = prepared(TRAINING, options={"types": {"floor": "category"}}).schema
+    return Schema.model_validate_json(trained.model_dump_json())
+
+
+def from_csv(schema, text, limits=None, **options):
+    return schema.encode_csv(text.encode(), ReadOptions(**options), limits or Limits())
+
+
+def as_csv(rows, separator=","):
+    buffer = io.StringIO()
+    writer = csv.DictWriter(buffer, rows[0], delimiter=separator)
+    writer.writeheader()
+    writer.writerows(rows)
+    return buffer.getvalue()
+
+
+@pytest.fixture(params=["json", "csv", "semicolons", "long csv", "pandas", "polars"])
+def encode(request, schema):
+    """Encode one row in each way that it can arrive."""
+
+    def encode(row):
+        matrix, warnings = {
+            "json": lambda: schema.encode_rows([row]),
+            "csv": lambda: from_csv(schema, as_csv([row])),
+            "semicolons": lambda: from_csv(schema, as_csv([row], ";")),
+            "long csv": lambda: from_csv(schema, as_csv([row] * 1600)),
+            "pandas": lambda: schema.encode_frame(pd.DataFrame([row])),
+            "polars": lambda: schema.encode_frame(pl.DataFrame([row])),
+        }[request.param]()
+        assert matrix.flags.c_contiguous
+        assert matrix.flags.writeable
+        return matrix[-1].tolist(), warnings
+
+    return encode
+
+
+def test_order_and_extra_columns_change_nothing(encode):
+    assert encode({"y": "a", "other": "?", **dict(reversed(ROW.items()))}) == (ENCODED, [])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"size": "5.1", "price": "1.234,5", "floor": 2, "day": "01/02/2024", "ok": "FALSE"},
+        {"size": " 5,1", "price": "1234.5", "floor": 2.0, "colour": " BLUE ", "ok": 0},
+    ],
+)
+def test_other_spellings_give_the_same_numbers(encode, change):
+    assert encode(ROW | change) == (ENCODED, [])
+
+
+def test_null_is_missing_even_where_training_had_none(encode):
+    values, warnings = encode(dict.fromkeys(ROW))
+    assert np.isnan(values).all()
+    assert warnings == []
+
+
+def test_an_unseen_category_is_missing_with_a_warning(encode):
+    values, warnings = encode(ROW | {"colour": "Green", "size": -1})
+    np.testing.assert_array_equal(values[:3], [-1, 1234.5, np.nan])
+    assert warnings == ['Column "colour": training never saw "Green", which counts as missing.']
+
+
+def test_an_absent_column_is_named_with_the_nearest_sent(encode):
+    with pytest.raises(InvalidInput, match=r'"colour" is absent.*"color"') as caught:
+        encode({name.replace("colour", "color"): value for name, value in ROW.items()})
+    assert caught.value.faults[0]["column"] == "colour"
+
+
+@pytest.mark.parametrize(
+    "change", [{"size": "abc"}, {"size": "1_0"}, {"size": "12%"}, {"size": "1,234"}, {"day": "02/13/2024"}, {"day": 5}]
+)
+def test_a_value_that_does_not_fit_is_refused(encode, change):
+    with pytest.raises(InvalidInput) as caught:
+        encode(ROW | change)
+    assert caught.value.faults[0]["column"] in change
+
+
+def test_faults_give_the_row_in_json_and_the_line_in_csv(schema):
+    with pytest.raises(InvalidInput, match='Row 1, column "size": "abc" is not a number') as caught:
+        schema.encode_rows([ROW, ROW | {"size": "abc"}, ROW | {"colour": ["Red"], "price": {}}])
+    assert [(fault["row"], fault["column"]) for fault in caught.value.faults] == [
+        (1, "size"),
+        (2, "price"),
+        (2, "colour"),
+    ]
+    with pytest.raises(InvalidInput, match='Line 3, column "size"'):
+        from_csv(schema, as_csv([ROW, ROW | {"size": "abc"}]))
+
+
+@pytest.mark.parametrize("row", [5, None, "text", [1, 2]])
+def test_a_row_must_be_an_object(schema, row):
+    with pytest.raises(InvalidInput, match="Row 1"):
+        schema.encode_rows([ROW, row])
+
+
+def test_an_integer_past_every_float_is_infinite(schema):
+    assert schema.encode_rows([ROW | {"size": -(10**400)}]).matrix[0, 0] == -np.inf
+
+
+def test_a_case_that_fits_several_categories_is_unseen(prepared):
+    schema = prepared("g,y\nAA,a\nAa,b\n").schema
+    matrix, warnings = schema.encode_rows([{"g": "Aa"}, {"g": "aa"}])
+    np.testing.assert_array_equal(matrix, [[1], [np.nan]])
+    assert '"aa"' in warnings[0]
+
+
+def test_csv_options_override_the_training_spelling(schema):
+    text = as_csv([ROW | {"day": "02/01/2024", "size": "5,100"}])
+    assert from_csv(schema, text, day_first=False, decimal=",").matrix.tolist() == [ENCODED]
+
+
+def test_a_model_from_a_file_without_a_header_takes_such_rows(prepared):
+    schema = prepared("1, a, yes\n2, b, no\n", target="column_3").schema
+    for text in ("7, b\n", "7, b, no\n", "column_2,column_1\nb,7\n"):
+        assert from_csv(schema, text).matrix.tolist() == [[7, 1]]
+
+
+def test_without_a_header_columns_come_in_training_order(schema):
+    assert from_csv(schema, as_csv([ROW]).partition("\n")[2], header=False).matrix.tolist() == [ENCODED]
+
+
+@pytest.mark.parametrize("n_rows", [3, 2000])
+def test_blank_lines_are_no_rows(schema, n_rows):
+    text = as_csv([ROW] * n_rows).replace("False\r\n", "False\r\n\r\n", 1) + "\r\n"
+    assert from_csv(schema, "Title\n\n" + text).matrix.tolist() == [ENCODED] * n_rows
+
+
+@pytest.mark.parametrize("n_rows", [3, 2000])
+def test_the_row_limit_is_exact(schema, n_rows):
+    text = as_csv([ROW] * n_rows)
+    assert len(from_csv(schema, text, Limits(max_prediction_rows=n_rows)).matrix) == n_rows
+    with pytest.raises(TooLarge):
+        from_csv(schema, text.rstrip(), Limits(max_prediction_rows=n_rows - 1))
+
+
+def test_a_used_schema_can_be_pickled_with_an_estimator(schema):
+    schema.encode_rows([ROW])
+    assert pickle.loads(pickle.dumps(schema)).encode_rows([ROW]).matrix.tolist() == [ENCODED]
+
+
+@pytest.mark.parametrize(("labels", "sent"), [("ab", ["b", "A", None, "c"]), ("12", ["2.0", "1", "", "3"])])
+def test_targets_mark_missing_and_unseen_labels(prepared, labels, sent):
+    target = prepared(f"x,y\n1,{labels[0]}\n2,{labels[1]}\n").target
+    np.testing.assert_array_equal(target.encode_cells(cells_of([("y", sent)])), [1, 0, np.nan, -1])
+
+
+@pytest.mark.parametrize("text", ["," * 30_000, '"a",' * 30_000, "size\n" + "\n" * 3_000_000], ids=range(3))
+def test_a_flood_of_cells_or_lines_is_refused(schema, text):
+    with pytest.raises(TooLarge):
+        from_csv(schema, text)

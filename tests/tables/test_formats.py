@@ -1,0 +1,223 @@
+import gzip
+import io
+import json
+import zipfile
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+import xlwt
+
+from tallywood.errors import InvalidInput, TooLarge
+from tallywood.limits import Limits
+from tallywood.tables.reading import table_from_frame
+from tallywood.tables.table import Table, preview
+
+CSV = b"a,b\n1,x\n2,y\n"
+TABLE = {"a": [1, 2], "b": ["x", "y"]}
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "dd/mm/yyyy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return buffer.getvalue()
+
+
+def parquet(columns):
+    buffer = io.BytesIO()
+    pl.DataFrame(columns).write_parquet(buffer)
+    return buffer.getvalue()
+
+
+def test_a_zip_gives_its_one_table(values, refused):
+    assert values(zipped({"d/t.csv": CSV, "__MACOSX/d/._t.csv": b"\0", "README.md": b"Hi"})) == TABLE
+    assert '"u.csv"' in refused(zipped({"t.csv": CSV, "u.csv": CSV})).detail
+
+
+@pytest.mark.parametrize("data", [gzip.compress(CSV), zipped({"t.csv": CSV}), parquet(TABLE), workbook(a=[[1]])])
+def test_a_file_cut_short_is_refused(refused, data):
+    assert refused(data[:-9]).code == "unreadable_file"
+
+
+def test_a_workbook_keeps_digits_dates_and_codes(values):
+    rows = [
+        ["Report"],
+        [],
+        ["tiny", "day", "zip", "ok"],
+        [1.23456789012e-11, date(2024, 2, 1), "02134", True],
+        ["NA", datetime(2024, 3, 4, 5, 6, 7), "10001", False],
+    ]
+    assert values(workbook(data=rows)) == {
+        "tiny": [1.23456789012e-11, None],
+        "day": ["2024-02-01", "2024-03-04T05:06:07"],
+        "zip": ["02134", "10001"],
+        "ok": [True, False],
+    }
+
+
+def test_a_workbooks_faults_name_the_sheets_own_row(refused):
+    assert refused(workbook(data=[[], ["a"], [1], [2], [3], ["oops"]])).faults[0]["line"] == 6
+
+
+def test_the_first_sheet_with_rows_is_read_unless_another_is_named(read, values, refused):
+    data = workbook(blank=[], first=[["a"], [1]], second=[["b"], [2]])
+    assert values(data) == {"a": [1]}
+    assert "`sheet`" in read(data).warnings[0]
+    assert values(data, sheet="second") == values(data, sheet=3) == {"b": [2]}
+    assert '"first"' in refused(data, sheet="third").detail
+
+
+def test_the_old_excel_format_is_read(values):
+    book, buffer = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("data")
+    for position, (name, cells) in enumerate(TABLE.items()):
+        for row, cell in enumerate([name, *cells]):
+            sheet.write(row, position, cell)
+    book.save(buffer)
+    assert values(buffer.getvalue()) == TABLE
+
+
+def test_parquet_types_become_ours(values, refused):
+    columns = {
+        "price": [Decimal("1.50"), None],
+        "ratio": pl.Series([0.5, float("nan")], dtype=pl.Float32),
+        "when": pl.Series([datetime(2024, 1, 1, 12, tzinfo=UTC), None]).dt.convert_time_zone("Asia/Tokyo"),
+        "kind": pl.Series(["1", "?"], dtype=pl.Categorical),
+    }
+    assert values(parquet(columns)) == {
+        "price": [1.5, None],
+        "ratio": [0.5, None],
+        "when": ["2024-01-01T12:00:00", None],
+        "kind": ["1", "?"],
+    }
+    assert refused(parquet({"a": [[1], [2]]})).code == "nested_value"
+
+
+def test_json_rows_may_differ_in_keys_and_spelling(values):
+    text = '{"rows": [{"a": 1, "b": NaN}, {"b": 2.5, "a": "1.5"}, {"c": true}]}'
+    assert values(text) == {"a": [1, 1.5, None], "b": [None, 2.5, None], "c": [None, None, True]}
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ('[{"a": 1}, {"a": {"b": 2}}]', {"row": 1, "column": "a"}),
+        ('[{"a": 1}, 5]', {"row": 1}),
+        ('{"a": 1}\n\n{"a": \n', {"line": 3}),
+    ],
+)
+def test_bad_json_rows_are_located(refused, text, fault):
+    assert fault.items() <= refused(text).faults[0].items()
+
+
+ARFF = """% A comment
+@RELATION 'a test'
+@attribute 'the vowel' { hid, hId, '?', 'it\\'s, ok' } % more
+@attribute size REAL
+@attribute grade {1,2}
+@data
+hid, 1.5, 1
+hId,?,2 % why
+'?',2,?
+'it\\'s, ok',3,1
+{1 7}
+"""
+
+
+def test_arff_declarations_are_kept_exactly(read, values):
+    assert values(ARFF) == {
+        "the vowel": ["hid", "hId", "?", "it's, ok", "hid"],
+        "size": [1.5, None, 2, 3, 7],
+        "grade": ["1", "2", None, "1", "1"],
+    }
+    assert read(ARFF).warnings == []
+
+
+@pytest.mark.parametrize("row", ["hid,1", "hod,1,1", "hid,x,1", "'hid,1,1", "{9 1}"])
+def test_a_bad_arff_row_is_refused_with_its_line(refused, row):
+    assert refused(ARFF + row).faults[0]["line"] == 12
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"a\n" + b"1\n" * 50_000,
+        gzip.compress(b"a\n" + b"1\n" * 50_000),
+        zipped({"t.csv": b"a\n" + b"1\n" * 50_000}),
+        parquet({"a": [1] * 50_000}),
+        workbook(data=[[1]] * 1500),
+        json.dumps([{f"k{number}": 1} for number in range(200)]),
+    ],
+    ids=["plain", "gzip", "zip", "parquet", "xlsx", "sparse json"],
+)
+def test_the_size_limit_holds_after_unpacking(refused, data):
+    assert isinstance(refused(data, limits=Limits(max_upload_bytes=30_000)), TooLarge)
+
+
+@pytest.mark.parametrize(
+    "data", [CSV, parquet(TABLE), workbook(data=[["a", "b"], [1, 2]]), '[{"a": 1, "b": 2}]', ARFF], ids=range(5)
+)
+def test_the_column_limit_holds_in_every_format(refused, data):
+    assert refused(data, limits=Limits(max_columns=1)).code == "too_many_columns"
+
+
+@pytest.mark.parametrize("text", ["[" * 100_000, '{"a":' * 100_000, '{"a": 1}\n' + '{"a":' * 100_000], ids=range(3))
+def test_deep_nesting_is_refused(refused, text):
+    assert "recursion limit" in refused(text).detail
+
+
+def test_a_stored_table_comes_back_whole(read, tmp_path):
+    table = read("Title\nn,^c.*$,d,b\n1.5,x,2024-01-01,true\n,y,,false\ninf,,2024-01-02,\n")
+    path = tmp_path / "table [1].parquet"
+    table.write(path)
+    stored = Table.open(io.BytesIO(path.read_bytes()))
+    assert (stored.columns, stored.warnings) == (table.columns, table.warnings)
+    assert stored.preview(0, 9) == table.preview(0, 9)
+    assert preview(path, 1, 1) == [{"n": None, "^c.*$": "y", "d": None, "b": False}]
+    assert preview(path, 10**30, 1) == []
+
+
+def test_pandas_types_become_ours():
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, None], dtype="Int64"),
+            "word": ["a", None],
+            "kind": pd.Categorical([7, None]),
+            "when": pd.to_datetime(["2024-01-01 01:00+01:00", None]),
+            "day": pd.to_datetime(["2024-01-01", None]),
+            5: [0.5, np.nan],
+        }
+    )
+    first, second = table_from_frame(frame, {"y": [True, False]}).preview(0, 2)
+    assert first == {
+        "count": 1,
+        "word": "a",
+        "kind": "7",
+        "when": "2024-01-01",
+        "day": "2024-01-01",
+        "5": 0.5,
+        "y": True,
+    }
+    assert set(second.values()) == {None, False}
+
+
+@pytest.mark.parametrize("frame", [np.zeros(3), np.zeros((0, 2)), np.ones((2, 2), complex), {"a": [1], "b": [1, 2]}])
+def test_arrays_that_are_no_table_are_refused(frame):
+    with pytest.raises(InvalidInput):
+        table_from_frame(frame)

@@ -1,0 +1,189 @@
+import pytest
+
+
+def column(*cells, separator=";"):
+    return f"x{separator}k\n" + "".join(f"{cell}{separator}k\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,5", "2", "-0,25"], [1.5, 2, -0.25]),
+        (["1.234,5", "2,5", "1.000"], [1234.5, 2.5, 1000]),
+        (["1,234.5", "2.5", "1,000"], [1234.5, 2.5, 1000]),
+        (["1,234,567", "1,000"], [1234567, 1000]),
+        (["1\u00a0234,5", "1234567,5"], [1234.5, 1234567.5]),
+        (["12,34,567", "1'000"], [1234567, 1000]),
+        (["12%", "7.5 %"], [12, 7.5]),
+        (["$1,200", "$950", "-$5", "($20)"], [1200, 950, -5, -20]),
+        (["1.200 €", "950 €"], [1200, 950]),
+        (["1e3", "+2", " 3 ", "−4", "５"], [1000, 2, 3, -4, 5]),
+        (["1.5 kg", "2 kg"], [1.5, 2]),
+        (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["inf", "-Infinity", "1"], ["inf", "-inf", 1]),
+    ],
+)
+def test_numbers_are_read_as_people_write_them(values, cells, numbers):
+    assert values(column(*cells))["x"] == numbers
+
+
+def test_the_decimal_mark_is_judged_per_column(values):
+    assert values("a;b\n1,5;1,234.5\n2,25;3.5\n") == {"a": [1.5, 2.25], "b": [1234.5, 3.5]}
+
+
+@pytest.mark.parametrize(("cell", "point", "comma"), [("1,234", 1234, 1.234), ("1.234", 1.234, 1234)])
+def test_a_column_that_could_be_either_asks_for_decimal(values, refused, cell, point, comma):
+    text = column("950", cell)
+    assert "`decimal`" in refused(text).detail
+    assert refused(text).faults[0]["line"] == 3
+    assert values(text, decimal=".")["x"] == [950, point]
+    assert values(text, decimal=",")["x"] == [950, comma]
+
+
+def test_three_decimals_are_ordinary_between_commas(values):
+    assert values("a,b\n1.234,x\n5.678,y\n")["a"] == [1.234, 5.678]
+
+
+def test_other_columns_with_decimal_commas_settle_a_doubtful_one(read, values):
+    text = "a;b\n1,234;2,5\n5,678;3,5\n"
+    assert values(text)["a"] == [1.234, 5.678]
+    assert "`decimal`" in read(text).warnings[0]
+
+
+@pytest.mark.parametrize("marker", ["", "?", "NA", "N/A", "null", "NaN", " ", "#DIV/0!"])
+@pytest.mark.parametrize("before", [1, 300])
+def test_markers_among_numbers_are_missing(read, marker, before):
+    summary = read(column(*["1.5"] * before, marker, "2.5")).columns[0]
+    assert (summary.type, summary.missing, summary.distinct) == ("number", 1, 2)
+
+
+def test_na_among_categories_is_a_category_but_a_question_mark_is_not(values):
+    assert values(column("NA", "None", "DE", "?", ""))["x"] == ["NA", "None", "DE", None, None]
+
+
+@pytest.mark.parametrize("marker", ["NA", "NaN"])
+@pytest.mark.parametrize("before", [1, 300])
+def test_a_marker_of_the_number_columns_is_missing_among_categories(read, values, marker, before):
+    text = "mass,sex\n" + "3.5,F\n" * before + f"{marker},{marker}\n4,M\n"
+    assert values(text)["sex"][-2:] == [None, "M"]
+    assert "`missing`" in read(text).warnings[0]
+    assert values(text, missing="[]")["sex"][-2:] == [marker, "M"]
+
+
+def test_the_missing_option_applies_to_every_column(values):
+    text = "a,b,c\n-999,unknown,2024-01-01\n1.5,x,unknown\n-999.0,y,2024-01-02\n"
+    assert values(text, missing='["-999", "unknown"]') == {
+        "a": [None, 1.5, None],
+        "b": [None, "x", "y"],
+        "c": ["2024-01-01", None, "2024-01-02"],
+    }
+
+
+@pytest.mark.parametrize("row", [0, 1, 90_000])
+def test_one_word_among_numbers_is_refused_with_its_line(refused, row):
+    cells = [str(number) for number in range(row + 10)]
+    cells[row] = "oops"
+    error = refused(column(*cells))
+    assert (error.faults[0]["line"], error.faults[0]["column"]) == (row + 2, "x")
+    assert "oops" in error.detail
+
+
+def test_more_than_a_handful_of_words_make_a_category(read):
+    table = read(column(*["428", "250.01"] * 50, *["V57"] * 6))
+    assert table.columns[0].type == "category"
+    assert '"V57" on line 102' in table.warnings[0]
+
+
+@pytest.mark.parametrize("before", [0, 500])
+def test_leading_zeros_make_a_category(values, before):
+    assert values(column(*["90210"] * before, "007", "02134", "10001"))["x"][-3:] == ["007", "02134", "10001"]
+
+
+def test_late_rows_can_widen_a_column(values):
+    assert values(column(*["1"] * 300, "5000000000"))["x"][-1] == 5_000_000_000
+    assert values(column(*["1"] * 300, "2.5"))["x"][-1] == 2.5
+
+
+def test_a_stray_spelling_joins_the_common_one(read, values):
+    text = column(*["Yes", "No"] * 20, "yes", " YES ")
+    assert values(text)["x"][-2:] == ["Yes", "Yes"]
+    assert '"YES", "yes" as "Yes"' in read(text).warnings[0]
+
+
+def test_spellings_that_are_all_common_stay_apart(read):
+    table = read(column(*["AA"] * 81, *["Aa"] * 18, "aa"))
+    assert table.columns[0].distinct == 3
+    assert "kept apart" in table.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-01-31", "2024-02-01"],
+        ["2024/1/31", "2024/2/1"],
+        ["31/01/2024", "01/02/2024"],
+        ["1/31/2024", "2/1/2024"],
+        ["31.01.24", "01.02.24"],
+        ["31-01-24", "01-02-24"],
+        ["31 Jan 2024", "1-Feb-24"],
+        ["January 31, 2024", "Thu, Feb 1st 2024"],
+        ["2024-01-31T00:00:00Z", "2024-02-01T02:00:00+02:00"],
+        ["1/31/2024 12:00 AM", "2/1/2024 0:00"],
+    ],
+)
+def test_dates_are_read_in_the_usual_forms(read, values, cells):
+    assert read(column(*cells)).columns[0].type == "datetime"
+    assert values(column(*cells))["x"] == ["2024-01-31", "2024-02-01"]
+
+
+def test_times_keep_their_fractions(values):
+    assert values(column("2024-01-31 13:05:00.25", "NA", "1/31/2024 1:05 PM"))["x"] == [
+        "2024-01-31T13:05:00.250000",
+        None,
+        "2024-01-31T13:05:00",
+    ]
+
+
+def test_dates_that_fit_both_orders_ask_for_day_first(values, refused):
+    text = column("01/02/2024", "03/04/2024")
+    assert "`day_first`" in refused(text).detail
+    assert values(text, day_first=True)["x"] == ["2024-02-01", "2024-04-03"]
+    assert values(text, day_first=False)["x"] == ["2024-01-02", "2024-03-04"]
+
+
+@pytest.mark.parametrize("bad", ["01/31/2024", "30/02/2024"])
+def test_a_date_that_breaks_the_columns_order_is_refused(refused, bad):
+    assert refused(column("31/01/2024", "13/02/2024", bad)).faults[0]["line"] == 4
+
+
+def test_types_overrides_detection(read, values, refused):
+    text = "zip,code,day,note\n10001,007,45322,a\n10002,010,45323,a\n"
+    types = '{"zip": "category", "code": "number", "day": "datetime", "note": "text"}'
+    assert [summary.type for summary in read(text, types=types).columns] == ["category", "number", "datetime", "text"]
+    assert values(text, types=types) == {
+        "zip": ["10001", "10002"],
+        "code": [7, 10],
+        "day": ["2024-01-31", "2024-02-01"],
+        "note": ["a", "a"],
+    }
+    assert '"zip"' in refused(text, types={"zipp": "category"}).detail
+    assert refused(text, types={"note": "number"}).faults[0]["line"] == 2
+
+
+def test_summaries_show_ranges_and_commonest_values(read):
+    number, category, date = read("n,c,d\n3,b,2024-03-01\n-1,a,\ninf,b,2023-01-01\n").columns
+    assert (number.minimum, number.maximum, number.distinct) == (-1, 3, 3)
+    assert [(each.value, each.count) for each in category.commonest] == [("b", 2), ("a", 1)]
+    assert (date.minimum, date.maximum, date.missing) == ("2023-01-01", "2024-03-01", 1)
+
+
+def test_version_numbers_are_no_dates(read):
+    assert read(column("1.2.10", "1.3.11", "1.2.10")).columns[0].type == "category"
+
+
+def test_a_row_of_markers_is_no_blank_row(values):
+    assert values("a,b\n1,2\nNA,NA\n3,4\n") == {"a": [1, None, 3], "b": [2, None, 4]}
+
+
+def test_digits_too_long_for_a_number_are_kept(values):
+    assert values(column("1" * 22, "1" * 21 + "2", separator=","))["x"] == ["1" * 22, "1" * 21 + "2"]
