@@ -20,9 +20,14 @@ Category = str | bool
 _NUMERAL = re.compile(r"[-+]?[0-9]{1,40}(?:\.[0-9]{1,40})?(?:e[-+]?[0-9]{1,3})?")
 
 
+def _folded(text: str) -> str:
+    """Without what slips in when a word is typed: letter case, full-width letters, a closing full stop."""
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+
+
 def loose_key(text: str) -> str | Decimal:
-    """Equal for texts that differ only in letter case or width, or that write the same number."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
+    """Equal for texts that write the same word or the same number."""
+    folded = _folded(text)
     return Decimal(folded) if _NUMERAL.fullmatch(folded) else folded
 
 
@@ -67,7 +72,7 @@ def clean_categories(name: str, coded: Coded, missing: Collection[str]) -> tuple
     """The category of each text that is not missing, with stray spellings folded in, and warnings."""
     cleaned = {text: category for text in coded.texts if (category := tidy(text)) not in missing}
     counts = Counter[str]()
-    if len({category.casefold() for category in cleaned.values()}) < len(set(cleaned.values())):
+    if len(set(map(_folded, cleaned.values()))) < len(set(cleaned.values())):
         for text, count in coded.counts().items():
             if text in cleaned:
                 counts[cleaned[text]] += count
@@ -78,9 +83,7 @@ def clean_categories(name: str, coded: Coded, missing: Collection[str]) -> tuple
         meant = sorted(set(strays.values()))
         warnings.append(f"Column {quote(name)}: read the stray {listed(sorted(strays))} as {listed(meant)}.")
     if rivals:
-        warnings.append(
-            f"Column {quote(name)}: {listed(sorted(rivals))} differ only in letter case, and are kept apart."
-        )
+        warnings.append(f"Column {quote(name)}: {listed(sorted(rivals))} are nearly the same word, and are kept apart.")
     return {text: strays.get(category, category) for text, category in cleaned.items()}, warnings
 
 
@@ -100,5 +103,5 @@ def _other_cases(counts: dict[str, int]) -> tuple[dict[str, str], list[str]]:
 def _same_but_for_case(texts: Iterable[str]) -> list[list[str]]:
     groups = defaultdict(list)
     for text in texts:
-        groups[text.casefold()].append(text)
+        groups[_folded(text)].append(text)
     return [group for group in groups.values() if len(group) > 1]

@@ -48,7 +48,10 @@ class Delimited:
                     yield Row(line, cells)
                 line = reader.line_num + 1
         except csv.Error as error:
-            message = f"the quotes do not pair up ({error}). Close the quote, and double any quote inside it."
+            message = (
+                f"read as CSV, the quotes do not pair up ({error}). Close the quote, and double any quote inside it. "
+                "If the file is JSON, remove the text around it."
+            )
             raise refusal([Fault(line=line, message=message)], "malformed_row") from None
 
     def _lines(self) -> Iterator[str]:

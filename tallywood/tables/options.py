@@ -31,7 +31,7 @@ class ReadOptions(BaseModel):
     )
     sheet: str | None = Field(
         default=None,
-        description="A workbook's sheet, by name or number from 1. Default: the first with rows.",
+        description="A workbook's sheet, by name or number from 1. Default: the first with a table.",
     )
     missing: list[str] | None = Field(
         default=None, description="Cells that mean missing in every column: one marker or a JSON list."

@@ -1,6 +1,5 @@
 """JSON and JSON Lines: one flat object per row."""
 
-import io
 import math
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -49,7 +48,7 @@ def _parse(data: bytes) -> tuple[list[Any], list[int] | None]:
     except ValueError as error:
         if not str(error).startswith("trailing characters"):
             raise unreadable("JSON", error) from None
-        return _parse_lines(io.BytesIO(data))
+        return _parse_lines(data.splitlines())
     if isinstance(document, list):
         return document, None
     # An export often wraps its rows: {"rows": [...]}.

@@ -42,18 +42,25 @@ def _wanted_sheets(names: list[str], wanted: str | None) -> list[str]:
     return [by_name_or_number[wanted]]
 
 
-def _first_grid(book: fastexcel.ExcelReader, sheets: list[str], limits: Limits) -> tuple[str, pl.DataFrame]:
-    """The first of these sheets that holds anything, as text from its first line on."""
-    for name in sheets:
+def _first_grid(book: fastexcel.ExcelReader, names: list[str], limits: Limits) -> tuple[str, pl.DataFrame]:
+    """The first of these sheets that holds a table, as text from its first line on."""
+    chosen = None
+    for name in names:
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
         check_shape(sheet.height, sheet.width, limits)
-        if sheet.height and sheet.width:
-            texts = pl.DataFrame(sheet)
-            if not any(column.str.contains(r"^-?(0|[0-9]+\.[0-9]+)$").any() for column in texts):
-                return name, texts
-            numbers = pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float"))
-            return name, pl.DataFrame(list(map(_with_all_digits, texts, numbers)))
-    raise no_rows()
+        # A single column is usually a cover note, so it only counts if no sheet has more.
+        if sheet.width > 1 and sheet.height > 1:
+            chosen = sheet
+            break
+        if chosen is None and sheet.width and sheet.height:
+            chosen = sheet
+    if chosen is None:
+        raise no_rows()
+    texts = pl.DataFrame(chosen)
+    if not any(column.str.contains(r"^-?(0|[0-9]+\.[0-9]+)$").any() for column in texts):
+        return chosen.name, texts
+    numbers = pl.DataFrame(book.load_sheet(chosen.name, header_row=None, skip_rows=0, dtypes="float"))
+    return chosen.name, pl.DataFrame(list(map(_with_all_digits, texts, numbers)))
 
 
 def _with_all_digits(texts: pl.Series, numbers: pl.Series) -> pl.Series:

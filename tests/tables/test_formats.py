@@ -221,3 +221,12 @@ def test_pandas_types_become_ours():
 def test_arrays_that_are_no_table_are_refused(frame):
     with pytest.raises(InvalidInput):
         table_from_frame(frame)
+
+
+def test_a_cover_note_is_not_taken_for_the_table(values):
+    assert values(workbook(note=[["Read me"], ["Exported today"]], data=[["a", "b"], [1, "x"], [2, "y"]])) == TABLE
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_json_lines_take_any_line_end(values, line_end):
+    assert values('{"a": 1, "b": "x"}' + line_end + '{"a": 2, "b": "y"}') == TABLE

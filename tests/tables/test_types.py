@@ -187,3 +187,7 @@ def test_a_row_of_markers_is_no_blank_row(values):
 
 def test_digits_too_long_for_a_number_are_kept(values):
     assert values(column("1" * 22, "1" * 21 + "2", separator=","))["x"] == ["1" * 22, "1" * 21 + "2"]
+
+
+def test_slips_of_typing_join_the_common_spelling(values):
+    assert values(column(*["Yes", "No"] * 20, "Yes.", "Ｎｏ"))["x"][-2:] == ["Yes", "No"]
