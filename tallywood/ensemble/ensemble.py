@@ -9,9 +9,12 @@ from tallywood.arrays import Floats, Integers
 from tallywood.engine.numerics import softmax
 from tallywood.ensemble.locality import Locality
 from tallywood.ensemble.members import Members, check_array
-from tallywood.ensemble.voting import METHODS, Ballot, Rule
+from tallywood.ensemble.neighbours import Neighbours
+from tallywood.ensemble.skill import Skill
+from tallywood.ensemble.voting import METHODS, VETO_RULES, Ballot, Rule, check_veto, obstacle
 from tallywood.errors import InvalidInput
 from tallywood.run import in_threads
+from tallywood.tables.messages import quote
 
 BLOCK_ROWS = 5_000
 BLOCK_VOTES = 4_000_000
@@ -28,10 +31,14 @@ class Ensemble:
     link: Literal["identity", "softmax"]
     voting: str
     locality: Locality | None = None
+    veto_class: int | None = None
+    veto_votes: int = 1
+    skill: Skill | None = None
+    neighbours: Neighbours | None = None
 
     def rules(self) -> list[str]:
         """The voting rules that fit."""
-        return [name for name, method in METHODS.items() if method.fits(self)]
+        return [name for name in METHODS if obstacle(self, name) is None]
 
     def predict(self, matrix: Floats, rule: Rule | None = None, threads: int = 1) -> Floats:
         """Rows × outputs: class probabilities, or one value."""
@@ -58,16 +65,27 @@ class Ensemble:
             raise ValueError("the ensemble has no members, or a voting rule that does not fit it")
         if self.locality is not None:
             self.locality.check(categories, len(self.members))
+        if self.skill is not None:
+            self.skill.check(len(self.members), n_outputs)
+        if self.neighbours is not None:
+            self.neighbours.check(self.members, categories)
+        check_veto(self.voting, self.veto_class is not None, self.veto_votes, len(self.members))
+        if self.veto_class not in (None, *range(n_outputs)):
+            raise ValueError("the class of the veto does not exist")
 
     def _ballot(self, matrix: Floats, rule: Rule | None) -> Ballot:
-        rule = rule or Rule(self.voting)
-        method = METHODS.get(rule.name)
-        if method is None or not method.fits(self):
+        name, veto_class, veto_votes = rule or Rule(self.voting)
+        if reason := obstacle(self, name):
             raise InvalidInput(
-                f'The voting rule "{rule.name}" does not fit this model. Use one of: {", ".join(self.rules())}.',
+                f"The voting rule {quote(name)} does not fit this model: {reason}. "
+                f"Use one of: {', '.join(self.rules())}.",
                 "voting_rule_does_not_fit",
             )
-        return method.ballot(self, matrix, rule)
+        if name in VETO_RULES:
+            veto_class = self.veto_class if veto_class is None else veto_class
+            veto_votes = veto_votes or self.veto_votes
+        check_veto(name, veto_class is not None, veto_votes or 1, len(self.weights))
+        return METHODS[name](self, matrix, Rule(name, veto_class, veto_votes))
 
     def _predict_block(self, matrix: Floats, rule: Rule | None) -> Floats:
         members, weights, _ = self._ballot(matrix, rule)

@@ -1,15 +1,18 @@
 """Forest of Local Trees (Armano and Tamponi 2018): each tree is an expert on the area around its centroid."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from tallywood.engine.nodes import Grown
 from tallywood.ensemble.locality import Locality, UnitSpace
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
 from tallywood.learners.recipe import Fitted
-from tallywood.learners.tree import FeatureCount, TrainingSet
+from tallywood.learners.rotation import RotatingTrainer
+from tallywood.learners.trainers import TreeTrainer
+from tallywood.learners.tree import FeatureCount
+from tallywood.learners.voted import RuleName, voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -23,24 +26,28 @@ class FltParams(ForestParams):
     """A row at distance d from a centroid counts exp(−d/2), or exp(−d²/2)."""
     bandwidth: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     """The unit of distance. A smaller one makes the trees more local."""
-    voting: Literal["distance", "soft", "majority"] = "distance"
-    """`distance` gives trees more say near their centroids; `soft` and `majority` weigh them equally."""
+    rotate: bool = False
+    """Give each tree its own rotation of the columns, as in a rotation forest. Not in the published method."""
+    voting: Literal["distance", RuleName] = "distance"  # type: ignore[assignment]
+    """`distance` gives trees more say near their centroids. The dynamic rules keep training rows in the model."""
 
 
+@voted
 def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
-    data = TrainingSet.of(examples, run.threads)
+    trees = partial(TreeTrainer, params=params)
+    trainer = RotatingTrainer(examples, trees) if params.rotate else trees(examples, threads=run.threads)
     space = UnitSpace.fit(examples.matrix, examples.categories)
     points = space.place(examples.matrix)
     centroids = points[:, spread_centroids(space, points, params.n_estimators, run.random())]
     locality = Locality(space, np.ascontiguousarray(centroids), params.kernel, params.bandwidth)
 
-    def local_tree(index: int) -> Grown:
-        closeness = len(data) * locality.shares(space.distances(centroids[:, [index]], points))[0]
-        weights = data.weights * closeness * params.sample(len(data), run, index)
-        return data.grow(weights, params, run.random(index, SPLITS))
+    def local_tree(index: int) -> object:
+        closeness = len(examples) * locality.shares(space.distances(centroids[:, [index]], points))[0]
+        weights = trainer.weights * closeness * params.sample(len(examples), run, index)
+        return trainer.fit(weights, run.random(index, SPLITS))
 
-    return averaged(data, run.map(local_tree, range(params.n_estimators)), params, run, locality)
+    return averaged(trainer, run.map(local_tree, range(params.n_estimators)), params, run, locality)
 
 
 def spread_centroids(space: UnitSpace, points: np.ndarray, count: int, random: np.random.Generator) -> list[int]:

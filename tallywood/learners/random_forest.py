@@ -1,16 +1,16 @@
 """Random forest (Breiman 2001): full trees on bootstrap samples, each node trying a few columns."""
 
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from tallywood.arrays import Integers
-from tallywood.engine.nodes import Grown
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.locality import Locality
-from tallywood.ensemble.trees import Trees
-from tallywood.learners.recipe import Fitted, check_choice, tree_notes
-from tallywood.learners.tree import Count, CountOrShare, FeatureCount, TrainingSet, TreeParams, count_of, sample_rows
+from tallywood.learners.recipe import Fitted
+from tallywood.learners.trainers import Trainer, TreeTrainer
+from tallywood.learners.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, sample_rows
+from tallywood.learners.voted import VotingParams, voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -18,22 +18,16 @@ ROWS, SPLITS = range(2)
 """A tree's two streams of random numbers: its sample can be drawn again without growing it."""
 
 
-class ForestParams(TreeParams):
+class ForestParams(VotingParams, TreeParams):
     n_estimators: Count = 100
     """How many trees."""
     bootstrap: bool = True
     """Draw each tree's rows with replacement."""
     max_samples: CountOrShare | None = None
     """Rows drawn for each tree: a count or a share. By default as many as the table has."""
-    voting: str = "soft"
 
     def tree_count(self, n_classes: int) -> int:
         return self.n_estimators
-
-    def resolved(self, n_features: int, n_classes: int) -> Self:
-        if self.voting == "majority" and not n_classes:
-            check_choice("voting", self.voting, ["soft"], n_classes)
-        return super().resolved(n_features, n_classes)
 
     def sample(self, n_rows: int, run: Run, tree: int) -> Integers:
         return sample_rows(n_rows, self.max_samples, self.bootstrap, run.random(tree, ROWS))
@@ -49,35 +43,39 @@ class RandomForestParams(ForestParams):
     """Columns that each tree may use at all: a count or a share. By default every one."""
     bootstrap_features: bool = False
     """Draw each tree's columns with replacement."""
-    voting: Literal["soft", "majority"] = "soft"
-    """`soft` averages the leaves' probabilities; `majority` counts each tree's top class."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
         params = self.with_defaults(max_features="sqrt" if n_classes else 0.5)
         return ForestParams.resolved(params, n_features, n_classes)
 
 
+@voted
 def fit(examples: Examples, params: RandomForestParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
-    data = TrainingSet.of(examples, run.threads)
+    trainer = TreeTrainer(examples, params, run.threads)
+    return fit_on_samples(trainer, params, run, params.max_tree_features, params.bootstrap_features)
 
-    def random_tree(index: int) -> Grown:
+
+def fit_on_samples(
+    trainer: Trainer, params: ForestParams, run: Run, n_features: FeatureCount | None = None, replace: bool = False
+) -> Fitted:
+    """Each member on its own sample of the rows, and of this many features."""
+
+    def random_member(index: int) -> object:
         random = run.random(index, SPLITS)
-        features = sample_rows(len(data.columns), params.max_tree_features, params.bootstrap_features, random)
-        weights = data.weights * params.sample(len(data), run, index)
-        return data.grow(weights, params, random, np.flatnonzero(features))
+        features = sample_rows(trainer.examples.n_features, n_features, replace, random)
+        weights = trainer.weights * params.sample(len(trainer.weights), run, index)
+        return trainer.fit(weights, random, np.flatnonzero(features))
 
-    grown = run.map(random_tree, range(params.n_estimators))
-    return averaged(data, grown, params, run)
+    return averaged(trainer, run.map(random_member, range(params.n_estimators)), params, run)
 
 
 def averaged(
-    data: TrainingSet, grown: list[Grown], params: ForestParams, run: Run, locality: Locality | None = None
+    trainer: Trainer, pieces: list, params: ForestParams, run: Run, locality: Locality | None = None
 ) -> Fitted:
-    """The forest in which these trees have an equal say, unless its voting rule says otherwise."""
-    n_rows, n_outputs = len(data), max(data.binned.n_classes, 1)
-    trees = Trees.join(data.bins, grown, n_outputs)
-    weights = np.full(len(trees), 1 / len(trees))
-    ensemble = Ensemble(trees, weights, np.zeros(n_outputs), "identity", params.voting, locality)
+    """The ensemble in which these members have an equal say, unless its voting rule says otherwise."""
+    n_rows, base = len(trainer.examples), np.zeros(trainer.examples.n_outputs)
+    weights = np.full(len(pieces), 1 / len(pieces))
+    ensemble = Ensemble(trainer.join(pieces), weights, base, "identity", params.voting, locality)
     out_of_bag = (lambda tree: params.sample(n_rows, run, tree) == 0) if params.leaves_rows_out(n_rows) else None
-    return Fitted(ensemble, tree_notes(grown), out_of_bag)
+    return Fitted(ensemble, trainer.notes(pieces), out_of_bag)

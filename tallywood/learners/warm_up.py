@@ -8,9 +8,10 @@ from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
 TRIALS: list[tuple[str, dict[str, object]]] = [
-    ("flt", {}),
-    ("random_forest", {}),
+    ("flt", {"voting": "dynamic_voting"}),
+    ("random_forest", {"voting": "dynamic_voting"}),
     ("adaboost", {}),
+    ("rotation_forest", {}),
     ("gradient_boosting", {}),
 ]
 """Between them, these reach every kernel."""
