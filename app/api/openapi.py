@@ -8,13 +8,14 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from app.api.answers import PredictResponse
 from app.api.errors import ProblemDetails, problems
 from app.api.examples import FLOWER_CSV, PREDICTION_EXAMPLES
 from app.api.paths import API
 from app.api.predict import PredictRequest
 from app.api.routing import COMMON_PROBLEMS
 from app.problems import Conflict, Oversized
-from tallywood.ensemble.answers import ClassPrediction, PredictOptions, ValuePrediction
+from tallywood.ensemble.answers import PredictOptions
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.tables.options import ReadOptions
 
@@ -29,17 +30,14 @@ Until the first API key is made, only local callers are answered, and they need 
 """
 
 
-class PredictResponse(msgspec.Struct):
-    model: str
-    version: int
-    warnings: list[str]
-    predictions: list[Any]
-
-
 def build_document(app: FastAPI) -> dict[str, Any]:
     document = get_openapi(title=app.title, version=app.version, description=DESCRIPTION, routes=app.routes)
     schemas = document["components"]["schemas"]
-    described: list[type[BaseModel]] = [ProblemDetails, *(algorithm.params for algorithm in ALGORITHMS.values())]
+    described: list[type[BaseModel]] = [
+        ProblemDetails,
+        PredictResponse,
+        *(algorithm.params for algorithm in ALGORITHMS.values()),
+    ]
     _, definitions = models_json_schema(
         [(model, "validation") for model in described], ref_template=REFERENCE.format("{model}")
     )
@@ -71,14 +69,8 @@ def _describe_params(request: dict[str, Any], operation: dict[str, Any]) -> None
 
 
 def _predict_operation(schemas: dict[str, Any]) -> dict[str, Any]:
-    _, definitions = msgspec.json.schema_components(
-        [PredictRequest, PredictResponse, ClassPrediction, ValuePrediction],
-        ref_template=REFERENCE.format("{name}"),
-        schema_hook=lambda kind: {"description": "A number, or a number for each class."},
-    )
+    _, definitions = msgspec.json.schema_components([PredictRequest], ref_template=REFERENCE.format("{name}"))
     definitions["PredictRequest"]["properties"]["rows"]["items"] = {"type": "object"}
-    either = [_reference(ClassPrediction), _reference(ValuePrediction)]
-    definitions["PredictResponse"]["properties"]["predictions"]["items"] = {"anyOf": either}
     schemas.update(definitions)
 
     options = definitions["PredictRequest"]["properties"]

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+from app.api.answers import PredictResponse
 from app.config import Settings
 from tallywood.learners.catalog import ALGORITHMS
 
@@ -20,7 +21,8 @@ def test_the_examples_run_as_they_are(api, server, name):
     train = paths["/api/v1/models"]["post"]["requestBody"]["content"]
 
     for example in predict["application/json"]["examples"].values():
-        api.post("/models/iris/predict", json=example["value"]).raise_for_status()
+        answer = api.post("/models/iris/predict", json=example["value"]).json()
+        assert PredictResponse.model_validate(answer).model_dump(exclude_unset=True) == answer
     csv = predict["text/csv"]["example"]
     api.post("/models/iris/predict", content=csv, headers={"Content-Type": "text/csv"}).raise_for_status()
     for example in train["application/json"]["examples"].values():
