@@ -48,11 +48,13 @@ def _attributes(model: Model, trees: Trees, candidates: list[list[int]]) -> list
         return np.bincount(columns, minlength=len(model.schema.columns)).tolist()
 
     levels = []
-    nodes = trees.starts[:-1]
+    # Trees lie breadth first, so a level is a run of nodes, twice as long as the splits of the run before it.
+    top = trees.starts[:-1, None] + np.arange(2 ** len(candidates))
+    first, after = top[:, :1], top[:, 1:2]
     for tried in candidates:
-        levels.append((model.sum_by_column(np.array(tried)).astype(int).tolist(), splits_among(trees.feature[nodes])))
-        left = trees.routes.steps[nodes[trees.feature[nodes] != LEAF], 2]
-        nodes = np.concatenate([left, left + 1])
+        level = np.where((first <= top) & (top < after), trees.feature.take(top, mode="clip"), LEAF)
+        levels.append((model.sum_by_column(np.array(tried)).astype(int).tolist(), splits_among(level)))
+        first, after = after, after + 2 * (level != LEAF).sum(axis=1, keepdims=True)
     return [
         {
             "column": column.name,

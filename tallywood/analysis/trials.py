@@ -21,6 +21,8 @@ Key = TypeVar("Key")
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
+CHEAP_CELLS = 500_000
+FEWEST_COLUMNS_SHUFFLED = 10
 MOST_COLUMNS_SHUFFLED = 50
 FEWEST_ROWS_SAMPLED = 500
 MOST_ROWS_SAMPLED = 5_000
@@ -38,9 +40,13 @@ class Probe:
     @classmethod
     def of(cls, feature_columns: Integers, impurity: Floats, n_rows: int) -> Self:
         """`impurity` ranks the columns, where there are too many to shuffle them all."""
-        columns = np.argsort(-impurity, kind="stable")[:MOST_COLUMNS_SHUFFLED]
-        sample_size = np.clip(max(n_rows, 10_000) // len(columns), FEWEST_ROWS_SAMPLED, MOST_ROWS_SAMPLED)
-        features = [np.flatnonzero(feature_columns == column) for column in columns]
+        # Each shuffle predicts the whole sample again, at a cost that grows with the table's width.
+        cheap_rows = CHEAP_CELLS // max(len(feature_columns), MOST_COLUMNS_SHUFFLED)
+        n_columns = np.clip(cheap_rows // 100, FEWEST_COLUMNS_SHUFFLED, MOST_COLUMNS_SHUFFLED)
+        columns = np.argsort(-impurity, kind="stable")[:n_columns]
+        affordable = max(n_rows, cheap_rows) // len(columns)
+        sample_size = np.clip(affordable, min(n_rows, FEWEST_ROWS_SAMPLED), MOST_ROWS_SAMPLED)
+        features: list[Integers] = [np.flatnonzero(feature_columns == column) for column in columns]
         return cls(columns, features, int(sample_size))
 
     def shared_by(self, trials: int) -> Self:

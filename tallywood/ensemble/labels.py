@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import msgspec
+import numpy as np
 
 from tallywood.errors import InvalidInput
 from tallywood.tables.messages import listed, quote
@@ -13,6 +14,8 @@ class Labels:
     def __init__(self, classes: Sequence[Label], keys: Sequence[str]) -> None:
         self.classes = list(classes)
         self.keys = list(keys)
+        self.by_number = np.array([*classes, None], object)
+        """The number −1 stands for no class."""
         self.per_class = _object_with_keys(self.keys)
         """Makes a JSON object from one number per class."""
 

@@ -49,7 +49,7 @@ def readable_tree(model: Model, index: int) -> dict[str, Any]:
     if labels := model.labels:
         favoured = favoured_classes(scores, outputs, len(labels.keys))[:, 0].tolist()
         for leaf, number, named in zip(leaves, favoured, named_scores(scores, outputs, labels), strict=True):
-            nodes[leaf].update(label=labels.classes[number] if number >= 0 else None, scores=named)
+            nodes[leaf].update(label=labels.by_number[number], scores=named)
     else:
         for leaf, value in zip(leaves, scores.ravel().tolist(), strict=True):
             nodes[leaf]["value"] = value
@@ -89,24 +89,17 @@ class Paths:
     def to_leaf(self, trees: Trees, index: int, node: int) -> list[Condition]:
         if index not in self._trees:
             tree = trees.tree(index)
-            self._trees[index] = tree, _parents(tree)
-        tree, parents = self._trees[index]
+            self._trees[index] = tree, np.flatnonzero(tree.left > 0)
+        tree, splits = self._trees[index]
         path = []
         while node:
-            parent = int(parents[node])
+            # Nodes 2k + 1 and 2k + 2 are the children of the k-th split.
+            parent = int(splits[(node - 1) // 2])
             if (index, node) not in self._conditions:
-                went_left = node == int(tree.left[parent])
-                self._conditions[index, node] = _condition(self._schema, tree.split(parent), went_left)
+                self._conditions[index, node] = _condition(self._schema, tree.split(parent), node % 2 == 1)
             path.append(self._conditions[index, node])
             node = parent
         return path[::-1]
-
-
-def _parents(tree: Tree) -> Integers:
-    splits = np.flatnonzero(tree.left)
-    parents = np.zeros(len(tree), np.int64)
-    parents[tree.left[splits]] = parents[tree.left[splits] + 1] = splits
-    return parents
 
 
 def _condition(schema: Schema, split: Split, left: bool) -> Condition:

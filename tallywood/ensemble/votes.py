@@ -1,6 +1,5 @@
 """Every member's vote on a row: the terms of the sum that is its prediction."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import cycle, islice, repeat
 from typing import Any
@@ -90,12 +89,13 @@ class _Clerk:
                 yield Votes(link=link, base=base[0], trees=list(islice(values, n_members)))
             return
 
-        self._count_details(np.count_nonzero(scores))
-        favoured = favoured_classes(scores, outputs, len(base)).tolist()
-        chosen = map([*labels.classes, None].__getitem__, (number for row in favoured for number in row))
+        self._count_details(int(np.count_nonzero(scores)))
+        favoured = favoured_classes(scores, outputs, len(base))
+        chosen = _flat(labels.by_number[favoured])
         votes = map(ClassVote, *before, chosen, named_scores(scores, outputs, labels), *after)
-        for row in favoured:
-            tally = {labels.keys[number]: count for number, count in Counter(row).most_common() if number >= 0}
+        for row in favoured + 1:
+            counts = np.bincount(row, minlength=len(base) + 1)[1:].tolist()
+            tally = {key: count for key, count in zip(labels.keys, counts, strict=True) if count}
             yield Votes(link=link, base=labels.per_class(*base), tally=tally, trees=list(islice(votes, n_members)))
 
     def _paths(self, members: Members, leaves: Integers | None) -> Iterator[list[Condition] | None]:

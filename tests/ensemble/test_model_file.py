@@ -1,5 +1,7 @@
 import json
 import pickle
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallywood.ensemble import model_file
+from tallywood.ensemble.members import Hardened
 from tallywood.ensemble.model import Model
 from tallywood.ensemble.readable import readable_tree
 from tallywood.errors import InvalidInput
@@ -86,6 +89,19 @@ def test_a_newer_file_asks_for_an_upgrade():
 def test_a_file_that_breaks_the_format_is_refused_with_the_cause(edit, cause):
     with pytest.raises(InvalidInput, match=cause):
         Model.load(edited(trained("grade").model, edit))
+
+
+def test_a_new_kind_takes_one_line_and_cannot_nest_without_end(monkeypatch):
+    model = trained("grade").model
+
+    def wrapped(times):
+        members = reduce(lambda inner, _: Hardened(inner), range(times), model.ensemble.members)
+        return model_file.write(replace(model, ensemble=replace(model.ensemble, members=members)))
+
+    monkeypatch.setitem(model_file.KINDS, Hardened, {})
+    assert isinstance(Model.load(wrapped(2)).ensemble.members.members, Hardened)
+    with pytest.raises(InvalidInput, match="nested over 16 deep"):
+        Model.load(wrapped(20))
 
 
 def places_in(node):
