@@ -20,6 +20,9 @@ from tallywood.tables.schema import Schema
 from tallywood.tables.table import Table
 from tallywood.tables.target import Target
 
+# Past this, squared errors overflow.
+_LARGEST_TARGET = 1e150
+
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -88,10 +91,10 @@ def _model_column(column: Column, series: pl.Series) -> ModelColumn:
 
 
 def _target(column: Column, series: pl.Series, task: Task, limits: Limits) -> Target:
-    if series.dtype.is_float() and not series.is_finite().all():
+    if series.dtype.is_float() and (extreme := series.abs() > _LARGEST_TARGET).any():
         raise InvalidInput(
-            f"The target {quote(column.name)} is infinite in row {series.is_infinite().arg_true()[0]}. "
-            "Give a finite number, or no value.",
+            f"The target {quote(column.name)} holds {series.filter(extreme)[0]}, which is too large to learn. "
+            f"Give numbers within ±{_LARGEST_TARGET}, or no value.",
             "invalid_target",
         )
     classes = []

@@ -75,6 +75,7 @@ def test_rows_without_a_target_are_left_out_and_counted(prepared):
         (labelled("", ""), {}, "invalid_target"),
         (labelled("a", "b"), {"task": "regression"}, "invalid_target"),
         (labelled(1.5, 2, "inf"), {}, "invalid_target"),
+        (labelled(1.5, 2, -1e200), {}, "invalid_target"),
         (labelled("2024-01-01", "2024-01-02"), {}, "invalid_target"),
         (labelled("a", "b", "c"), {"limits": Limits(max_classes=2)}, "too_many_classes"),
         (labelled("a", "b"), {"target": "z"}, "unknown_column"),
