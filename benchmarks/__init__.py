@@ -1,0 +1,1 @@
+"""Tallywood beside its peers, in one run: `python -m benchmarks --help`."""
