@@ -12,16 +12,18 @@ from tallywood.analysis.assessment import assess_on_folds, assess_on_validation
 from tallywood.analysis.candidates import Candidate, count_features
 from tallywood.analysis.evaluation import read_labelled
 from tallywood.analysis.report import build_report, impurity_shares
-from tallywood.analysis.splits import Splitter
 from tallywood.analysis.trials import Probe
 from tallywood.ensemble import model as prediction
 from tallywood.ensemble.model import Model
 from tallywood.learners import warm_up as learning
+from tallywood.learners.splits import Splitter
+from tallywood.learners.voted import VotingParams, with_skill
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.cells import Cells
 from tallywood.tables.columns import Column
 from tallywood.tables.prepare import prepare
+from tallywood.tables.readers import ModelColumn
 from tallywood.tables.roles import Roles, plan
 from tallywood.tables.table import Table
 
@@ -57,6 +59,9 @@ def check(spec: TrainingSpec, columns: list[Column], limits: Limits) -> Checked:
     """Raise InvalidInput for whatever can be known without the rows."""
     planned = plan(columns, spec, limits)
     learner = spec.learner(count_features(planned, columns), planned.n_classes, limits)
+    target = next(column for column in columns if column.name == spec.target)
+    if isinstance(learner.params, VotingParams) and len(target.commonest) == target.distinct:
+        learner.params.veto_number([each.value for each in target.commonest])
     return Checked(planned.task, learner.params.model_dump(mode="json"), planned.warnings)
 
 
@@ -73,7 +78,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     labelled = None if validation is None else read_labelled(prepared.schema, prepared.target, validation)
     split = None
     if not labelled and spec.evaluation != "none":
-        splitter = Splitter.of(examples, prepared.groups, prepared.times)
+        splitter = Splitter.of(examples)
         split = splitter.split(spec.evaluation, np.random.default_rng(spec.seed))
     share = 1 / (1 + len(split.folds)) if split else 1
 
@@ -81,7 +86,8 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     fitted = learner.fit(examples, run.part(0, share))
     seconds += time.perf_counter() - started
     params = learner.params.model_dump(mode="json")
-    model = Model(prepared.schema, prepared.target, fitted.ensemble, spec.algorithm, params)
+    ensemble = with_skill(fitted, examples, run)
+    model = Model(prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, _weight_column(table, spec))
 
     probe = Probe.of(model.feature_columns, impurity_shares(model, fitted.notes), len(examples))
     if labelled:
@@ -97,6 +103,11 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics()
     report = build_report(model, fitted.notes, metrics, assessment.trial)
     return Trained(model, params, metrics, warnings, seconds, report, assessment.frame(model))
+
+
+def _weight_column(table: Table, spec: TrainingSpec) -> ModelColumn | None:
+    column = next((column for column in table.columns if column.name == spec.weight_column), None)
+    return ModelColumn(name=column.name, type="number", spelling=column.spelling) if column else None
 
 
 def warm_up() -> None:

@@ -9,12 +9,12 @@ import polars as pl
 from tallywood.analysis.candidates import Learner
 from tallywood.analysis.evaluation import Labelled
 from tallywood.analysis.metrics import best_constant, measure_with_baseline
-from tallywood.analysis.splits import Fold, Split
 from tallywood.analysis.trials import Probe, Trial, pooled, run_trial, side_by_side
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.answers import as_frame, label_series
 from tallywood.ensemble.intervals import Intervals
 from tallywood.ensemble.model import Model
+from tallywood.learners.splits import Fold, Split
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 from tallywood.tables.prepare import Prepared

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from tallywood.errors import Fault, InvalidInput
+from tallywood.errors import InvalidInput
 from tallywood.learners.catalog import ALGORITHMS
+from tallywood.learners.parsing import parse_params
 from tallywood.learners.recipe import Algorithm, Fitted, Params
 from tallywood.limits import Limits
 from tallywood.run import Run
@@ -43,10 +44,7 @@ class Candidate(BaseModel):
                 "unknown_algorithm",
             )
         algorithm = ALGORITHMS[self.algorithm]
-        try:
-            params = algorithm.params.model_validate(self.params).resolved(n_features, n_classes)
-        except ValidationError as error:
-            raise _bad_params(algorithm, error) from error
+        params = parse_params(algorithm, self.params).resolved(n_features, n_classes)
         if (trees := params.tree_count(n_classes)) > limits.max_trees:
             raise InvalidInput(
                 f"These parameters make {trees:,} trees, over the limit of {limits.max_trees:,}. Lower n_estimators.",
@@ -59,16 +57,3 @@ def count_features(planned: Plan, columns: list[Column]) -> int:
     """How many features the planned columns will make."""
     dates = {column.name for column in columns if column.type == "datetime"}
     return sum(len(PARTS) if name in dates else 1 for name in planned.features)
-
-
-def _bad_params(algorithm: Algorithm, error: ValidationError) -> InvalidInput:
-    problems = []
-    for fault in error.errors()[:10]:
-        name = ".".join(["params", *map(str, fault["loc"][:1])])
-        unknown = fault["type"] == "extra_forbidden"
-        problems.append(f"{name}: {'there is no such parameter' if unknown else fault['msg']}.")
-    return InvalidInput(
-        f"{' '.join(problems)} {algorithm.name} takes: {', '.join(algorithm.params.model_fields)}.",
-        "invalid_params",
-        [Fault(message=problem) for problem in problems],
-    )

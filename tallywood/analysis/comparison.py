@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import stdtr
 
 from tallywood.analysis.candidates import Candidate, Learner, count_features
-from tallywood.analysis.metrics import Outcomes, best_constant, main_metric, main_score
-from tallywood.analysis.splits import Fold, Splitter
+from tallywood.analysis.metrics import SIGNIFICANCE, Outcomes, best_constant, main_metric, main_score
 from tallywood.analysis.trials import side_by_side
 from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
+from tallywood.learners.splits import Fold, Splitter
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.columns import Column
@@ -22,7 +22,6 @@ from tallywood.tables.prepare import prepare
 from tallywood.tables.roles import Roles, plan
 from tallywood.tables.table import Table
 
-SIGNIFICANCE = 0.05
 MOST_CANDIDATES = 20
 MOST_FOLDS = 20
 MOST_REPEATS = 20
@@ -52,7 +51,7 @@ def compare(
     prepared = prepare(table, roles, limits)
     examples = prepared.examples
     learners = [candidate.learner(examples.n_features, examples.n_classes, limits) for candidate in candidates]
-    splitter = Splitter.of(examples, prepared.groups, prepared.times)
+    splitter = Splitter.of(examples)
     # There is only one way to split by time, and repeating it would add no evidence.
     repeats = 1 if splitter.forward else repeats
     random = np.random.default_rng(run.seed)

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from tallywood.arrays import Floats, Integers
 
 CALIBRATION_BINS = 10
+SIGNIFICANCE = 0.05
 SMALLEST_PROBABILITY = 1e-15
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tallywood.analysis.diversity import error_bound
 from tallywood.analysis.evaluation import class_tables
+from tallywood.analysis.gain import gain_over_best
 from tallywood.analysis.trials import Trial
 from tallywood.arrays import Floats
 from tallywood.engine.nodes import LEAF
@@ -24,6 +25,8 @@ def build_report(
         report |= class_tables(model.target, trial.outcomes) | trial.diversity
         if "strength" in report:
             report["error_bound"] = error_bound(report["strength"], report["correlation"])
+        if trial.contests:
+            notes = notes | {"stack": notes["stack"] | {"gain": gain_over_best(trial.outcomes, trial.contests)}}
     return report | {name: note for name, note in notes.items() if name not in ("impurity_decrease", "candidates")}
 
 

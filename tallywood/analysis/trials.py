@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from tallywood.analysis.diversity import diversity
+from tallywood.analysis.gain import Contest, contests
 from tallywood.analysis.importance import permutation_losses
 from tallywood.analysis.metrics import Outcomes
 from tallywood.arrays import Floats, Integers
@@ -61,6 +62,7 @@ class Trial:
     permutation: dict[int, float]
     """The loss from shuffling each of the probe's columns."""
     diversity: dict[str, float]
+    contests: list[Contest]
 
 
 def run_trial(ensemble: Ensemble, unseen: Examples, probe: Probe, run: Run) -> Trial:
@@ -69,11 +71,13 @@ def run_trial(ensemble: Ensemble, unseen: Examples, probe: Probe, run: Run) -> T
     # A few rows are shuffled several times over, to steady the estimate.
     repeated = np.tile(rows, min(MOST_REPEATS, probe.sample_size // len(rows)))
     losses = permutation_losses(ensemble, unseen.take(repeated), probe.features, random, run)
+    predicted = ensemble.predict(unseen.matrix, threads=run.threads)
     return Trial(
-        Outcomes(unseen.target, ensemble.predict(unseen.matrix, threads=run.threads), unseen.weights),
+        Outcomes(unseen.target, predicted, unseen.weights),
         None if unseen.n_classes else disagreement(ensemble, unseen.matrix),
         dict(zip(probe.columns.tolist(), losses.tolist(), strict=True)),
         diversity(ensemble, unseen.take(rows[unseen.target[rows] >= 0] if unseen.n_classes else rows)),
+        contests(ensemble, unseen, predicted),
     )
 
 
@@ -90,6 +94,7 @@ def pooled(trials: Sequence[Trial]) -> Trial:
         np.concatenate(spreads) if spreads else None,
         _averaged([trial.permutation for trial in trials]),
         _averaged([trial.diversity for trial in trials]),
+        [contest for trial in trials for contest in trial.contests],
     )
 
 

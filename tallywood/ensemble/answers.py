@@ -24,7 +24,10 @@ class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
     paths: Annotated[bool, msgspec.Meta(description="Add the votes, with the rules that led to each leaf.")] = False
     voting: Annotated[str | None, msgspec.Meta(description="A voting rule in place of the model's own.")] = None
     veto_class: Annotated[Label | None, msgspec.Meta(description="The class that a veto imposes.")] = None
-    veto_votes: Annotated[int, msgspec.Meta(description="How many members it takes to veto.", ge=1)] = 1
+    veto_votes: Annotated[
+        Annotated[int, msgspec.Meta(ge=1)] | None,
+        msgspec.Meta(description="How many members it takes to veto: by default 1, or as the model was trained."),
+    ] = None
     explain: Annotated[bool, msgspec.Meta(description="Add each column's contribution.")] = False
     interval: Annotated[
         float | None, msgspec.Meta(description="Add an interval that holds this share of true values, such as 0.9.")
@@ -60,7 +63,7 @@ def answer(
 
     predictions: list
     if labels := model.labels:
-        chosen = map(labels.classes.__getitem__, predicted.argmax(axis=1).tolist())
+        chosen = labels.by_number[predicted.argmax(axis=1)].tolist()
         predictions = list(map(ClassPrediction, chosen, starmap(labels.per_class, predicted.tolist())))
     else:
         predictions = list(map(ValuePrediction, predicted[:, 0].tolist()))
@@ -100,7 +103,7 @@ def as_frame(model: Model, predicted: Floats) -> pl.DataFrame:
 
 def label_series(labels: Labels, numbers: Integers) -> pl.Series:
     """Labels with their type; null for the number −1."""
-    return pl.Series([*labels.classes, None], strict=False).gather(numbers)
+    return pl.Series(labels.by_number.tolist(), strict=False).gather(numbers)
 
 
 def _add(predictions: list, field: str, values: list) -> None:
@@ -111,7 +114,8 @@ def _add(predictions: list, field: str, values: list) -> None:
 def _rule(model: Model, options: PredictOptions) -> Rule | None:
     """None for the model's own."""
     if options.veto_class is None:
-        return None if options.voting is None else Rule(options.voting)
+        is_own = options.voting is None and options.veto_votes is None
+        return None if is_own else Rule(options.voting or model.ensemble.voting, None, options.veto_votes)
     if not model.labels:
         raise InvalidInput("A regression has no class to veto with. Leave out veto_class.", "unknown_class")
     veto_class = model.labels.number(options.veto_class, "veto_class")

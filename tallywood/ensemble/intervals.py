@@ -19,7 +19,7 @@ def disagreement(ensemble: Ensemble, matrix: Floats) -> Floats:
     spread = np.empty(len(matrix))
     for rows in row_blocks(len(matrix), len(ensemble.members)):
         ballot = ensemble.ballot(matrix[rows])
-        values, weights = ballot.members.scores(matrix[rows])[:, :, 0], np.abs(ballot.weights)
+        values, weights = ballot.members.predictions(matrix[rows])[:, :, 0], np.abs(ballot.weights)
         mean = (weights * values).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
         spread[rows] = np.sqrt((weights * (values - mean) ** 2).sum(axis=1))
     return spread

@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallywood.arrays import Floats, Integers
+from tallywood.ensemble.blocks import row_blocks
+
+VOTES_PER_BLOCK = 2**14
 
 
 class Members(ABC):
@@ -26,7 +29,21 @@ class Members(ABC):
 
     def total(self, matrix: Floats, weights: Floats) -> Floats:
         """Σ weight × scores, as rows × outputs. `weights` is rows × members, or one row for all."""
-        return (self.scores(matrix) * weights[:, :, None]).sum(axis=1)
+        weights = np.broadcast_to(weights, (len(matrix), len(self)))
+        blocks = row_blocks(max(len(matrix), 1), len(self), VOTES_PER_BLOCK)
+        return np.concatenate([(self.scores(matrix[rows]) * weights[rows, :, None]).sum(axis=1) for rows in blocks])
+
+    def predictions(self, matrix: Floats) -> Floats:
+        """What each member answers alone: its scores, unless a combiner is folded into those."""
+        return self.scores(matrix)
+
+    def leaves(self, matrix: Floats) -> Integers | None:
+        """Rows × members: the node that each row ends in. None for members that have no leaves."""
+        return None
+
+    def kinds(self) -> list[str | None]:
+        """What each member is; None for a tree."""
+        return [None] * len(self)
 
     def hardened(self) -> "Members":
         """The same members, each putting all of its score on its top class."""
@@ -39,6 +56,12 @@ class Hardened(Members):
 
     def __len__(self) -> int:
         return len(self.members)
+
+    def leaves(self, matrix: Floats) -> Integers | None:
+        return self.members.leaves(matrix)
+
+    def kinds(self) -> list[str | None]:
+        return self.members.kinds()
 
     def scores(self, matrix: Floats) -> Floats:
         scores = self.members.scores(matrix)

@@ -17,7 +17,11 @@ from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals
 from tallywood.ensemble.labels import Labels
 from tallywood.ensemble.locality import Locality, UnitSpace
+from tallywood.ensemble.neighbours import keep_rows
+from tallywood.ensemble.rotated import Axes
 from tallywood.ensemble.trees import Trees
+from tallywood.tables.examples import Examples
+from tallywood.tables.readers import ModelColumn
 from tallywood.tables.schema import Schema
 from tallywood.tables.target import Target
 
@@ -31,6 +35,8 @@ class Model:
     params: dict[str, Any]
     intervals: Intervals | None = None
     """For a regression that was evaluated."""
+    weight_column: ModelColumn | None = None
+    """The column that weighted the training rows, which an update reads too."""
 
     @cached_property
     def labels(self) -> Labels | None:
@@ -103,5 +109,8 @@ def warm_up() -> None:
     )
     locality = Locality(UnitSpace.fit(matrix, categories), np.zeros((2, 1), np.float32), "exponential", 1.0)
     ensemble = Ensemble(trees, np.ones(1), np.zeros(2), "softmax", "distance", locality)
-    trees.leaves(matrix)
+    kept = Examples(matrix, categories, np.zeros(2), 2, np.ones(2))
+    for nearness in (locality, None):
+        keep_rows(trees, nearness, kept, np.ones((2, 1), np.bool_)).local_merits(trees, matrix)
+    Axes(np.zeros((1, 1), np.uint32), np.ones((1, 1))).rotate(np.zeros((2, 2), np.float32), matrix)
     contributions(ensemble, matrix, ensemble.predict(matrix).argmax(axis=1))

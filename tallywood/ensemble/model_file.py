@@ -6,7 +6,6 @@ which parts may appear at all.
 
 import hashlib
 from dataclasses import fields, is_dataclass
-from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -17,9 +16,17 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from tallywood.engine.binning import Bins
+from tallywood.ensemble.design import Design
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals
+from tallywood.ensemble.linear import Linear, ModelTrees
 from tallywood.ensemble.locality import Locality, UnitSpace
+from tallywood.ensemble.members import Hardened
+from tallywood.ensemble.neighbours import LeafNeighbours, PointNeighbours
+from tallywood.ensemble.online import Memory, OnlineTrees
+from tallywood.ensemble.panel import Panel, Stack
+from tallywood.ensemble.rotated import Axes, Rotated, Turn
+from tallywood.ensemble.skill import Skill
 from tallywood.ensemble.trees import Trees
 from tallywood.errors import InvalidInput
 
@@ -33,6 +40,20 @@ KINDS: dict[type, dict[str, int]] = {
     Locality: {"centroids": 2},
     UnitSpace: {},
     Intervals: {},
+    Hardened: {},
+    Design: {},
+    Linear: {"slopes": 3, "intercepts": 2},
+    ModelTrees: {"slopes": 2},
+    Axes: {"columns": 2, "loadings": 2},
+    Turn: {},
+    Rotated: {},
+    Panel: {},
+    Stack: {},
+    OnlineTrees: {"values": 2},
+    Memory: {"tried_features": 2, "tried_tests": 2, "met_missing": 2, "weights": 2, "sums": 2},
+    Skill: {"trust": 2},
+    LeafNeighbours: {"merits": 2, "unseen": 2, "leaves": 2},
+    PointNeighbours: {"merits": 2, "unseen": 2, "points": 2},
 }
 """The parts that a file may hold, each with the ranks of those of its arrays that are not flat."""
 
@@ -120,7 +141,6 @@ def _describe(value: Any, name: str, arrays: Arrays) -> Any:
     return value
 
 
-@cache
 def _hints(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind)
     return {field.name: hints[field.name] for field in fields(kind) if field.init}
@@ -163,7 +183,7 @@ def _restore_array(name: str, dtype: type, rank: int, arrays: Arrays) -> np.ndar
     if array.dtype != dtype or array.ndim != rank:
         raise ValueError(f"{name} must be {np.dtype(dtype)} of rank {rank}")
     # Numba compiles a kernel anew for an array that is read-only or unaligned.
-    return np.require(array, requirements="CAW")
+    return np.require(array, requirements=["C", "A", "W"])
 
 
 def _take(arrays: Arrays, name: str) -> np.ndarray:

@@ -32,7 +32,10 @@ def readable_tree(model: Model, index: int) -> dict[str, Any]:
     """The nodes by number, the root first. A row goes to `left` if it meets the node's `condition`."""
     trees = model.ensemble.members
     if not isinstance(trees, Trees):
-        raise InvalidInput("This model's members are not trees. Read their votes instead.", "unknown_tree")
+        raise InvalidInput(
+            "This model's members are not plain trees on the original columns. Read their votes instead.",
+            "unknown_tree",
+        )
     if not 0 <= index < len(trees):
         raise InvalidInput(f"There is no tree {index}. Ask for one from 0 to {len(trees) - 1}.", "unknown_tree")
     tree = trees.tree(index)
@@ -83,21 +86,20 @@ class Paths:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._trees: dict[int, tuple[Tree, Integers]] = {}
-        self._conditions: dict[tuple[int, int], Condition] = {}
+        self._trees: dict[tuple[Trees, int], tuple[Tree, Integers, dict[int, Condition]]] = {}
 
     def to_leaf(self, trees: Trees, index: int, node: int) -> list[Condition]:
-        if index not in self._trees:
+        if (trees, index) not in self._trees:
             tree = trees.tree(index)
-            self._trees[index] = tree, np.flatnonzero(tree.left > 0)
-        tree, splits = self._trees[index]
+            self._trees[trees, index] = tree, np.flatnonzero(tree.left > 0), {}
+        tree, splits, conditions = self._trees[trees, index]
         path = []
         while node:
             # Nodes 2k + 1 and 2k + 2 are the children of the k-th split.
             parent = int(splits[(node - 1) // 2])
-            if (index, node) not in self._conditions:
-                self._conditions[index, node] = _condition(self._schema, tree.split(parent), node % 2 == 1)
-            path.append(self._conditions[index, node])
+            if node not in conditions:
+                conditions[node] = _condition(self._schema, tree.split(parent), node % 2 == 1)
+            path.append(conditions[node])
             node = parent
         return path[::-1]
 

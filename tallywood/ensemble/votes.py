@@ -1,7 +1,7 @@
 """Every member's vote on a row: the terms of the sum that is its prediction."""
 
 from collections.abc import Iterator
-from itertools import cycle, islice, repeat
+from itertools import chain, cycle, islice, repeat
 from typing import Any
 
 import msgspec
@@ -9,12 +9,16 @@ import numpy as np
 
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.blocks import row_blocks
+from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.labels import Labels
+from tallywood.ensemble.linear import Linear, ModelTrees
 from tallywood.ensemble.members import Members
 from tallywood.ensemble.model import Model
+from tallywood.ensemble.panel import Panel
 from tallywood.ensemble.readable import Condition, Paths, favoured_classes, named_scores
 from tallywood.ensemble.trees import Trees
 from tallywood.ensemble.voting import Rule
-from tallywood.errors import TooLarge
+from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.target import Label
 
@@ -31,6 +35,7 @@ class ClassVote(msgspec.Struct, omit_defaults=True, gc=False):
     distance: float | None = None
     path: list[Condition] | None = None
     kind: str | None = None
+    votes: "Votes | None" = None
 
 
 class ValueVote(msgspec.Struct, omit_defaults=True, gc=False):
@@ -41,6 +46,7 @@ class ValueVote(msgspec.Struct, omit_defaults=True, gc=False):
     distance: float | None = None
     path: list[Condition] | None = None
     kind: str | None = None
+    votes: "Votes | None" = None
 
 
 class Votes(msgspec.Struct, omit_defaults=True, gc=False, kw_only=True):
@@ -51,37 +57,37 @@ class Votes(msgspec.Struct, omit_defaults=True, gc=False, kw_only=True):
 
 
 def list_votes(model: Model, matrix: Floats, rule: Rule | None, paths: bool, limits: Limits) -> list[Votes]:
-    n_members = len(model.ensemble.members)
+    n_members = _count_voters(model.ensemble)
     if len(matrix) * n_members > limits.max_votes:
         raise TooLarge(
             f"{len(matrix):,} rows × {n_members:,} members is over the limit of {limits.max_votes:,} votes in "
             f"one response. Send at most {limits.max_votes // n_members:,} rows at a time, or leave out votes.",
             "too_many_votes",
         )
-    clerk = _Clerk(model, rule, Paths(model.schema) if paths else None, limits.max_votes * DETAILS_PER_VOTE)
+    clerk = _Clerk(model.labels, Paths(model.schema) if paths else None, limits.max_votes * DETAILS_PER_VOTE)
     blocks = row_blocks(len(matrix), n_members * len(model.ensemble.base))
-    return [votes for rows in blocks for votes in clerk.record(matrix[rows])]
+    return [votes for rows in blocks for votes in clerk.record(model.ensemble, matrix[rows], rule)]
 
 
 class _Clerk:
     """Writes down votes a block of rows at a time, each field for the whole block at once."""
 
-    def __init__(self, model: Model, rule: Rule | None, paths: Paths | None, most_details: int) -> None:
-        self.ensemble, self.labels, self.rule, self.paths = model.ensemble, model.labels, rule, paths
+    def __init__(self, labels: Labels | None, paths: Paths | None, most_details: int) -> None:
+        self.labels, self.paths = labels, paths
         self.most_details, self.details = most_details, 0
 
-    def record(self, matrix: Floats) -> Iterator[Votes]:
-        ballot = self.ensemble.ballot(matrix, self.rule)
+    def record(self, ensemble: Ensemble, matrix: Floats, rule: Rule | None = None) -> Iterator[Votes]:
+        ballot = ensemble.ballot(matrix, rule)
         members, n_members = ballot.members, len(ballot.members)
         leaves, scores, outputs = _poll(members, matrix)
-        is_tree = leaves is not None
         before = (cycle(range(n_members)), _flat(leaves), _flat(ballot.weights))
         after = (
             _flat(ballot.distances),
             self._paths(members, leaves),
-            repeat(None if is_tree else type(members).__name__.lower()),
+            cycle(members.kinds()),
+            self._inner_votes(ensemble, matrix),
         )
-        link, base = self.ensemble.link, self.ensemble.base.tolist()
+        link, base = ensemble.link, ensemble.base.tolist()
 
         if not (labels := self.labels):
             values = map(ValueVote, *before, _flat(scores), *after)
@@ -98,9 +104,19 @@ class _Clerk:
             tally = {key: count for key, count in zip(labels.keys, counts, strict=True) if count}
             yield Votes(link=link, base=labels.per_class(*base), tally=tally, trees=list(islice(votes, n_members)))
 
+    def _inner_votes(self, ensemble: Ensemble, matrix: Floats) -> Iterator[Votes | None]:
+        inner = [repeat(None) if each is None else self.record(each, matrix) for each in _inner_ensembles(ensemble)]
+        return chain.from_iterable(zip(*inner, strict=False)) if inner else repeat(None)
+
     def _paths(self, members: Members, leaves: Integers | None) -> Iterator[list[Condition] | None]:
-        if self.paths is None or leaves is None or not isinstance(members, Trees):
+        if self.paths is None or leaves is None:
             return repeat(None)
+        members = members.trees if isinstance(members, ModelTrees) else members
+        if not isinstance(members, Trees):
+            raise InvalidInput(
+                "This model has trees that split on rotated columns, which have no names. Leave out paths.",
+                "paths_unavailable",
+            )
         paths = []
         for row in leaves.tolist():
             paths += (found := [self.paths.to_leaf(members, tree, leaf) for tree, leaf in enumerate(row)])
@@ -117,12 +133,24 @@ class _Clerk:
             )
 
 
+def _inner_ensembles(ensemble: Ensemble) -> list[Ensemble | None]:
+    """Where the members are whole models, those that have votes of their own to show: a lone line has none."""
+    if not isinstance(ensemble.members, Panel):
+        return []
+    inner = ensemble.members.ensembles
+    return [None if isinstance(each.members, Linear) and len(each.members) == 1 else each for each in inner]
+
+
+def _count_voters(ensemble: Ensemble) -> int:
+    return len(ensemble.members) + sum(_count_voters(each) for each in _inner_ensembles(ensemble) if each)
+
+
 def _poll(members: Members, matrix: Floats) -> tuple[Integers | None, Floats, Integers]:
     """Leaves if the members are trees, their scores, and the output that each one's first score is for."""
     if isinstance(members, Trees):
         leaves = members.leaves(matrix)
         return leaves, members.leaf_scores(leaves), members.outputs
-    return None, members.scores(matrix), np.zeros(len(members), np.int64)
+    return members.leaves(matrix), members.scores(matrix), np.zeros(len(members), np.int64)
 
 
 def _flat(array: np.ndarray | None) -> Any:

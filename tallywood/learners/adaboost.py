@@ -1,33 +1,31 @@
 """AdaBoost: SAMME for classes (Zhu et al. 2009) and AdaBoost.R2 for regression (Drucker 1997)."""
 
-from collections.abc import Callable
-from typing import Annotated, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from tallywood.arrays import Floats
-from tallywood.engine.nodes import LEAF, Grown
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.trees import Trees
 from tallywood.ensemble.voting import BOOSTED
-from tallywood.learners.recipe import Fitted, tree_notes
-from tallywood.learners.tree import Count, TrainingSet, TreeParams
+from tallywood.learners.base_learners import BaseLearnerParams
+from tallywood.learners.recipe import Fitted
+from tallywood.learners.trainers import Piece, Trainer
+from tallywood.learners.tree import Count
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
-Member = TypeVar("Member")
 PERFECT_ERROR = 1e-10
 """What a round without mistakes counts as, to keep its weight finite."""
 
 
-class AdaBoostParams(TreeParams):
+class AdaBoostParams(BaseLearnerParams):
     n_estimators: Count = 100
     """Rounds at most. A perfect round, or one no better than chance, ends training."""
-    learning_rate: Annotated[float, Field(gt=0, le=10)] = 1.0
-    """Scales each round's weight."""
+    learning_rate: Annotated[float, Field(gt=0, le=10)] | None = None
+    """Scales each round's weight. By default 1, or 0.1 for regression, where a few noisy rows soon take over."""
     max_depth: Count | None = None
-    """By default 2 for two classes, deeper for more, and 8 for regression. Give a large one for full trees."""
+    """By default 2 for up to three classes, up to 14 for more, and 12 for regression."""
     sampling: Literal["reweighting", "resampling"] | None = None
     """Train on weighted rows, or on rows drawn by weight. By default the first for classes, else the second."""
     loss: Literal["linear", "square", "exponential"] = "linear"
@@ -36,11 +34,13 @@ class AdaBoostParams(TreeParams):
     """Boosted members correct one another, so no other rule fits."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        depth = 2 if n_classes == 2 else min(2 + 2 * (n_classes - 1).bit_length(), 14) if n_classes else 8
+        depth = min(max(2 * n_classes - 4, 2), 14) if n_classes else 12
         params = self.with_defaults(
-            max_depth=None if self.max_leaf_nodes else depth, sampling="reweighting" if n_classes else "resampling"
+            max_depth=None if self.max_leaf_nodes or not self.takes("max_depth") else depth,
+            sampling="reweighting" if n_classes else "resampling",
+            learning_rate=1.0 if n_classes else 0.1,
         )
-        return TreeParams.resolved(params, n_features, n_classes)
+        return BaseLearnerParams.resolved(params, n_features, n_classes)
 
     def tree_count(self, n_classes: int) -> int:
         return self.n_estimators
@@ -53,39 +53,24 @@ class Round(NamedTuple):
 
 def fit(examples: Examples, params: AdaBoostParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
-    data = TrainingSet.of(examples, run.threads)
-
-    def weak_tree(weights: Floats, random: np.random.Generator) -> tuple[Grown, Floats]:
-        grown = data.grow(weights, params, random)
-        tree = Trees.join(data.bins, [grown], examples.n_outputs)
-        leaves = np.flatnonzero(tree.feature == LEAF)
-        answers, scores = np.zeros(len(tree.feature)), tree.node_scores(leaves)
-        answers[leaves] = scores.argmax(axis=1) if examples.n_classes else scores[:, 0]
-        return grown, answers.take(tree.leaves_of_codes(data.columns, len(data))[:, 0])
-
-    grown, rounds = boost(examples, data.weights, weak_tree, params, run)
-    trees = Trees.join(data.bins, grown, examples.n_outputs)
+    trainer = params.trainer(examples, run.threads)
+    pieces, rounds = boost(trainer, params, run)
+    members = trainer.join(pieces)
     weights, base = np.array([each.weight for each in rounds]), np.zeros(examples.n_outputs)
     if examples.n_classes:
         ensemble = Ensemble(
-            trees.hardened(), weights * sharpness(weights, examples.n_classes), base, "softmax", BOOSTED
+            members.hardened(), weights * sharpness(weights, examples.n_classes), base, "softmax", BOOSTED
         )
     else:
-        ensemble = Ensemble(trees, weights / weights.sum(), base, "identity", BOOSTED)
-    return Fitted(ensemble, tree_notes(grown) | {"rounds": [each._asdict() for each in rounds]})
+        ensemble = Ensemble(members, weights / weights.sum(), base, "identity", BOOSTED)
+    return Fitted(ensemble, trainer.notes(pieces) | {"rounds": [each._asdict() for each in rounds]})
 
 
-def boost(
-    examples: Examples,
-    weights: Floats,
-    learn: Callable[[Floats, np.random.Generator], tuple[Member, Floats]],
-    params: AdaBoostParams,
-    run: Run,
-) -> tuple[list[Member], list[Round]]:
-    """`learn` fits a member to rows of mean weight 1, and gives its answer for every row."""
+def boost(trainer: Trainer[Piece], params: AdaBoostParams, run: Run) -> tuple[list[Piece], list[Round]]:
+    examples, weights = trainer.examples, trainer.weights
     n_rows, n_classes, random = len(examples), examples.n_classes, run.random()
     chance_error = 1 - 1 / n_classes if n_classes else 0.5
-    members: list[Member] = []
+    members: list[Piece] = []
     rounds: list[Round] = []
     while len(rounds) < params.n_estimators:
         drawn = (
@@ -93,7 +78,8 @@ def boost(
             if params.sampling == "resampling"
             else weights
         )
-        member, answers = learn(drawn, random)
+        member = trainer.fit(drawn, random)
+        answers = trainer.answers(member)
         losses = answers != examples.target if n_classes else relative_losses(answers - examples.target, params.loss)
         error = float((weights * losses).sum() / n_rows)
         if error >= chance_error - 1e-12:
@@ -101,7 +87,7 @@ def boost(
             return (members, rounds) if rounds else ([member], [Round(error, PERFECT_ERROR)])
         odds = (1 - error) / max(error, PERFECT_ERROR) * max(n_classes - 1, 1)
         members.append(member)
-        rounds.append(Round(error, params.learning_rate * float(np.log(odds))))
+        rounds.append(Round(error, float(np.log(odds) * params.learning_rate)))
         if error == 0:
             break
         weights = weights * np.exp(rounds[-1].weight * (losses - 1.0))
@@ -117,4 +103,9 @@ def relative_losses(residuals: Floats, loss: str) -> Floats:
 
 
 def sharpness(weights: Floats, n_classes: int) -> float:
-    return 1.0
+    """What the summed weights are scaled by before the softmax.
+
+    Unscaled, they are the log odds that SAMME estimates, which suits shallow members. Deep ones soon fit their
+    training rows and earn weights that would make every answer certain, so a unanimous vote's odds are capped.
+    """
+    return min(1.0, float((8 + 4 * np.log(n_classes)) / weights.sum()))

@@ -1,6 +1,17 @@
 """Every algorithm, by its name in the API."""
 
-from tallywood.learners import adaboost, flt, gradient_boosting, random_forest
+from tallywood.learners import (
+    adaboost,
+    bagging,
+    extra_trees,
+    flt,
+    gradient_boosting,
+    online_forest,
+    random_forest,
+    rotation_forest,
+    stacking,
+    voting,
+)
 from tallywood.learners.recipe import Algorithm
 
 ALGORITHMS = {
@@ -29,6 +40,48 @@ ALGORITHMS = {
             "Small trees that each correct the sum of the earlier ones. Often the most accurate on large tables.",
             gradient_boosting.GradientBoostingParams,
             gradient_boosting.fit,
+        ),
+        Algorithm(
+            "extra_trees",
+            "Full trees on every row, each split chosen among random thresholds.",
+            extra_trees.ExtraTreesParams,
+            random_forest.fit,
+        ),
+        Algorithm(
+            "bagging",
+            "Trees or other members, on bootstrap samples or on disjoint chunks of the rows.",
+            bagging.BaggingParams,
+            bagging.fit,
+        ),
+        Algorithm(
+            "random_subspace",
+            "Trees or other members, each on a random subset of the columns.",
+            bagging.SubspaceParams,
+            bagging.fit,
+        ),
+        Algorithm(
+            "rotation_forest",
+            "Trees or other members, each on its own rotation of the columns. Good where numbers are correlated.",
+            rotation_forest.RotationForestParams,
+            rotation_forest.fit,
+        ),
+        Algorithm(
+            "online_forest",
+            "A forest that learns each row once, and can be updated from new rows alone.",
+            online_forest.OnlineForestParams,
+            online_forest.fit,
+        ),
+        Algorithm(
+            "voting",
+            "Models of different kinds, averaged equally or with given weights.",
+            voting.PanelParams,
+            voting.fit,
+        ),
+        Algorithm(
+            "stacking",
+            "Models of different kinds, weighed by how well they predict rows that they did not train on.",
+            stacking.StackingParams,
+            stacking.fit,
         ),
     ]
 }

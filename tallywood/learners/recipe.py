@@ -31,6 +31,10 @@ class Params(BaseModel):
     def with_defaults(self, **defaults: object) -> Self:
         return self.model_copy(update={name: value for name, value in defaults.items() if getattr(self, name) is None})
 
+    def unless_given(self, **values: object) -> Self:
+        """With other defaults than the declared ones."""
+        return self.model_copy(update={name: values[name] for name in values.keys() - self.model_fields_set})
+
 
 def check_choice(name: str, chosen: object, fitting: Sequence[object], n_classes: int) -> None:
     """Refuse a choice that is not among those that fit the task."""

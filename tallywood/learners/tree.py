@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, StrictFloat, StrictInt
 
 from tallywood.arrays import Bytes, Floats, Integers
-from tallywood.engine.binning import Bins
+from tallywood.engine.binning import Bins, transposed
 from tallywood.engine.grow import grow_tree
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import count_draws, random_state
@@ -88,11 +88,10 @@ class TrainingSet:
         bins = Bins.fit(examples.matrix, examples.categories, threads)
         columns = bins.columns(examples.matrix, threads)
         labels = examples.target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
-        codes = np.ascontiguousarray(columns[:, : len(examples)].T)
+        codes = transposed(columns, len(examples))
         target = np.array(examples.target, np.float64)
         binned = Binned(codes, bins.sizes, bins.categorical, target, labels, int(examples.n_classes))
-        weights = examples.weights / examples.weights.max()
-        return cls(bins, columns, binned, np.maximum(weights / weights.mean(), 1e-100))
+        return cls(bins, columns, binned, unit_weights(examples.weights))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -105,7 +104,13 @@ class TrainingSet:
         return grow_tree(self.binned, weights, allowed, params.growth(len(allowed)), random_state(random))
 
 
-def sample_rows(n_rows: int, amount: int | float | None, replace: bool, random: np.random.Generator) -> Integers:
+def unit_weights(weights: Floats) -> Floats:
+    """The same weights with a mean of 1, and none of them 0."""
+    weights = weights / weights.max()
+    return np.maximum(weights / weights.mean(), 1e-100)
+
+
+def sample_rows(n_rows: int, amount: int | float | str | None, replace: bool, random: np.random.Generator) -> Integers:
     """How often each row is in a sample of this many rows, or this share of them."""
     n_draws = count_of(amount, n_rows)
     if replace:

@@ -10,6 +10,7 @@ from tallywood.tables.examples import Examples
 TRIALS: list[tuple[str, dict[str, object]]] = [
     ("flt", {"voting": "dynamic_voting"}),
     ("random_forest", {"voting": "dynamic_voting"}),
+    ("online_forest", {}),
     ("adaboost", {}),
     ("rotation_forest", {}),
     ("gradient_boosting", {}),

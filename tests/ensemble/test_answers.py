@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -7,7 +6,6 @@ import pytest
 from scipy.special import softmax
 
 from tallywood.ensemble.answers import PredictOptions, predictions_frame
-from tallywood.ensemble.members import Members
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tests.trained import FOUR_ALGORITHMS, TARGETS, ask, houses, new_rows, train_on, trained
@@ -146,21 +144,8 @@ def test_intervals_cover_their_share_of_new_rows_and_widen_where_errors_are_larg
         assert errors.filter(widths > widths.median()).mean() > 1.5 * errors.filter(widths < widths.median()).mean()
 
 
-@dataclass(frozen=True, eq=False)
-class Slope(Members):
-    def __len__(self):
-        return 1
-
-    def scores(self, matrix):
-        return np.nan_to_num(matrix[:, None, :1]) * 3
-
-    def check(self, categories, n_outputs):
-        pass
-
-
 def test_a_member_that_is_no_tree_has_a_kind_and_no_leaf():
-    model = trained("price", "random_forest").model
-    model = replace(model, ensemble=replace(model.ensemble, members=Slope(), weights=np.ones(1)))
+    model = train_on(houses(), "price", algorithm="bagging", params={"estimator": "svm", "n_estimators": 1}).model
     (prediction,) = ask(model, new_rows(model, 1), paths=True)
-    assert [(vote["kind"], vote["leaf"]) for vote in prediction["votes"]["trees"]] == [("slope", None)]
+    assert [(vote["kind"], vote["leaf"]) for vote in prediction["votes"]["trees"]] == [("svm", None)]
     assert_votes_add_up(prediction)

@@ -8,9 +8,10 @@ import polars as pl
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tallywood.arrays import Flags, Floats, Integers
+from tallywood.arrays import Flags, Integers
 from tallywood.ensemble.blocks import row_blocks
 from tallywood.tables.examples import Examples
+from tallywood.tables.messages import counted
 
 Method = Literal["cross_validation", "holdout"]
 
@@ -45,10 +46,11 @@ class Splitter:
     """What is held out, in words."""
 
     @classmethod
-    def of(cls, examples: Examples, groups: Integers | None = None, times: Floats | None = None) -> "Splitter":
+    def of(cls, examples: Examples) -> "Splitter":
+        groups, times = examples.groups, examples.times
         units = find_copies(examples)
         copies = len(units) - int(units.max()) - 1
-        kept = f", each of {copies:,} copied rows with its original" if copies else ""
+        kept = f"; {counted(copies, 'copied row')} kept on the original's side" if copies else ""
         if groups is not None:
             units = _joined(units, _numbered(groups))
         what = "rows" if groups is None else "groups"

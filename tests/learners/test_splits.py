@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallywood.analysis.splits import Splitter, find_copies
+from tallywood.learners.splits import Splitter, find_copies
 from tallywood.tables.examples import Examples
 
 
@@ -55,7 +57,7 @@ def test_equal_rows_with_different_targets_are_no_copies():
 def test_the_latest_rows_are_held_out_where_there_is_a_date():
     times = np.random.default_rng(0).permutation(np.repeat(np.arange(50.0), 4))
     times[times == 7] = np.nan
-    split = Splitter.of(noise(200), times=times).split("auto", np.random.default_rng(0))
+    split = Splitter.of(replace(noise(200), times=times)).split("auto", np.random.default_rng(0))
     (fold,) = split.folds
     assert sorted(set(times[fold.test])) == list(range(40, 50))
     assert (len(fold.train), split.description) == (160, "the latest rows")
@@ -64,13 +66,13 @@ def test_the_latest_rows_are_held_out_where_there_is_a_date():
 def test_groups_that_began_together_can_still_be_parted():
     groups, times = np.repeat(np.arange(20), 5), np.tile(np.arange(5.0), 20)
     times[groups == 3] += 1
-    (fold,) = folds_of(Splitter.of(noise(100), groups, times), "holdout")
+    (fold,) = folds_of(Splitter.of(replace(noise(100), groups=groups, times=times)), "holdout")
     assert len(fold.test) == 20
     assert 3 in groups[fold.test]
 
 
 def test_one_group_gives_no_folds():
-    assert folds_of(Splitter.of(noise(30), groups=np.zeros(30, int))) == []
+    assert folds_of(Splitter.of(replace(noise(30), groups=np.zeros(30, int)))) == []
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -81,7 +83,7 @@ def test_no_copy_group_or_later_row_is_ever_learnt_from(n_rows, grouped, dated, 
     examples = examples_of(random.normal(size=(n_rows, 20)), np.arange(n_rows) % 2).take(records)
     groups = random.integers(n_rows, size=len(records)) if grouped else None
     times = (records // 2).astype(float) if dated else None
-    for fold in folds_of(Splitter.of(examples, groups, times), method):
+    for fold in folds_of(Splitter.of(replace(examples, groups=groups, times=times)), method):
         assert min(len(fold.train), len(fold.test)) > 0
         assert not set(records[fold.train]) & set(records[fold.test])
         if grouped:

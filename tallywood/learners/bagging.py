@@ -1,0 +1,76 @@
+"""Bagging (Breiman 1996) and random subspaces (Ho 1998): any kind of member, on a sample of the rows or the columns."""
+
+from typing import Self
+
+import numpy as np
+
+from tallywood.arrays import Integers
+from tallywood.errors import InvalidInput
+from tallywood.learners.base_learners import BaseLearnerParams
+from tallywood.learners.random_forest import ForestParams, fit_on_samples
+from tallywood.learners.recipe import Fitted
+from tallywood.learners.tree import Count, FeatureCount
+from tallywood.learners.voted import voted
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
+
+FEW_MEMBERS = 10
+
+
+class MixedForestParams(ForestParams, BaseLearnerParams):
+    n_estimators: Count = 100
+    """How many members. If left out, 10 unless they are plain trees: the others are steadier, and slower to fit."""
+
+    def resolved(self, n_features: int, n_classes: int) -> Self:
+        params = self if self.estimator == "tree" else self.unless_given(n_estimators=FEW_MEMBERS)
+        return super(MixedForestParams, params).resolved(n_features, n_classes)
+
+
+class SubspaceParams(MixedForestParams):
+    bootstrap: bool = False
+    """Draw each member's rows with replacement."""
+    max_features: FeatureCount | None = 0.5
+    """Columns drawn for each member: a count, a share, `sqrt` or `log2`. A tree tries all of its own at each node."""
+    bootstrap_features: bool = False
+    """Draw each member's columns with replacement."""
+
+    def takes(self, name: str) -> bool:
+        return name == "max_features" or super().takes(name)
+
+
+class BaggingParams(SubspaceParams):
+    bootstrap: bool = True
+    """Draw each member's rows with replacement."""
+    max_features: FeatureCount | None = 1.0
+    """Columns drawn for each member: a count, a share, `sqrt` or `log2`. A tree tries all of its own at each node."""
+    disjoint: bool = False
+    """Deal the rows out in equal chunks, one to each member (10 unless told), in place of a bootstrap."""
+
+    def resolved(self, n_features: int, n_classes: int) -> Self:
+        params = self.unless_given(bootstrap=False, n_estimators=FEW_MEMBERS) if self.disjoint else self
+        if params.disjoint and (params.bootstrap or params.max_samples):
+            raise InvalidInput(
+                "Disjoint chunks use each row once. Leave out bootstrap and max_samples, or set disjoint to false.",
+                "invalid_params",
+            )
+        return super(BaggingParams, params).resolved(n_features, n_classes)
+
+    def sample(self, n_rows: int, run: Run, tree: int) -> Integers:
+        if not self.disjoint:
+            return super().sample(n_rows, run, tree)
+        if n_rows < self.n_estimators:
+            raise InvalidInput(
+                f"{n_rows:,} training rows cannot make {self.n_estimators:,} disjoint chunks. Lower n_estimators.",
+                "too_few_rows",
+            )
+        return (run.random().permutation(n_rows) % self.n_estimators == tree).astype(np.uint32)
+
+    def leaves_rows_out(self, n_rows: int) -> bool:
+        return self.n_estimators > 1 if self.disjoint else super().leaves_rows_out(n_rows)
+
+
+@voted
+def fit(examples: Examples, params: SubspaceParams, run: Run) -> Fitted:
+    params = params.resolved(examples.n_features, examples.n_classes)
+    trainer = params.model_copy(update={"max_features": 1.0}).trainer(examples, run.threads)
+    return fit_on_samples(trainer, params, run, params.max_features, params.bootstrap_features)

@@ -1,0 +1,32 @@
+"""Rotation forest (Rodríguez, Kuncheva and Alonso 2006): every member sees all rows, on principal axes of its own."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from tallywood.learners.bagging import MixedForestParams
+from tallywood.learners.random_forest import fit_on_samples
+from tallywood.learners.recipe import Fitted
+from tallywood.learners.rotation import GROUP_SIZE, RotatingTrainer
+from tallywood.learners.voted import voted
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
+
+
+class RotationForestParams(MixedForestParams):
+    criterion: Literal["gini", "entropy", "gain_ratio", "squared_error"] | None = None
+    """What a split improves. By default `entropy` for classes and `squared_error` for regression."""
+    bootstrap: bool = False
+    """Draw each member's rows with replacement."""
+    group_size: Annotated[int, Field(ge=2, le=32)] = GROUP_SIZE
+    """How many columns are rotated together."""
+
+    def resolved(self, n_features: int, n_classes: int) -> Self:
+        params = self.with_defaults(criterion="entropy") if n_classes and self.estimator == "tree" else self
+        return super(RotationForestParams, params).resolved(n_features, n_classes)
+
+
+@voted
+def fit(examples: Examples, params: RotationForestParams, run: Run) -> Fitted:
+    params = params.resolved(examples.n_features, examples.n_classes)
+    return fit_on_samples(RotatingTrainer(examples, params.trainer, params.group_size), params, run)

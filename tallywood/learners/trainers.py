@@ -1,0 +1,68 @@
+"""The seam between a recipe, which picks each member's rows and columns, and the kind of member that it makes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from tallywood.arrays import Floats, Integers
+from tallywood.engine.nodes import LEAF, Grown
+from tallywood.ensemble.members import Members
+from tallywood.ensemble.trees import Trees
+from tallywood.learners.recipe import tree_notes
+from tallywood.learners.tree import TrainingSet, TreeParams, unit_weights
+from tallywood.tables.examples import Examples
+
+Piece = TypeVar("Piece")
+
+
+class Trainer(ABC, Generic[Piece]):
+    """Examples made ready once, for any number of members."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+        self.weights = unit_weights(examples.weights)
+
+    @abstractmethod
+    def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> Piece:
+        """One member on the rows that have weight, and on all features or the given ones."""
+
+    @abstractmethod
+    def join(self, pieces: Sequence[Piece]) -> Members: ...
+
+    def notes(self, pieces: Sequence[Piece]) -> dict[str, Any]:
+        return {}
+
+    def answers(self, piece: Piece) -> np.ndarray:
+        """The member's class or value for every training row."""
+        scores = self.join([piece]).scores(self.examples.matrix)[:, 0]
+        return self._decided(scores)
+
+    def _decided(self, scores: Floats) -> np.ndarray:
+        return scores.argmax(axis=1) if self.examples.n_classes else scores[:, 0]
+
+
+class TreeTrainer(Trainer[Grown]):
+    def __init__(self, examples: Examples, params: TreeParams, threads: int = 1) -> None:
+        super().__init__(examples)
+        self.data, self.params = TrainingSet.of(examples, threads), params
+
+    def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> Grown:
+        return self.data.grow(weights, self.params, random, features)
+
+    def join(self, pieces: Sequence[Grown]) -> Trees:
+        return Trees.join(self.data.bins, pieces, self.examples.n_outputs)
+
+    def notes(self, pieces: Sequence[Grown]) -> dict[str, Any]:
+        return tree_notes(pieces)
+
+    def answers(self, piece: Grown) -> np.ndarray:
+        tree = self.join([piece])
+        leaves = np.flatnonzero(tree.feature == LEAF)
+        answers = np.zeros(len(tree.feature))
+        answers[leaves] = self._decided(tree.node_scores(leaves))
+        return answers.take(self.training_leaves(tree))
+
+    def training_leaves(self, tree: Trees) -> Integers:
+        return tree.leaves_of_codes(self.data.columns, len(self.examples))[:, 0]

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.preprocessing import minmax_scale
+
+from tallywood.ensemble.design import MOST_LEVELS
+from tallywood.ensemble.rotated import Rotated
+from tallywood.learners.rotation import RotatingTrainer, merged, thinned
+from tallywood.learners.trainers import TreeTrainer
+from tallywood.learners.tree import TreeParams
+from tests.learners.fitting import accuracy, examples_of, fit, halves
+
+WINE = examples_of(*load_wine(return_X_y=True), classes=True)
+
+
+def rotation(examples, seed):
+    """Axes × columns."""
+    axes = RotatingTrainer(examples, None).principal_axes(np.random.default_rng(seed))
+    matrix = np.zeros((len(axes), len(axes)))
+    np.add.at(matrix, (np.arange(len(axes))[:, None], axes.columns), axes.loadings)
+    return matrix
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 11, 13])
+def test_a_rotation_keeps_every_component_of_groups_of_three(n_columns):
+    matrix = rotation(examples_of(WINE.matrix[:, :n_columns], WINE.target, True), seed=n_columns)
+    np.testing.assert_allclose(matrix @ matrix.T, np.eye(n_columns), atol=1e-12)
+    mixed = (np.abs(matrix) > 1e-12).sum(axis=1)
+    assert mixed.tolist() == [3] * (n_columns - n_columns % 3) + [n_columns % 3] * (n_columns % 3)
+
+
+def test_the_axes_are_scikit_learns_principal_components_of_the_scaled_columns():
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(20_000, 3)) @ [[3, 2, 100], [1, -1, 0], [0, 0.1, 20]]
+    expected = PCA().fit(minmax_scale(matrix)).components_
+    cosines = rotation(examples_of(matrix, matrix[:, 0]), seed=0) @ expected.T
+    np.testing.assert_allclose(np.abs(cosines), np.eye(3), atol=0.02)
+
+
+def test_each_rotation_follows_its_own_subset_of_the_classes():
+    along = np.random.default_rng(0).uniform(-1, 1, 400)
+    labels = np.arange(400) % 2
+    examples = examples_of(np.column_stack([along, np.where(labels, along, -along)]), labels, True)
+    slopes = {np.round(np.divide(*rotation(examples, seed)[0]), 1) for seed in range(12)}
+    assert {-1.0, 1.0} <= slopes
+
+
+@pytest.mark.parametrize(("algorithm", "params"), [("rotation_forest", {}), ("flt", {"rotate": True})])
+def test_rotated_trees_beat_a_random_forest_on_an_oblique_boundary(algorithm, params):
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(600, 1)) + 0.2 * random.normal(size=(600, 6))
+    learnt, unseen = halves(examples_of(matrix, matrix[:, :3].sum(axis=1) > matrix[:, 3:].sum(axis=1), True))
+    peer = RandomForestClassifier(50, random_state=0).fit(learnt.matrix, learnt.target)
+    ours = accuracy(fit(algorithm, learnt, n_estimators=50, **params), unseen)
+    assert ours > peer.score(unseen.matrix, unseen.target) + 0.08
+
+
+def test_trees_answer_the_same_once_thinned_and_merged():
+    random = np.random.default_rng(0)
+    matrix = np.column_stack([random.normal(size=(600, 7)), random.integers(40, size=600)])
+    examples = examples_of(matrix, matrix[:, 0] + matrix[:, 7] % 2, categories=[0] * 7 + [40])
+    rotating, turns, expected = RotatingTrainer(examples, None), [], []
+    for depth in (1, 3, None):
+        axes = rotating.principal_axes(random)
+        rotated = axes.rotate(rotating.points, matrix[:, 7:])
+        learnt = examples_of(rotated[:300], examples.target[:300], categories=[40] + [0] * 7)
+        trainer = TreeTrainer(learnt, TreeParams(max_depth=depth))
+        tree = trainer.join([trainer.fit(trainer.weights, random)])
+        turns.append(thinned(axes, tree))
+        expected.append(tree.scores(rotated))
+    members = Rotated(rotating.design, rotating.unrotated, (merged(turns),))
+    members.check(examples.categories, 1)
+    np.testing.assert_array_equal(members.scores(matrix), np.hstack(expected))
+    assert len(turns[0].axes) == 1
+
+
+def test_a_row_is_rotated_to_the_same_bits_alone_and_in_a_batch():
+    members = fit("rotation_forest", WINE, n_estimators=5).ensemble.members
+
+    def rotated(matrix):
+        return members.turns[0].axes.rotate(members.design.columns(matrix), matrix[:, :0])
+
+    np.testing.assert_array_equal(rotated(WINE.matrix), np.vstack([rotated(row[None]) for row in WINE.matrix]))
+
+
+def test_a_column_of_many_categories_is_not_rotated_and_still_counts():
+    random = np.random.default_rng(0)
+    matrix = np.column_stack([random.integers(200, size=4_000), random.integers(30, size=(4_000, 25))])
+    learnt, unseen = halves(examples_of(matrix, matrix[:, 0] % 2, True, [200] + [30] * 25))
+    fitted = fit("rotation_forest", learnt, n_estimators=2)
+    assert len(fitted.ensemble.members.design) == MOST_LEVELS
+    assert accuracy(fitted, unseen) > 0.99
+
+
+def test_gains_on_rotated_axes_go_back_to_the_original_columns():
+    matrix = np.random.default_rng(0).random((500, 9))
+    gains = fit("rotation_forest", examples_of(matrix, matrix[:, 4]), n_estimators=20).notes["impurity_decrease"]
+    assert gains[4] > 3 * max(np.delete(gains, 4))
+    assert sum(gains) == pytest.approx(20 * 500 * matrix[:, 4].var(), rel=0.01)
