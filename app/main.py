@@ -46,7 +46,7 @@ def serve(
         ws="none",
         timeout_keep_alive=75,  # Longer than load balancers keep an idle connection.
         timeout_graceful_shutdown=GRACE_SECONDS,
-        timeout_worker_healthcheck=60,
+        timeout_worker_healthcheck=20,
     )
     listener = config.bind_socket()
     url = _local_url(host, listener.getsockname()[1])

@@ -1,6 +1,7 @@
 """Reading request bodies within limits, however they are framed."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
+import math
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import msgspec
@@ -35,24 +36,32 @@ def header(scope: Scope, wanted: bytes) -> bytes:
     return b""
 
 
-async def chunks(scope: Scope, receive: Receive, limit: int, refusal: Callable[[], Oversized]) -> AsyncIterator[bytes]:
-    """The body as it arrives. A declared length past the limit is refused unread."""
-    if int(header(scope, b"content-length") or 0) > limit:
-        raise refusal()
-    size, more = 0, True
-    while more:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunk, more = message.get("body", b""), message.get("more_body", False)
-        size += len(chunk)
-        if size > limit:
-            raise refusal()
-        yield chunk
+class Body:
+    """A body as it arrives. A declared length past the limit is refused unread."""
 
+    def __init__(self, scope: Scope, receive: Receive, limit: int, setting: str, allowance: int = 0) -> None:
+        """`allowance` is for what frames the limited content, such as a form's other fields."""
+        self._receive = receive
+        self._limit, self._setting = limit, setting
+        self._room = limit + allowance
+        self.has_more = True
+        if int(header(scope, b"content-length") or 0) > self._room:
+            raise too_large(limit, setting)
 
-async def read_body(scope: Scope, receive: Receive, limit: int, setting: str) -> bytes:
-    return b"".join([chunk async for chunk in chunks(scope, receive, limit, lambda: too_large(limit, setting))])
+    async def read(self, at_least: float = math.inf) -> bytes:
+        """That many bytes or more, or all that remain."""
+        chunks, size = [], 0
+        while self.has_more and size < at_least:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            self.has_more = message.get("more_body", False)
+            size += len(chunks[-1])
+            if size > self._room:
+                raise too_large(self._limit, self._setting)
+        self._room -= size
+        return b"".join(chunks)
 
 
 def decode_json(decoder: "msgspec.json.Decoder[Decoded]", body: bytes) -> Decoded:
@@ -85,7 +94,7 @@ class JsonRoute(APIRoute):
 
         async def handle_checked(request: Request) -> Response:
             limit = request.app.state.runtime.backend.settings.max_request_bytes
-            body = await read_body(request.scope, request.receive, limit, "MAX_REQUEST_BYTES")
+            body = await Body(request.scope, request.receive, limit, "MAX_REQUEST_BYTES").read()
             _check_depth(decode_json(ANY_JSON, body))
 
             async def replay() -> Message:

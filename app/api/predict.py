@@ -8,7 +8,7 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api.bodies import decode_json, header, read_body, read_options
+from app.api.bodies import Body, decode_json, header, read_options
 from app.api.paths import PREDICT_PATH
 from app.problems import Invalid, Oversized
 from app.services.runtime import Runtime
@@ -50,10 +50,9 @@ class Predictions:
         if scope["method"] != "POST":
             raise HTTPException(405, headers={"Allow": "POST"})
         self._runtime.require_kernels()
-        query = parse_qsl(scope["query_string"].decode(errors="replace")) if scope["query_string"] else []
-        served = await self._runtime.models.get(match[1], dict(query).get("version"))
-        body = await read_body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES")
-        query = [pair for pair in query if pair[0] != "version"]
+        version, query = _split_query(scope["query_string"]) if scope["query_string"] else (None, [])
+        served = await self._runtime.models.get(match[1], version)
+        body = await Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES").read()
 
         if header(scope, b"content-type").lower().startswith(CSV_TYPES):
             content = await self._in_thread(self._answer_csv, served, body, query)
@@ -112,6 +111,12 @@ class Predictions:
 def _is_quick(served: Served, request: PredictRequest) -> bool:
     walks = len(request.rows) * len(served.model.ensemble.members) * (WALKS_PER_VOTE if request.votes else 1)
     return walks <= SMALL_TREE_WALKS and not (request.paths or request.explain)
+
+
+def _split_query(text: bytes) -> tuple[str | None, list[tuple[str, str]]]:
+    """The version asked for, and the other options."""
+    pairs = parse_qsl(text.decode(errors="replace"))
+    return dict(pairs).get("version"), [pair for pair in pairs if pair[0] != "version"]
 
 
 def _query_options(query: list[tuple[str, str]]) -> PredictOptions:

@@ -10,7 +10,7 @@ from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from app.api.bodies import chunks, too_large
+from app.api.bodies import Body, too_large
 from app.config import Settings
 from app.problems import Invalid
 
@@ -31,20 +31,13 @@ async def receive_form(request: Request, destination: Path, settings: Settings) 
     _, parameters = parse_options_header(request.headers.get("content-type"))
     if not parameters.get(b"boundary"):
         raise _malformed("The request is not a multipart form.")
-    limit = settings.max_upload_bytes
-    body = chunks(
-        request.scope, request.receive, limit + settings.max_request_bytes, lambda: too_large(limit, "MAX_UPLOAD_BYTES")
-    )
+    limit, allowance = settings.max_upload_bytes, settings.max_request_bytes
+    body = Body(request.scope, request.receive, limit, "MAX_UPLOAD_BYTES", allowance)
     try:
         with destination.open("wb") as file:
             reader = _FormReader(parameters[b"boundary"], file, settings)
-            batch = bytearray()
-            async for chunk in body:
-                batch += chunk
-                if len(batch) >= BATCH_BYTES:
-                    await to_thread.run_sync(reader.parser.write, bytes(batch))
-                    batch.clear()
-            await to_thread.run_sync(reader.parser.write, bytes(batch))
+            while body.has_more:
+                await to_thread.run_sync(reader.parser.write, await body.read(BATCH_BYTES))
             return reader.finish()
     except FormParserError:
         raise _malformed("The multipart form is malformed.") from None

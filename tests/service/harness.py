@@ -78,7 +78,7 @@ class Api(httpx.Client):
         """A job that is still running when the test is done with it."""
         self.upload("diabetes", diabetes_csv()).raise_for_status()
         params = {"n_estimators": 100_000}
-        response = self.submit(name, "diabetes", "progression", algorithm="flt", params=params)
+        response = self.submit(name, "diabetes", "progression", algorithm="random_forest", params=params)
         return response.raise_for_status().json()
 
     def job(self, job, wait=0):
