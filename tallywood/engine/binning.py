@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallywood.arrays import Bytes, Flags, Floats, Integers
 from tallywood.engine.jit import Array, inline, kernel, unsigned
+from tallywood.engine.lanes import bit_mask, count_bits, load
 from tallywood.run import in_threads
 
 MAX_BINS = 255
@@ -50,13 +51,20 @@ class Bins:
         bins = np.where(self.categorical, np.minimum(self.categories, MAX_BINS), np.diff(self.starts) + 1)
         return (bins + 1).astype(np.int32)
 
+    @cached_property
+    def ladders(self) -> "Ladders":
+        return build_ladders(self.edges, self.starts, self.categories)
+
     def columns(self, matrix: Floats, threads: int = 1) -> Bytes:
         """The codes, features × rows, with padding after the last row."""
         codes = np.zeros((matrix.shape[1], len(matrix) + ROW_PADDING), np.uint8)
+        if threads == 1:
+            fill_codes(matrix, self.ladders, codes, 0)
+            return codes
         step = max(256, CELLS_PER_TASK // matrix.shape[1], -(-len(matrix) // (4 * threads)))
 
         def fill(start: int) -> None:
-            fill_codes(matrix[start : start + step], self.edges, self.starts, self.categories, codes, start)
+            fill_codes(matrix[start : start + step], self.ladders, codes, start)
 
         list(in_threads(fill, range(0, len(matrix), step), threads))
         return codes
@@ -145,35 +153,64 @@ def between(low: float, high: float) -> float:
     return middle if low <= middle < high else low
 
 
+class Ladders(NamedTuple):
+    """Edges in rungs of 16, padded with infinity: a value finds its rung with one wide comparison, then its edge."""
+
+    rung_tops: Array
+    first_rung: Array
+    rungs: Array
+    categories: Array
+
+
 @kernel
-def fill_codes(matrix: Array, edges: Array, starts: Array, categories: Array, codes: Array, first_row: int) -> None:
-    for start in range(0, len(matrix), 256):
-        code_block(matrix[start : start + 256], edges, starts, categories, codes, first_row + start)
+def build_ladders(edges: Array, starts: Array, categories: Array) -> Ladders:
+    n_features = len(categories)
+    ladders = Ladders(
+        np.full((n_features, 16), np.inf),
+        np.zeros(n_features + 1, np.int64),
+        np.full((len(edges) // 16 + n_features, 16), np.inf),
+        categories,
+    )
+    for feature in range(n_features):
+        first, count = ladders.first_rung[feature], starts[feature + 1] - starts[feature]
+        for index in range(count):
+            ladders.rungs[first + index // 16, index % 16] = edges[starts[feature] + index]
+        for rung in range(count // 16):
+            ladders.rung_tops[feature, rung] = ladders.rungs[first + rung, 15]
+        ladders.first_rung[feature + 1] = first + count // 16 + 1
+    return ladders
+
+
+@kernel
+def fill_codes(matrix: Array, ladders: Ladders, codes: Array, first_row: int) -> None:
+    for start in range(0, len(matrix), 128):
+        code_block(matrix[start : start + 128], ladders, codes, first_row + start)
 
 
 @inline
-def code_block(block: Array, edges: Array, starts: Array, categories: Array, codes: Array, first_row: int) -> None:
+def code_block(block: Array, ladders: Ladders, codes: Array, first_row: int) -> None:
     for feature in range(block.shape[1]):
-        column = codes[feature, first_row : first_row + len(block)]
-        if categories[feature]:
-            last = min(categories[feature], MAX_BINS)
-            for row in range(len(block)):
-                value = block[row, feature]
-                column[row] = int(min(value + 1, last)) if 0 <= value < categories[feature] else 0
-        else:
-            search_edges(block, unsigned(feature), edges[starts[feature] : starts[feature + 1]], column)
-
-
-@inline
-def search_edges(block: Array, feature: int, edges: Array, column: Array) -> None:
-    """Binary search with all rows taking each step together: no branch to mispredict, no load to wait for."""
-    column[:] = 0
-    remaining = len(edges) + 1
-    while remaining > 1:
-        half = remaining // 2
-        probes = edges[half - 1 :]
+        column, n_categories = codes[feature, first_row:], ladders.categories[feature]
+        tops, first_rung = load(ladders.rung_tops, 16 * feature, 16), ladders.first_rung[feature]
+        has_rungs = ladders.first_rung[feature + 1] - first_rung > 1
         for row in range(len(block)):
-            column[row] += half * (block[row, feature] > probes[column[row]])
-        remaining -= half
-    for row in range(len(block)):
-        column[row] = 0 if np.isnan(block[row, feature]) else column[row] + 1
+            value = block[row, feature]
+            if n_categories:
+                column[row] = int(min(value + 1, MAX_BINS)) if 0 <= value < n_categories else 0
+            else:
+                rung = count_bits(bit_mask(tops < value)) if has_rungs else 0
+                below = 16 * rung + count_bits(bit_mask(load(ladders.rungs, 16 * (first_rung + rung), 16) < value))
+                column[row] = below + (not np.isnan(value))
+
+
+@kernel
+def transposed(columns: Array, n_rows: int) -> Array:
+    """Rows × features, so that a row's codes share a cache line."""
+    codes = np.empty((n_rows, len(columns)), np.uint8)
+    for start in range(0, n_rows, 256):
+        block = codes[start : start + 256]
+        for feature in range(len(columns)):
+            column = columns[feature, start:]
+            for row in range(len(block)):
+                block[row, feature] = column[row]
+    return codes

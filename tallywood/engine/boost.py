@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallywood.engine.bundles import Layout
 from tallywood.engine.crew import DISMISSED, FIRST_TASK, IDLE, TAKEN, await_post, replace_post
-from tallywood.engine.cuts import target_of, weight_of
-from tallywood.engine.histograms import Layout, Ordering, Penalties, add_scaled, fill_histogram, search_histogram
+from tallywood.engine.cuts import CHANCE_PER_CATEGORY, target_of, weight_of
+from tallywood.engine.histograms import Ordering, Penalties, add_scaled, fill_histogram, search_histogram
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact
 from tallywood.engine.sides import FIRST_SUBSET, partition_rows, subset_bytes
@@ -35,6 +36,7 @@ ORDERS = np.dtype(
         ("output", "i8"),
         ("min_leaf_rows", "f8"),
         ("l2", "f8"),
+        ("noise", "f8"),
         ("min_curvature", "f8"),
     ]
 )
@@ -148,9 +150,8 @@ def perform(site: Site, task: int, shard: int) -> None:
             split_rows(site, orders.parent, spans)
         if not orders.is_last:
             histogram = site.shard_histograms[shard] if shard else site.histograms[site.leaves[orders.light].histogram]
-            fill_histogram(
-                site.layout, site.cells, site.rows[spans[orders.light, 0] : spans[orders.light, 1]], histogram
-            )
+            light_rows = site.rows[spans[orders.light, 0] : spans[orders.light, 1]]
+            fill_histogram(site.layout, site.cells, light_rows, histogram)
 
 
 @inline
@@ -182,7 +183,12 @@ def search_children(site: Site, shard: int) -> None:
         min_weight = int(min(max((orders.min_leaf_rows - 0.5) * per_row, orders.min_curvature, 1.0), 2.0**30))
         finding.score = 0
         if 2 * min_weight <= weight_of(leaf.total):
-            penalties = Penalties(min_weight, orders.l2, CATEGORY_SMOOTHING * per_row)
+            penalties = Penalties(
+                min_weight,
+                orders.l2,
+                CATEGORY_SMOOTHING * per_row,
+                CHANCE_PER_CATEGORY * orders.noise * weight_of(leaf.total),
+            )
             histogram, subset = site.histograms[leaf.histogram], site.subsets[shard, node & 1]
             finding.score, finding.feature, finding.test, finding.left_total = search_histogram(
                 site.layout, histogram, features, leaf.total, penalties, ordering, subset
@@ -193,9 +199,11 @@ def search_children(site: Site, shard: int) -> None:
 def plant(site: Site, shaping: Shaping) -> tuple[int, int]:
     """Grow the nodes; gives their number, and the end of their subsets in `sides`."""
     nodes, leaves, orders = site.nodes, site.leaves, site.orders[0]
-    total = 0
+    total, squares = 0, 0
     for row in range(len(site.cells)):
         total += site.cells[row]
+        squares += target_of(site.cells[row]) * target_of(site.cells[row])
+    orders.noise = squares / max(weight_of(total), 1)
     start_leaf(site, 0, total, 0, 0)
     orders.light, orders.heavy, orders.is_last = 0, 0, False
     delegate(site, signed(FILL_ROOT))
@@ -259,10 +267,8 @@ def search_new_leaves(site: Site, first: int, end: int, sides_end: int) -> int:
             nodes.feature[node], nodes.test[node], leaf.left_total = (finding.feature, finding.test, finding.left_total)
             if site.layout.categorical[finding.feature]:
                 nodes.test[node] = sides_end
-                offsets = site.layout.offsets
-                for byte in site.subsets[
-                    best, node & 1, : subset_bytes(int(offsets[finding.feature + 1] - offsets[finding.feature]))
-                ]:
+                n_codes = site.layout.offsets[finding.feature + 1] - site.layout.offsets[finding.feature]
+                for byte in site.subsets[best, node & 1, : subset_bytes(signed(n_codes))]:
                     nodes.sides[sides_end] = byte
                     sides_end += 1
     return sides_end

@@ -9,9 +9,10 @@ import numpy as np
 from tallywood.arrays import Floats, Integers
 from tallywood.engine import boost
 from tallywood.engine.boost import Shaping, Site
+from tallywood.engine.bundles import Layout
 from tallywood.engine.crew import DISMISSED, new_board
 from tallywood.engine.cuts import BIN_ROOM
-from tallywood.engine.histograms import Layout, Ordering
+from tallywood.engine.histograms import Ordering
 from tallywood.engine.losses import pack_slopes
 from tallywood.engine.nodes import Grown, new_nodes
 from tallywood.engine.sides import TEST_BYTES
@@ -24,7 +25,7 @@ class Booster:
     """Grows a tree on whatever `slopes` holds: each row's descent, and its curvature."""
 
     def __init__(self, layout: Layout, scores: Floats, shaping: Shaping, n_features: int, threads: int) -> None:
-        n_rows, n_bins = len(layout.codes), int(layout.offsets[-1])
+        n_rows, n_bins = len(layout.codes), layout.n_bins
         n_nodes, n_shards = (
             2 * shaping.max_leaves,
             max(min(threads, n_features, layout.codes.size // CELLS_PER_SHARD), 1),

@@ -27,6 +27,9 @@ from tallywood.engine.numerics import log
 FULL_SCALE = 2.0**30
 """What a half of a pair sums to over all rows; the spare bit absorbs rounding up."""
 NO_SPLIT = -1.0
+CHANCE_PER_CATEGORY = 0.7
+"""On pure noise the best subset gains about 2/π of one row's impurity for each category. Unless that is taken
+off, a column of many categories wins every split."""
 BIN_ROOM = 256 + 16
 """Room for a list of bins, and for the lanes that run past its end."""
 POSITIONS = np.arange(BIN_ROOM, dtype=np.int32)

@@ -136,7 +136,7 @@ def visit(
             score = leaf_score(scoring, node, place)
             expected += score * path.reach[depth]
             store(path.below, depth * POINTS, load(path.product, depth * POINTS, POINTS) * score)
-            while depth and climb(path, depth, point_weights, shares) != routes.steps[path.node[depth - 1], 2]:
+            while depth and climb(path, depth, point_weights, shares) != routes.steps[path.node[depth - 1]].left:
                 depth -= 1
             if not depth:
                 shares[-1] += expected * sum_of(point_weights)
@@ -144,7 +144,7 @@ def visit(
             child = path.node[depth] + 1
         else:
             store(path.below, depth * POINTS, repeat(0.0, POINTS))
-            child = signed(routes.steps[node, 2])
+            child = signed(routes.steps[node].left)
             depth += 1
         descend(routes, scoring.cover, child, step(routes, codes, row, path.node[depth - 1]), points, path, depth)
 
@@ -153,7 +153,7 @@ def visit(
 def descend(routes: Routes, cover: Array, child: int, taken: int, points: Lanes, path: Path, depth: int) -> None:
     """Put `child` on the path; `taken` is the child that the row goes to."""
     parent = path.node[depth - 1]
-    feature, left = routes.steps[parent, 0], routes.steps[parent, 2]
+    feature, left = routes.steps[parent].feature, routes.steps[parent].left
     share = np.float64(cover[child]) / (np.float64(cover[left]) + np.float64(cover[left + 1]))
     earlier = path.latest[feature]
     z, o = max(path.z[earlier] * share, SMALLEST_SHARE), path.o[earlier] * (child == signed(taken))

@@ -153,14 +153,16 @@ def prepare_cells(
     if total == CLASSES_UNKNOWN:
         n_present, total = count_classes(data.labels, scratch, sapling, rows)
         if n_present != 2 or growth.criterion != GINI:
-            return Node(rows, total, (n_present + 7) & ~7), (n_present > 1) / sapling.weight_scale
+            # Per degree of freedom: Gini's impurity is about 1 / classes, and a likelihood ratio's is ½.
+            noise = total / len(rows) / (n_present if growth.criterion == GINI else 2)
+            return Node(rows, total, (n_present + 7) & ~7, noise), (n_present > 1) / sapling.weight_scale
         for row in rows:
             weight = weight_of(scratch.cells[row])
             scratch.cells[row] = pair(weight * scratch.class_slot[data.labels[row]], weight)
         total = pair(scratch.class_totals[1], total)
-    mixed = 0 < target_of(total) < weight_of(total)
+    noise = target_of(total) * (weight_of(total) - target_of(total)) / len(rows)
     # The Gini impurity of two classes is twice the variance of one's indicator.
-    return Node(rows, total, 0), 2 * mixed / (weight_of(total) * sapling.weight_scale)
+    return Node(rows, total, 0, noise), 2 * (noise > 0) / (weight_of(total) * sapling.weight_scale)
 
 
 @inline
@@ -193,11 +195,12 @@ def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array
         moment += offset
         spread += abs(offset)
     if spread < 1e-290:
-        return Node(rows, 0, 0), 0.0
+        return Node(rows, 0, 0, 0.0), 0.0
     shift, scale = moment / weight, FULL_SCALE / (spread + abs(moment))
-    total = 0
+    total, squares = 0, 0.0
     for row in rows:
-        row_weight = weight_of(cells[row])
-        cells[row] = pair(signed((target[row] - origin - shift) * row_weight * scale), row_weight)
+        deviation, row_weight = (target[row] - origin - shift) * scale, weight_of(cells[row])
+        cells[row] = pair(signed(deviation * row_weight), row_weight)
         total += cells[row]
-    return Node(rows, total, 0), max(1 / (scale * scale * weight * weight_scale), 1e-300)
+        squares += deviation * row_weight * deviation
+    return Node(rows, total, 0, squares * weight / len(rows)), max(1 / (scale * scale * weight * weight_scale), 1e-300)

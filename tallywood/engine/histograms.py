@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallywood.engine.bundles import Layout
 from tallywood.engine.cuts import best_pair_cut, count_orders, sort_codes, sort_key, target_of, weight_of
 from tallywood.engine.jit import Array, inline, single, subroutine, unsigned
 from tallywood.engine.lanes import load, store
@@ -12,21 +13,14 @@ from tallywood.engine.sides import number_test, subset_bytes, write_subset
 CODES = np.arange(256 + 32).astype(np.uint8)
 
 
-class Layout(NamedTuple):
-    codes: Array
-    """Rows × features."""
-    columns: Array
-    offsets: Array
-    """Where each feature's bins start in a histogram, then their number."""
-    categorical: Array
-
-
 class Penalties(NamedTuple):
     """In the units of a pair's weight."""
 
     min_weight: int
     l2: float
     category_smoothing: float
+    per_category: float
+    """What a split's score gains by chance from each category beyond two, and so does not count."""
 
 
 class Ordering(NamedTuple):
@@ -40,7 +34,7 @@ class Ordering(NamedTuple):
 @inline
 def fill_histogram(layout: Layout, cells: Array, rows: Array, histogram: Array) -> None:
     histogram[:] = 0
-    codes, offsets = layout.codes, layout.offsets
+    codes, offsets = layout.codes, layout.code_offsets
     # Four rows at a time share the loop's overhead, and their cache misses overlap.
     for quad in range(len(rows) // 4):
         batch = rows[4 * quad], rows[4 * quad + 1], rows[4 * quad + 2], rows[4 * quad + 3]
@@ -52,6 +46,8 @@ def fill_histogram(layout: Layout, cells: Array, rows: Array, histogram: Array) 
     for row in rows[len(rows) // 4 * 4 :]:
         for feature in range(codes.shape[1]):
             histogram[offsets[feature] + codes[row, feature]] += cells[row]
+    for index in range(len(layout.unbundling)):
+        histogram[layout.unbundling[index, 1]] += histogram[layout.unbundling[index, 0]]
 
 
 @inline
@@ -84,6 +80,7 @@ def search_histogram(
             score, cut, left = best_pair_cut(
                 bins, order, 0, count - 1 - shift, total, penalties.min_weight, penalties.l2, ordering.running
             )
+            score -= single(penalties.per_category) * single(categorical * max(count - 2, 0))
             if score > best:
                 best, best_feature, best_left = score, feature, left
                 right_is_heavier = 2 * weight_of(left) < weight_of(total)

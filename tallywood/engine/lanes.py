@@ -132,6 +132,7 @@ def _conversion(instruction: str, dtype: Any) -> Any:
 
 
 low_halves = _conversion("trunc", types.int32)
+widened = _conversion("zext", types.int32)
 to_floats = _conversion("sitofp", types.float32)
 bits_of_floats = _conversion("bitcast", types.int32)
 floats_from_bits = _conversion("bitcast", types.float32)

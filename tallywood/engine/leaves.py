@@ -19,24 +19,27 @@ def score_leaves(
 
     A leaf of one class needs no row: its test is that class, and the other tests count on from the classes.
     """
-    n_scored = 0
+    n_scored, covers = 0, np.empty(len(order))
     for node in order:
         if nodes.left[node] == 0:
             cover, first, mixed = 0.0, data.labels[rows[spans[node, 0]]], data.n_classes == 0
             for index in range(spans[node, 0], spans[node, 1]):
                 cover += weights[rows[index]]
                 mixed |= data.labels[rows[index]] != first
-            nodes.cover[node], nodes.gain[node] = max(cover, least_cover), cover
+            nodes.cover[node], covers[n_scored] = max(cover, least_cover), cover
             nodes.test[node] = data.n_classes + n_scored if mixed else first
             n_scored += mixed
     scores = np.zeros((n_scored, max(data.n_classes, 1)))
     for node in order:
         if nodes.left[node] == 0 and nodes.test[node] >= data.n_classes:
             scored = nodes.test[node] - data.n_classes
+            # A mean taken around one of the values is exact where they are all the same.
+            origin = 0.0 if data.n_classes else data.target[rows[spans[node, 0]]]
             for index in range(spans[node, 0], spans[node, 1]):
                 row = rows[index]
-                share = weights[row] / nodes.gain[node]
-                scores[scored, data.labels[row]] += share if data.n_classes else share * data.target[row]
+                share = weights[row] / covers[scored]
+                scores[scored, data.labels[row]] += share if data.n_classes else share * (data.target[row] - origin)
+            scores[scored, 0] += origin
     return scores
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tallywood.engine.cuts import (
     BIN_ROOM,
+    CHANCE_PER_CATEGORY,
     NO_SPLIT,
     best_class_cut,
     best_pair_cut,
@@ -22,6 +23,7 @@ from tallywood.engine.jit import Array, inline, kernel, signed, single, unsigned
 from tallywood.engine.lanes import bit_mask, count_bits, load, repeat, store, sum_of
 from tallywood.engine.numerics import random_below
 from tallywood.engine.sides import number_test, subset_bytes, write_subset
+from tallywood.engine.small_nodes import SCORES, SMALL_NODE, SMALL_ROOM, score_features
 
 GINI, ENTROPY, GAIN_RATIO = range(3)
 BATCH = 4
@@ -68,6 +70,8 @@ class Scratch(NamedTuple):
     """Per class, its place among the classes of the node at hand."""
     class_totals: Array
     class_left: Array
+    gathered: Array
+    table: Array
 
 
 class Node(NamedTuple):
@@ -75,6 +79,8 @@ class Node(NamedTuple):
     total: int
     width: int
     """0 where the cells are pairs; else the node's classes, rounded up to whole lanes."""
+    noise: float
+    """One row's impurity, in the units of a score."""
 
 
 class Split(NamedTuple):
@@ -93,9 +99,9 @@ def new_scratch(n_rows: int, n_classes: int, features: Array, random: Array) -> 
         np.empty(n_rows, np.int64),
         features.copy(),
         random,
-        np.zeros((BATCH, BIN_ROOM), np.int64),
+        np.zeros(BATCH * BIN_ROOM, np.int64),
         np.zeros((BATCH, BIN_ROOM * width), np.int32),
-        np.zeros((BATCH, BIN_ROOM), np.uint8),
+        np.zeros(BATCH * BIN_ROOM, np.uint8),
         np.zeros(BIN_ROOM, np.int32),
         np.zeros(BIN_ROOM, np.uint8),
         np.zeros(BIN_ROOM, np.int32),
@@ -103,6 +109,8 @@ def new_scratch(n_rows: int, n_classes: int, features: Array, random: Array) -> 
         np.zeros(width, np.uint32),
         np.zeros(width, np.int32),
         np.zeros(width, np.int32),
+        np.zeros(SMALL_ROOM, np.uint8),
+        np.zeros((SCORES + 1, SMALL_ROOM), np.float32),
     )
 
 
@@ -112,46 +120,69 @@ def find_split(
 ) -> tuple[Split, int, int]:
     """The best split, how many features are now known to be constant, and where the ones tried end.
 
-    `scratch.features` starts with the constant ones. As in scikit-learn, drawing one of them counts toward
-    `max_features`, but drawing goes on until some feature splits. A subset is written at `sides_end`.
+    `scratch.features` starts with the constant ones, which do not count toward `max_features`.
+    A subset is written at `sides_end`.
     """
-    features = scratch.features
-    best = Split(-np.inf, NO_SPLIT, 0, 0, 0)
-    n_tried = n_constant
-    wanted = draw_varying(scratch.random, growth.max_features, len(features), n_constant)
+    features, wanted, n_screened = scratch.features, growth.max_features, 0
+    if len(node.rows) == 2:
+        wanted = 1  # Whatever tells two rows apart is perfect.
+    elif len(node.rows) <= SMALL_NODE and node.width == 0 and growth.min_leaf_rows == 1 and not growth.random_cuts:
+        n_constant, n_screened = screen_features(data, scratch, node, n_constant, wanted)
+        wanted = 1
+    best, n_tried = Split(-np.inf, NO_SPLIT, 0, 0, 0), n_constant
     while n_tried < len(features) and (wanted > 0 or best.score < 0):
         batch = features[n_tried : n_tried + min(max(wanted, 1), BATCH)]
-        for place in range(n_tried, n_tried + len(batch)):
-            swap(features, place, place + random_below(scratch.random, len(features) - place))
+        if not n_screened:
+            draw_features(scratch, n_tried, len(batch))
         fill_histograms(data, scratch, node, batch)
         for slot in range(len(batch)):
             feature = batch[slot]
-            count = list_touched(scratch.touched[slot], data.sizes[feature], scratch.order)
+            count = list_touched(scratch.touched, slot * BIN_ROOM, data.sizes[feature], scratch.order)
             if count > 1:
                 best = try_feature(data, growth, scratch, node, slot, feature, count, best, sides, sides_end)
+                wanted -= 1
             else:
                 swap(features, n_constant, n_tried + slot)
                 n_constant += 1
             clear_histogram(scratch, node, slot, count)
         n_tried += len(batch)
-        wanted -= len(batch)
-    return best, n_constant, n_tried
+    return best, n_constant, max(n_tried, n_screened)
+
+
+@inline
+def screen_features(data: Binned, scratch: Scratch, node: Node, n_constant: int, wanted: int) -> tuple[int, int]:
+    """Draw the features of a small node, and put the best right after the constant ones. Gives where both end."""
+    features, n_tried = scratch.features, n_constant
+    best, best_score = n_constant, single(NO_SPLIT)
+    while n_tried < len(features) and wanted > 0:
+        batch = features[n_tried : n_tried + min(wanted, 8)]
+        draw_features(scratch, n_tried, len(batch))
+        score_features(
+            data.codes, data.categorical, scratch.cells, node.rows, node.total, batch, scratch.gathered, scratch.table
+        )
+        for lane in range(len(batch)):
+            score, place = scratch.table[SCORES, lane], n_tried + lane
+            is_constant = score < 0
+            swap(features, n_constant if is_constant else place, place)
+            best = place if (score > best_score) | (is_constant & (best == n_constant)) else best
+            best_score = max(score, best_score)
+            n_constant += is_constant
+            wanted -= 1 - is_constant
+        n_tried += len(batch)
+    if best_score >= 0:
+        swap(features, n_constant, best)
+    return n_constant, n_tried
+
+
+@inline
+def draw_features(scratch: Scratch, first: int, count: int) -> None:
+    for place in range(first, first + count):
+        swap(scratch.features, place, place + random_below(scratch.random, len(scratch.features) - place))
 
 
 @inline
 def swap(items: Array, one: int, other: int) -> None:
     items[unsigned(one)], items[unsigned(other)] = items[unsigned(other)], items[unsigned(one)]
-
-
-@inline
-def draw_varying(random: Array, n_draws: int, n_features: int, n_constant: int) -> int:
-    """How many of the draws miss the constant features."""
-    if n_constant == 0:
-        return n_draws
-    varying = 0
-    for drawn in range(n_draws):
-        varying += random_below(random, n_features - drawn) < n_features - n_constant - varying
-    return varying
 
 
 @inline
@@ -169,7 +200,7 @@ def fill_histograms(data: Binned, scratch: Scratch, node: Node, batch: Array) ->
 
 @inline
 def fill_batch(data: Binned, scratch: Scratch, node: Node, features: tuple[int, ...]) -> None:
-    rows, touched = node.rows, scratch.touched.reshape(-1)
+    rows, touched = node.rows, scratch.touched
     if node.width:
         for index in range(len(rows)):
             row = rows[index]
@@ -179,7 +210,7 @@ def fill_batch(data: Binned, scratch: Scratch, node: Node, features: tuple[int, 
                 scratch.class_histograms[slot, code * unsigned(node.width) + place] += weight
                 touched[slot * BIN_ROOM + code] = 1
     else:
-        histograms = scratch.pair_histograms.reshape(-1)
+        histograms = scratch.pair_histograms
         for index in range(len(rows)):
             row = rows[index]
             cell = scratch.cells[row]
@@ -190,12 +221,12 @@ def fill_batch(data: Binned, scratch: Scratch, node: Node, features: tuple[int, 
 
 
 @inline
-def list_touched(touched: Array, n_codes: int, order: Array) -> int:
+def list_touched(touched: Array, first: int, n_codes: int, order: Array) -> int:
     """Write the touched codes to `order`, rising, forget that they were touched, and count them."""
     count = 0
     for start in range(0, n_codes, 32):
-        mask = bit_mask(load(touched, start, 32) > 0)
-        store(touched, start, repeat(np.uint8(0), 32))
+        mask = bit_mask(load(touched, first + start, 32) > 0)
+        store(touched, first + start, repeat(np.uint8(0), 32))
         for offset in (0, 8, 16, 24):
             byte = (mask >> offset) & 255
             store(order, count, load(SET_BITS, 8 * byte, 8) + (start + offset))
@@ -212,7 +243,7 @@ def clear_histogram(scratch: Scratch, node: Node, slot: int, count: int) -> None
                 store(scratch.class_histograms[slot], place, repeat(np.int32(0), 8))
     else:
         for index in range(count):
-            scratch.pair_histograms[slot, scratch.order[index]] = 0
+            scratch.pair_histograms[unsigned(slot * BIN_ROOM) + scratch.order[index]] = 0
 
 
 @inline
@@ -248,9 +279,11 @@ def try_feature(
             )
         else:
             score, cut, left = best_pair_cut(
-                scratch.pair_histograms[slot], order, first, last, node.total, 1, 0, scratch.running
+                scratch.pair_histograms[slot * BIN_ROOM :], order, first, last, node.total, 1, 0, scratch.running
             )
-        merit = gain_ratio(score, node, left, count) if growth.criterion == GAIN_RATIO else score
+        merit = score - CHANCE_PER_CATEGORY * node.noise * (count - 2) * (categorical and not growth.random_cuts)
+        if growth.criterion == GAIN_RATIO:
+            merit = gain_ratio(score, node, left, count)
         if score >= 0 and merit > best.merit:
             right_is_heavier = 2 * weight_of(left) < weight_of(node.total)
             if categorical:
@@ -284,7 +317,7 @@ def sort_categories(growth: Growth, scratch: Scratch, node: Node, slot: int, ord
             for lane in range(0, node.width, 8):
                 weight += sum_of(load(classes, lane, 8))
         else:
-            cell = scratch.pair_histograms[slot, code]
+            cell = scratch.pair_histograms[unsigned(slot * BIN_ROOM) + code]
             target, weight = target_of(cell), weight_of(cell)
         scratch.keys[index] = sort_key(single(target) / single(weight), code)
     sort_codes(scratch.keys, order)

@@ -15,13 +15,18 @@ from tallywood.engine.lanes import load, repeat, store, where
 from tallywood.engine.nodes import LEAF
 from tallywood.engine.sides import ALWAYS_LEFT, goes_right
 
-MAX_MOVES = 160
+MAX_MOVES = 240
 """Per tree. Under 256, because a row's slot is a byte."""
 SHARE_PER_MOVE = 0.012
 """A move is worth making if it spares this share of the rows one step of walking."""
 MIN_SWEPT_ROWS = 6
+STEPS_BETWEEN_CHECKS = 3
 WALKERS = 1024
 """Few rows take several trees at a time, to have about this many walking together."""
+
+
+STEP = np.dtype([("feature", "u4"), ("test", "u4"), ("left", "u4")])
+WALKER = np.dtype([("node", "u4"), ("row", "u4"), ("place", "u4")])
 
 
 class Routes(NamedTuple):
@@ -43,7 +48,7 @@ def plan_routes(feature: Array, test: Array, cover: Array, starts: Array, sides:
     n_trees = len(starts) - 1
     room = min(n_trees * MAX_MOVES, len(feature) * 64) + 256
     routes = Routes(
-        np.empty((len(feature), 3), np.uint32),
+        np.empty(len(feature), STEP),
         sides,
         starts[:-1].astype(np.uint32),
         np.empty((room, 4), np.uint8),
@@ -56,28 +61,35 @@ def plan_routes(feature: Array, test: Array, cover: Array, starts: Array, sides:
         child = starts[tree] + 1
         for node in range(starts[tree], starts[tree + 1]):
             is_leaf = feature[node] == LEAF
-            routes.steps[node, 0] = 0 if is_leaf else feature[node]
-            routes.steps[node, 1] = ALWAYS_LEFT if is_leaf else test[node]
-            routes.steps[node, 2] = node if is_leaf else child
+            routes.steps[node].feature = 0 if is_leaf else feature[node]
+            routes.steps[node].test = ALWAYS_LEFT if is_leaf else test[node]
+            routes.steps[node].left = node if is_leaf else child
             child += 0 if is_leaf else 2
-        is_small = starts[tree + 1] - starts[tree] < MAX_MOVES
-        plan_sweep(routes, tree, cover, sizes, 0.0 if is_small else SHARE_PER_MOVE * cover[starts[tree]])
+        worthwhile = SHARE_PER_MOVE * cover[starts[tree]]
+        cover_per_move = 0.0 if starts[tree + 1] - starts[tree] < MAX_MOVES else worthwhile
+        while not plan_sweep(routes, tree, cover, sizes, cover_per_move):
+            cover_per_move = max(1.25 * cover_per_move, worthwhile)
     return routes
 
 
 @inline
-def plan_sweep(routes: Routes, tree: int, cover: Array, sizes: Array, cover_per_move: float) -> None:
-    """A swept split's left child keeps its slot; each run of codes that go right is a move to a new slot."""
+def plan_sweep(routes: Routes, tree: int, cover: Array, sizes: Array, cover_per_move: float) -> bool:
+    """A swept split's left child keeps its slot; each run of codes that go right is a move to a new slot.
+
+    Says whether the moves fit.
+    """
     first = end = routes.move_starts[tree]
     slots = routes.slot_nodes[first + tree :]
     slots[0], n_slots, finished = routes.roots[tree], 1, True
     slot = 0
     while slot < n_slots:
         node = slots[slot]
-        feature, test, left = routes.steps[node, 0], routes.steps[node, 1], routes.steps[node, 2]
+        feature, test, left = routes.steps[node].feature, routes.steps[node].test, routes.steps[node].left
         if left != node:
             count = write_runs(routes.sides, test, sizes[feature], routes.moves[end:])
-            if end + count - first <= MAX_MOVES and cover[node] >= count * cover_per_move:
+            if cover[node] >= max(count, 1) * cover_per_move:
+                if end + count - first > MAX_MOVES:
+                    return False
                 for move in range(end, end + count):
                     routes.moves[move, 0], routes.moves[move, 1], routes.move_features[move] = (slot, n_slots, feature)
                 slots[slot], slots[n_slots] = left, left + 1
@@ -87,6 +99,7 @@ def plan_sweep(routes: Routes, tree: int, cover: Array, sizes: Array, cover_per_
             finished = False
         slot += 1
     routes.move_starts[tree + 1], routes.fully_swept[tree] = end, finished
+    return True
 
 
 @inline
@@ -118,7 +131,7 @@ class Walkers(NamedTuple):
 @kernel
 def new_walkers(n_rows: int) -> Walkers:
     room = max(n_rows, WALKERS)
-    return Walkers(np.empty(room, np.uint32), np.empty((room, 2), np.uint32), np.empty(n_rows + ROW_PADDING, np.uint8))
+    return Walkers(np.empty(room, np.uint32), np.empty(room, WALKER), np.empty(n_rows + ROW_PADDING, np.uint8))
 
 
 @subroutine
@@ -139,9 +152,9 @@ def reach_leaves(routes: Routes, codes: Array, n_rows: int, first_tree: int, wal
             if routes.fully_swept[tree]:
                 continue
         for row in range(n_rows):
-            walker = first + unsigned(row)
-            walkers.pending[n_pending, 0], walkers.pending[n_pending, 1] = walker, row
-            n_pending += unsigned(not is_leaf(routes, walkers.nodes[walker]))
+            walker, place = walkers.pending[n_pending], first + unsigned(row)
+            walker.node, walker.row, walker.place = walkers.nodes[place], row, place
+            n_pending += unsigned(not is_leaf(routes, walker.node))
     while n_pending:
         n_pending = walk(routes, codes, walkers, n_pending)
     return end_tree
@@ -162,26 +175,28 @@ def sweep(routes: Routes, codes: Array, n_rows: int, tree: int, slots: Array) ->
 
 @inline
 def is_leaf(routes: Routes, node: int) -> bool:
-    return routes.steps[node, 2] == node
+    return routes.steps[node].left == node
 
 
 @inline
 def step(routes: Routes, codes: Array, row: int, node: int) -> int:
-    code = codes[routes.steps[node, 0], row]
-    return routes.steps[node, 2] + goes_right(routes.sides, routes.steps[node, 1], code)
+    code = codes[routes.steps[node].feature, row]
+    return routes.steps[node].left + goes_right(routes.sides, routes.steps[node].test, code)
 
 
 @inline
 def walk(routes: Routes, codes: Array, walkers: Walkers, n_pending: int) -> int:
-    """Take every pending walker two steps down, and keep those that are in no leaf yet."""
-    kept = unsigned(0)
+    """Take every pending walker a few steps down, and keep those that are in no leaf yet."""
+    pending, kept = walkers.pending, unsigned(0)
+    for _ in range(STEPS_BETWEEN_CHECKS):
+        for index in range(n_pending):
+            walker = pending[index]
+            walker.node = step(routes, codes, walker.row, walker.node)
     for index in range(n_pending):
-        walker, row = walkers.pending[index, 0], walkers.pending[index, 1]
-        middle = step(routes, codes, row, walkers.nodes[walker])
-        node = step(routes, codes, row, middle)
-        walkers.nodes[walker] = node
-        walkers.pending[kept, 0], walkers.pending[kept, 1] = walker, row
-        kept += unsigned(node != middle)
+        node, row, place = pending[index].node, pending[index].row, pending[index].place
+        walkers.nodes[place] = node
+        pending[kept].node, pending[kept].row, pending[kept].place = node, row, place
+        kept += unsigned(not is_leaf(routes, node))
     return kept
 
 
@@ -201,7 +216,10 @@ def find_leaves(routes: Routes, codes: Array, leaves: Array) -> None:
 def sum_scores(
     routes: Routes, codes: Array, test: Array, scores: Array, outputs: Array, weights: Array, totals: Array
 ) -> None:
-    """Add weight × scores to rows × outputs. `weights` is trees × rows, or trees × 1 where rows do not differ."""
+    """Add weight × scores to rows × outputs. `weights` is trees × rows, or trees × 1 where rows do not differ.
+
+    With two classes `scores` starts with the pure leaves' rows: a branch on purity would often be mispredicted.
+    """
     n_rows = len(totals)
     walkers, tree = new_walkers(n_rows), signed(0)
     while tree < len(outputs):
@@ -221,7 +239,9 @@ def add_group(nodes: Array, test: Array, scores: Array, outputs: Array, weights:
             continue
         for row in range(n_rows):
             weight, scored = weights[tree, unsigned(row) * per_row], test[leaves[row]]
-            if scored < width:
+            if width == 2:
+                store(totals, 2 * row, load(totals, 2 * row, 2) + load(scores, 2 * scored, 2) * weight)
+            elif scored < width:
                 totals[row, scored] += weight
             else:
                 for label in range(width):

@@ -74,6 +74,10 @@ class Trees(Members):
         sides = np.concatenate([THRESHOLD_TESTS, self.subsets])
         return plan_routes(self.feature, self.test, self.cover, self.starts, sides, self.bins.sizes)
 
+    @cached_property
+    def _scores(self) -> Floats:
+        return np.concatenate([np.eye(2), self.values]) if self.width == 2 else self.values
+
     def tree(self, index: int) -> "Tree":
         return Tree(self, range(len(self))[index])
 
@@ -109,7 +113,7 @@ class Trees(Members):
         totals = np.zeros((len(matrix), self.n_outputs))
         if len(matrix):
             by_tree = np.ascontiguousarray(weights.T)
-            sum_scores(self.routes, self.bins.columns(matrix), self.test, self.values, self.outputs, by_tree, totals)
+            sum_scores(self.routes, self.bins.columns(matrix), self.test, self._scores, self.outputs, by_tree, totals)
         return totals
 
     def hardened(self) -> "Trees":

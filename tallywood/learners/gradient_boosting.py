@@ -9,7 +9,7 @@ from pydantic import Field
 from tallywood.arrays import Flags
 from tallywood.engine.boost import Shaping
 from tallywood.engine.booster import Booster
-from tallywood.engine.histograms import Layout
+from tallywood.engine.bundles import lay_out
 from tallywood.engine.nodes import Grown
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.trees import Trees
@@ -91,8 +91,7 @@ def boost_rounds(
     held_out = hold_out(data, params.validation_fraction if params.early_stopping else 0, random)
     row_weights = np.where(held_out, 0, np.maximum(data.weights, 1e-20)).astype(np.float32)
     n_features, learning_rows = count_of(params.max_features, n_columns), np.flatnonzero(~held_out)
-    offsets = np.cumsum([0, *data.bins.sizes]).astype(np.uint32)
-    layout = Layout(data.binned.codes, data.columns, offsets, data.bins.categorical)
+    layout = lay_out(data.columns, len(data), data.bins.sizes, data.bins.categorical)
     # A round's trees go to separate threads; where it has just one, the threads share its rows.
     boosters = [
         Booster(layout, objective.scores, params.shaping(len(data)), n_features, run.threads if n_trees == 1 else 1)

@@ -86,7 +86,10 @@ class TrainingSet:
     @classmethod
     def of(cls, examples: Examples, threads: int = 1) -> Self:
         bins = Bins.fit(examples.matrix, examples.categories, threads)
-        columns = bins.columns(examples.matrix, threads)
+        return cls.of_codes(examples, bins, bins.columns(examples.matrix, threads))
+
+    @classmethod
+    def of_codes(cls, examples: Examples, bins: Bins, columns: Bytes) -> Self:
         labels = examples.target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
         codes = transposed(columns, len(examples))
         target = np.array(examples.target, np.float64)
