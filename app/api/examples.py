@@ -4,7 +4,7 @@ from fastapi.openapi.models import Example
 
 from tallywood.learners.catalog import ALGORITHMS
 
-FLOWER = {"sepal_length": 6.0, "sepal_width": 2.7, "petal_length": 5.1, "petal_width": 1.6}
+FLOWER = {"sepal_length": 6.2, "sepal_width": 2.7, "petal_length": 4.9, "petal_width": 1.7}
 FLOWER_CSV = f"{','.join(FLOWER)}\n{','.join(map(str, FLOWER.values()))}\n"
 
 TRAINING_EXAMPLES = {

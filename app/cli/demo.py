@@ -13,7 +13,7 @@ MODELS = {
     "iris-adaboost": "adaboost",
     "iris-gradient-boosting": "gradient_boosting",
 }
-FLOWER = {"sepal_length": 6.0, "sepal_width": 2.7, "petal_length": 5.1, "petal_width": 1.6}
+FLOWER = {"sepal_length": 6.2, "sepal_width": 2.7, "petal_length": 4.9, "petal_width": 1.7}
 VOTES_SHOWN = 5
 
 

@@ -57,7 +57,7 @@ def test_models_that_do_not_fit_in_the_cache_together_still_answer(strict):
 
 def test_the_queue_is_limited_and_what_its_jobs_need_is_kept(strict):
     running = strict.submit_slow("slow")
-    until(lambda: strict.job(running)["progress"] > 0)
+    until(lambda: strict.job(running)["state"] == "running")
     queued = strict.submit("waiting").json()
 
     problem(strict.submit("refused"), 422, "queue_full")

@@ -26,7 +26,7 @@ def test_a_job_outlives_workers_that_stop_or_die_and_ends_when_cancelled(split):
     job = api.submit_slow("slow")
 
     def started(attempt):
-        return (state := api.job(job))["attempt"] == attempt and state["progress"] > 0
+        return (state := api.job(job))["attempt"] == attempt and state["state"] == "running"
 
     stopped = deployment.worker()
     until(lambda: started(1))
