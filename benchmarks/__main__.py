@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from benchmarks import cases, footprint, library, paper, report, serving, soak
-from benchmarks.options import Options
+from benchmarks.options import Options, Plan
 from tallywood.run import available_threads
 
 
@@ -44,6 +44,7 @@ def main(
     folds: Annotated[int, Option(min=2, help="paper: folds.")] = 10,
     repeats: Annotated[int, Option(min=1, help="paper: repeats of the cross-validation.")] = 10,
     large_repeats: Annotated[int | None, Option(min=1, help="paper: repeats on sets of 3,000 rows or more.")] = None,
+    large_folds: Annotated[int | None, Option(min=2, help="paper: folds on those sets.")] = None,
     mlserver: Annotated[Path | None, Option(help="http: a virtual environment with mlserver-sklearn.")] = None,
     seconds: Annotated[int, Option(min=1, help="http: the length of each load.")] = 4,
     minutes: Annotated[float, Option(min=0, help="soak: its length.")] = 10,
@@ -65,9 +66,8 @@ def main(
         trees=trees,
         full=full,
         threads=threads,
-        folds=folds,
-        repeats=repeats,
-        large_repeats=large_repeats or repeats,
+        plan=Plan(repeats, folds),
+        large_plan=Plan(large_repeats or repeats, large_folds or folds),
         mlserver=mlserver,
         seconds=seconds,
         minutes=minutes,

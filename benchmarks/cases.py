@@ -30,10 +30,12 @@ class Case(NamedTuple):
 
 
 SOME = ["magic", "adult", "letter", "california_housing"]
-ONE_OUTPUT = ["magic", "california_housing"]
-ODD = ["150_rows", "2000_columns", "5000_categories", "mostly_missing", "heavy_tail"]
+ONE_OUTPUT = ["magic", "adult", "california_housing"]
+BROAD = ["2000_columns", "100_classes"]
+ODD = ["150_rows", "5000_categories", "mostly_missing", "heavy_tail"]
 FORESTS = [scikit.IntelForest, scikit.Forest, YdfForest]
 BOOSTERS = [LightGbm, XgBoost, scikit.HistogramBoosting]
+BOOSTED_RUNTIMES = [OnnxBoosting, IntelBoosting, YdfBoosting, *BOOSTERS]
 
 ACCURACY = {
     "flt": Case("flt", [scikit.DefaultForest]),
@@ -56,9 +58,8 @@ TRAINING = {
 FOOTPRINT = {"footprint": Case("random_forest", [scikit.Forest], ["adult", "letter", "california_housing"])}
 PREDICTION = {
     "forest": Case("random_forest", [OnnxForest, *FORESTS], SOME, rows=8_000, threads=1),
-    "boosting": Case(
-        "gradient_boosting", [OnnxBoosting, IntelBoosting, YdfBoosting, *BOOSTERS], SOME, rows=8_000, threads=1
-    ),
+    "boosting": Case("gradient_boosting", BOOSTED_RUNTIMES, ONE_OUTPUT, rows=8_000, threads=1),
+    "boosting-classes": Case("gradient_boosting", BOOSTED_RUNTIMES, ["letter"], trees=20, rows=8_000, threads=1),
     "forest-contributions": Case(
         "random_forest", [ShapForest], ONE_OUTPUT, rows=8_000, threads=1, batches=[10], explain=True
     ),
@@ -67,9 +68,9 @@ PREDICTION = {
     ),
 }
 SHAPES = {
-    "forest": Case("random_forest", [scikit.IntelForest, scikit.Forest], [*ODD, "100_classes"], trees=50),
+    "forest": Case("random_forest", [scikit.IntelForest, scikit.Forest], [*ODD, *BROAD], trees=50),
     "forest-large": Case("random_forest", [scikit.IntelForest], ["million_rows"], trees=10),
     "boosting": Case("gradient_boosting", BOOSTERS, ODD, trees=50),
-    "boosting-classes": Case("gradient_boosting", BOOSTERS, ["100_classes"], trees=10),
+    "boosting-broad": Case("gradient_boosting", BOOSTERS, BROAD, trees=10),
     "boosting-large": Case("gradient_boosting", BOOSTERS, ["million_rows"], trees=50),
 }

@@ -25,8 +25,9 @@ _default_scores: dict[tuple[type[Contender], str, int], Quality | str] = {}
 
 
 def run(cases: dict[str, Case], compare: Callable[[str, Case, Options], None], options: Options) -> None:
-    for name in options.chosen(cases):
+    if chosen := options.chosen(cases):
         warm_up()
+    for name in chosen:
         case = cases[name]
         trees = options.trees or (100 if options.full else case.trees)
         compare(name, case._replace(trees=trees, threads=case.threads or options.threads), options)

@@ -4,6 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Plan(NamedTuple):
+    """Of a cross-validation."""
+
+    repeats: int
+    folds: int
+
+    def __str__(self) -> str:
+        return f"{self.repeats} × {self.folds}"
 
 
 @dataclass(frozen=True)
@@ -15,9 +26,8 @@ class Options:
     trees: int | None
     full: bool
     threads: int
-    folds: int
-    repeats: int
-    large_repeats: int
+    plan: Plan
+    large_plan: Plan
     mlserver: Path | None
     seconds: int
     minutes: float

@@ -38,13 +38,14 @@ METHODS: dict[str, tuple[type[Contender], str, dict[str, Any]]] = {
     "flt-bandwidth-0.25-equal-vote": (Tallywood, "flt", {"bandwidth": 0.25, "voting": "soft"}),
     "flt-bandwidth-4": (Tallywood, "flt", {"bandwidth": 4}),
     "flt-gaussian": (Tallywood, "flt", {"kernel": "gaussian"}),
+    "flt-local-skill": (Tallywood, "flt", {"voting": "dynamic_voting"}),
     "flt-rotate": (Tallywood, "flt", {"rotate": True}),
     "rotation-forest": (Tallywood, "rotation_forest", {}),
     "forest": (Tallywood, "random_forest", {}),
-    "bagging": (Tallywood, "random_forest", {"max_features": 1.0}),
+    "bagging": (Tallywood, "bagging", {}),
     "adaboost": (Tallywood, "adaboost", {"max_depth": UNLIMITED}),
     "sklearn-forest": (OneHotForest, "random_forest", {}),
-    "sklearn-bagging": (OneHotBagging, "random_forest", {}),
+    "sklearn-bagging": (OneHotBagging, "bagging", {}),
     "sklearn-adaboost": (OneHotAdaBoost, "adaboost", {"max_depth": UNLIMITED}),
 }
 REFERENCES = ["flt", "control", "sklearn-forest"]
@@ -54,8 +55,8 @@ def run(options: Options) -> None:
     methods = options.chosen(METHODS)
     for trees in ([options.trees] if options.trees else [10, 100]) if methods else []:
         note = (
-            f"Accuracy in percent by stratified {options.folds}-fold cross-validation, the same folds for all. "
-            f"Repeats: {options.repeats}, or {options.large_repeats} from {LARGE_ROWS:,} rows. "
+            "Accuracy in percent by stratified cross-validation, the same folds for all. "
+            f"Repeats × folds: {options.plan}, or {options.large_plan} from {LARGE_ROWS:,} rows. "
             "scikit-learn gets categories one-hot."
         )
         report.table(f"{trees} trees", note, ["data", *methods])
@@ -69,8 +70,8 @@ def cross_validate(options: Options, methods: list[str], trees: int) -> Iterator
             if not examples.n_classes:
                 continue
             rows = np.random.default_rng(0).permutation(len(examples))[: options.rows]
-            repeats = options.large_repeats if len(rows) >= LARGE_ROWS else options.repeats
-            splitter = RepeatedStratifiedKFold(n_splits=options.folds, n_repeats=repeats, random_state=0)
+            repeats, n_folds = options.large_plan if len(rows) >= LARGE_ROWS else options.plan
+            splitter = RepeatedStratifiedKFold(n_splits=n_folds, n_repeats=repeats, random_state=0)
             with warnings.catch_warnings(action="ignore"):  # Some classes have fewer rows than there are folds.
                 folds = [(rows[train], rows[test]) for train, test in splitter.split(rows, examples.target[rows])]
             scores = pool.map(partial(score_fold, options, name, methods, trees), range(len(folds)), folds)

@@ -1,17 +1,19 @@
 """Ensembles that scikit-learn lacks, assembled from its parts."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 from sklearn import tree
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks.peers.scikit import Scikit
 from tallywood.arrays import Floats
+from tallywood.ensemble.design import Design
 from tallywood.ensemble.locality import UnitSpace
 from tallywood.learners.flt import spread_centroids
+from tallywood.learners.rotation import MOST_CATEGORIES_ROTATED
 from tallywood.learners.tree import count_of
 from tallywood.run import Run, in_threads
 
@@ -47,32 +49,34 @@ class LocalTrees(Assembled):
 
 
 class RotatedTrees(Assembled):
-    """Numbers are rotated in groups of three; categories stay as they are."""
+    """On the columns that Tallywood rotates: scaled numbers and one-hot categories. Wide categories stay codes."""
 
-    takes_missing = False
+    @cached_property
+    def design(self) -> Design:
+        return Design.fit(self.train.matrix, self.train.categories, self.train.categories > MOST_CATEGORIES_ROTATED)
+
+    def encode(self, matrix: Floats) -> Any:
+        wide = np.nan_to_num(matrix[:, self.train.categories > MOST_CATEGORIES_ROTATED], nan=-1)
+        return np.hstack([self.design.columns(matrix), wide], dtype=np.float32)
 
     def fit(self) -> None:
-        self.scaler = MinMaxScaler().fit(self.rows)
-        scaled = self.scaler.transform(self.rows)
-
         def rotated_tree(index: int) -> tuple[Floats, Any]:
-            rotation = self.rotation(scaled, Run(self.seed).random(index))
-            member = self.member(index, criterion="entropy" if self.train.n_classes else "squared_error")
-            return rotation, member.fit(scaled @ rotation, self.target)
+            rotation = self.rotation(Run(self.seed).random(index))
+            member = self.member(index, criterion=self.params.criterion)
+            return rotation, member.fit(self.rows @ rotation, self.target)
 
         self.model = list(in_threads(rotated_tree, range(self.params.n_estimators), self.threads))
 
-    def rotation(self, scaled: Floats, random: np.random.Generator) -> Any:
-        rotation = np.eye(scaled.shape[1], dtype=np.float32)
-        numbers = random.permutation(np.flatnonzero(self.train.categories == 0))
-        for group in np.split(numbers, range(3, len(numbers), 3)) if len(numbers) else []:
-            rows = random.random(len(scaled)) < 0.5
+    def rotation(self, random: np.random.Generator) -> Any:
+        rotation = np.eye(self.rows.shape[1], dtype=np.float32)
+        size = self.params.group_size
+        for group in np.split(random.permutation(len(self.design)), range(size, len(self.design), size)):
+            rows = random.random(len(self.rows)) < 0.5
             if self.train.n_classes:
                 of_some_classes = rows & (random.random(self.train.n_classes) < 0.5)[self.target]
-                rows = of_some_classes if of_some_classes.sum() > 3 else rows
-            rotation[np.ix_(group, group)] = PCA().fit(scaled[:, group][rows]).components_.T
+                rows = of_some_classes if of_some_classes.sum() > size else rows
+            rotation[np.ix_(group, group)] = PCA().fit(self.rows[:, group][rows]).components_.T
         return rotation
 
     def predict(self, rows: Any) -> Any:
-        scaled = self.scaler.transform(rows)
-        return np.mean([self.answer(member, scaled @ rotation) for rotation, member in self.model], axis=0)
+        return np.mean([self.answer(member, rows @ rotation) for rotation, member in self.model], axis=0)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.contender import Contender
 from benchmarks.peers.libraries import LightGbm
 from benchmarks.peers.scikit import Forest
 from tallywood.arrays import Floats
@@ -69,7 +70,9 @@ class IntelBoosting(ConvertedBoosting):
         return self.model.predict_proba(rows) if self.train.n_classes else self.model.predict(rows)
 
 
-class ShapForest(Forest):
+class Shap(Contender):
+    """Mixed in before a contender, explains its model."""
+
     name = "shap"
 
     def fit(self) -> None:
@@ -82,14 +85,7 @@ class ShapForest(Forest):
         return self.explainer.shap_values(rows, check_additivity=False)
 
 
-class ShapBoosting(LightGbm):
-    name = "shap"
+class ShapForest(Shap, Forest): ...
 
-    def fit(self) -> None:
-        import shap
 
-        super().fit()
-        self.explainer = shap.TreeExplainer(self.model)
-
-    def explain(self, rows: Any) -> Any:
-        return self.explainer.shap_values(rows, check_additivity=False)
+class ShapBoosting(Shap, LightGbm): ...

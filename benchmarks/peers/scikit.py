@@ -106,7 +106,7 @@ class Bagging(Scikit):
 
 class Subspace(Bagging):
     def estimator(self) -> Any:
-        return super().estimator().set_params(bootstrap=False, max_features=0.5)
+        return super().estimator().set_params(bootstrap=False, max_features=self.params.max_features)
 
 
 class HistogramBoosting(Scikit):
