@@ -1,5 +1,6 @@
 """From a typed table to a model, with an honest account of how good it is."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from pydantic import Field
 from tallywood.analysis.assessment import assess_on_folds, assess_on_validation
 from tallywood.analysis.candidates import Candidate, count_features
 from tallywood.analysis.evaluation import read_labelled
+from tallywood.analysis.out_of_bag import out_of_bag_frame
 from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.analysis.trials import Probe
 from tallywood.ensemble import model as prediction
@@ -26,6 +28,9 @@ from tallywood.tables.prepare import prepare
 from tallywood.tables.readers import ModelColumn
 from tallywood.tables.roles import Roles, plan
 from tallywood.tables.table import Table
+
+FIT_TIME, FOLDS_TIME = 0.6, 0.3
+"""How a time budget is shared. The search runs again in each fold, so rows that chose a winner never score it."""
 
 
 class TrainingSpec(Candidate, Roles):
@@ -53,6 +58,8 @@ class Trained:
     report: dict[str, Any]
     out_of_sample: pl.DataFrame | None
     """Each scored row's prediction by a model that had not learnt from it."""
+    out_of_bag: pl.DataFrame | None = None
+    """Each training row's prediction by the members that did not see it."""
 
 
 def check(spec: TrainingSpec, columns: list[Column], limits: Limits) -> Checked:
@@ -83,7 +90,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     share = 1 / (1 + len(split.folds)) if split else 1
 
     started = time.perf_counter()
-    fitted = learner.fit(examples, run.part(0, share))
+    fitted = learner.sharing_time(FIT_TIME if split else 1).fit(examples, run.part(0, share))
     seconds += time.perf_counter() - started
     params = learner.params.model_dump(mode="json")
     ensemble = with_skill(fitted, examples, run)
@@ -94,7 +101,8 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
         assessment = assess_on_validation(model, examples, labelled, probe, run)
         warnings += labelled.warnings
     elif split and split.folds:
-        assessment = assess_on_folds(learner, prepared, split, probe, run.part(share, 1))
+        per_fold = learner.sharing_time(FOLDS_TIME / math.ceil(len(split.folds) / run.threads))
+        assessment = assess_on_folds(per_fold, prepared, split, probe, run.part(share, 1))
     else:
         if split:
             warnings.append("All rows are in one group, so none could be held out and there are no metrics.")
@@ -102,7 +110,8 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
 
     model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics()
     report = build_report(model, fitted.notes, metrics, assessment.trial)
-    return Trained(model, params, metrics, warnings, seconds, report, assessment.frame(model))
+    out_of_bag = out_of_bag_frame(model, fitted, prepared, run.threads)
+    return Trained(model, params, metrics, warnings, seconds, report, assessment.frame(model), out_of_bag)
 
 
 def _weight_column(table: Table, spec: TrainingSpec) -> ModelColumn | None:

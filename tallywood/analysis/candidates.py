@@ -26,6 +26,9 @@ class Learner:
     def fit(self, examples: Examples, run: Run) -> Fitted:
         return self.algorithm.fit(examples, self.params, run)
 
+    def sharing_time(self, share: float) -> "Learner":
+        return Learner(self.algorithm, self.params.sharing_time(share))
+
 
 class Candidate(BaseModel):
     model_config = ConfigDict(extra="forbid")

@@ -26,6 +26,8 @@ class AdaBoostParams(BaseLearnerParams):
     """Scales each round's weight. By default 1, or 0.1 for regression, where a few noisy rows soon take over."""
     max_depth: Count | None = None
     """By default 2 for up to three classes, up to 14 for more, and 12 for regression."""
+    min_samples_leaf: Count = 1
+    """The fewest distinct rows in a leaf. With the default depth for four or more classes, 2."""
     sampling: Literal["reweighting", "resampling"] | None = None
     """Train on weighted rows, or on rows drawn by weight. By default the first for classes, else the second."""
     loss: Literal["linear", "square", "exponential"] = "linear"
@@ -40,6 +42,9 @@ class AdaBoostParams(BaseLearnerParams):
             sampling="reweighting" if n_classes else "resampling",
             learning_rate=1.0 if n_classes else 0.1,
         )
+        if n_classes > 3 and params.max_depth != self.max_depth:
+            # On a small table a deep tree would be perfect, and its round the only one.
+            params = params.unless_given(min_samples_leaf=2)
         return BaseLearnerParams.resolved(params, n_features, n_classes)
 
     def tree_count(self, n_classes: int) -> int:

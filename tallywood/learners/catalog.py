@@ -2,6 +2,7 @@
 
 from tallywood.learners import (
     adaboost,
+    auto,
     bagging,
     extra_trees,
     flt,
@@ -82,6 +83,12 @@ ALGORITHMS = {
             "Models of different kinds, weighed by how well they predict rows that they did not train on.",
             stacking.StackingParams,
             stacking.fit,
+        ),
+        Algorithm(
+            "auto",
+            "Tries algorithms and parameters within a time budget, and keeps the best one or the best blend.",
+            auto.AutoParams,
+            auto.fit,
         ),
     ]
 }

@@ -28,6 +28,10 @@ class Params(BaseModel):
         """How many members training makes at most."""
         raise NotImplementedError
 
+    def sharing_time(self, share: float) -> Self:
+        """For a fit that gets this share of the job's time. Only an algorithm with a time budget cares."""
+        return self
+
     def with_defaults(self, **defaults: object) -> Self:
         return self.model_copy(update={name: value for name, value in defaults.items() if getattr(self, name) is None})
 

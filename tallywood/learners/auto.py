@@ -1,0 +1,127 @@
+"""The best model within a time budget: candidates are tried on held-out rows, and the best blend is kept."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from tallywood.arrays import Floats
+from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.panel import Panel
+from tallywood.learners.committee import Member, shared_notes
+from tallywood.learners.portfolio import SMALL_TABLE, candidates_for
+from tallywood.learners.recipe import Fitted, Params
+from tallywood.learners.splits import Fold, Method, Splitter
+from tallywood.learners.stacking import judge
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
+
+BLEND_STEPS = 20
+
+
+class AutoParams(Params):
+    time_budget: Annotated[float, Field(gt=0, le=86_400)] = 20
+    """Seconds for the search, the final fit and the evaluation together. It ends sooner once all is tried."""
+    max_members: Annotated[int, Field(ge=1, le=5)] = 5
+    """How many candidates the blend may hold. With 1 the model is the best single candidate."""
+
+    def tree_count(self, n_classes: int) -> int:
+        """The portfolio bounds its own candidates."""
+        return self.max_members
+
+    def sharing_time(self, share: float) -> Self:
+        return self.model_copy(update={"time_budget": self.time_budget * share})
+
+
+class Entry(NamedTuple):
+    member: Member
+    predictions: Floats
+    """On the held-out rows."""
+    refit_seconds: float
+
+
+class OutOfTime(Exception):
+    pass
+
+
+def fit(examples: Examples, params: AutoParams, run: Run) -> Fitted:
+    deadline = time.time() + params.time_budget
+    candidates = candidates_for(examples)
+    method: Method = "cross_validation" if len(examples) <= SMALL_TABLE else "holdout"
+    folds = Splitter.of(examples).split(method, run.random()).folds
+    if not folds:
+        return candidates[0].fit(examples, run)
+    unseen = examples.take(np.concatenate([fold.test for fold in folds]))
+    quiet = replace(run, progress=lambda _: run.progress(min(1 - (deadline - time.time()) / params.time_budget, 1)))
+    entries, weights = [try_candidate(candidates[0], examples, folds, np.inf, quiet)], np.ones(1)
+    for member in candidates[1:]:
+        refits = sum(entry.refit_seconds for entry, weight in zip(entries, weights, strict=True) if weight)
+        with suppress(OutOfTime):
+            entries.append(try_candidate(member, examples, folds, deadline - refits, quiet))
+            weights = choose_blend(unseen, entries, params.max_members, deadline - time.time())
+
+    chosen = np.flatnonzero(weights)
+    fitted = [entries[place].member.fit(examples, quiet) for place in chosen]
+    notes = {"leaderboard": leaderboard(unseen, entries, weights)}
+    if len(fitted) == 1:
+        return replace(fitted[0], notes=fitted[0].notes | notes)
+    panel = Panel(tuple(entries[place].member.algorithm for place in chosen), tuple(each.ensemble for each in fitted))
+    blend = Ensemble(panel, weights[chosen], np.zeros(examples.n_outputs), "identity", "soft")
+    return Fitted(blend, shared_notes(fitted, weights[chosen]) | notes)
+
+
+def try_candidate(member: Member, examples: Examples, folds: list[Fold], deadline: float, run: Run) -> Entry:
+    """Gives up as soon as it is clear that the folds and a fit on all rows would pass the deadline."""
+    started = time.time()
+    refit_share = len(examples) / sum(len(fold.train) for fold in folds)
+    allowed = (deadline - started) / (1 + refit_share)
+    threads, at_once = max(run.threads // len(folds), 1), min(run.threads, len(folds))
+    per_fold = allowed / -(-len(folds) // at_once)
+
+    def predict_fold(fold: Fold) -> Floats:
+        began = time.time()
+
+        def keep_pace(done: float) -> None:
+            # The first pieces also pay for binning, so they get some slack.
+            if time.time() - began > per_fold * min(done + 0.1, 1):
+                raise OutOfTime
+
+        keep_pace(0)
+        ensemble = member.fit(examples.take(fold.train), Run(run.seed, threads, keep_pace)).ensemble
+        return ensemble.predict(examples.matrix[fold.test], threads=threads)
+
+    predictions = np.concatenate(run.map(predict_fold, folds))
+    return Entry(member, predictions, (time.time() - started) * refit_share)
+
+
+def choose_blend(unseen: Examples, entries: list[Entry], max_members: int, seconds: float) -> Floats:
+    """Add, again and again, the candidate that most lowers the blend's squared error (Caruana et al. 2004).
+
+    Only candidates that can all be fitted again in the time that is left are taken, or else the quickest.
+    """
+    truth = np.eye(unseen.n_classes)[unseen.target.astype(np.int64)] if unseen.n_classes else unseen.target[:, None]
+    scale = np.sqrt(unseen.weights / unseen.weights.max())[:, None]
+    errors = np.stack([((entry.predictions - truth) * scale).ravel() for entry in entries])
+    errors /= np.abs(errors).max() or 1.0
+    products = np.einsum("ar,br->ab", errors, errors)
+    costs = np.array([entry.refit_seconds for entry in entries])
+    picks = np.zeros(len(entries))
+    for _ in range(BLEND_STEPS):
+        taken = picks > 0
+        affordable = (costs + costs[taken].sum() <= max(seconds, costs.min())) & (taken.sum() < max_members)
+        picks[np.where(taken | affordable, 2 * products @ picks + products.diagonal(), np.inf).argmin()] += 1
+    return picks / BLEND_STEPS
+
+
+def leaderboard(unseen: Examples, entries: list[Entry], weights: Floats) -> list[dict[str, Any]]:
+    """Best first. These scores chose the winner, so they flatter it; the version's metrics do not."""
+    scores, _ = judge(unseen, np.stack([entry.predictions for entry in entries], axis=1))
+    metric = "accuracy" if unseen.n_classes else "rmse"
+    return [
+        entries[place].member.model_dump()
+        | {metric: float(scores[place]), "weight": float(weights[place]), "seconds": entries[place].refit_seconds}
+        for place in np.argsort(-scores if unseen.n_classes else scores, kind="stable")
+    ]
