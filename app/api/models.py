@@ -20,14 +20,16 @@ from app.api.routing import (
     resource,
 )
 from app.problems import Conflict, NotFound, Oversized
-from app.services import registry, scoring, training
+from app.services import registry, scoring, training, updating
 from app.services.jobs import Job
 from app.services.registry import Alias, NamedModel, Version
 from app.services.scoring import ScoreRequest
-from app.services.shapes import MAX_NAME_LENGTH, Page
+from app.services.shapes import Page
 from app.services.training import TrainRequest
+from app.services.updating import UpdateRequest
 from tallywood.ensemble.readable import readable_tree
 from tallywood.errors import InvalidInput
+from tallywood.names import MAX_NAME_LENGTH
 
 router = resource("/models", "Models")
 
@@ -73,6 +75,18 @@ def get_model(name: NameInPath, backend: TheBackend) -> NamedModel:
 def delete_model(name: NameInPath, backend: TheBackend) -> None:
     """Delete every version and alias. Refused while a job needs one."""
     registry.remove_model(backend, name)
+
+
+@router.post("/{name}/update", status_code=202, responses=problems(Conflict, Oversized))
+def update_model(
+    name: NameInPath,
+    request: Annotated[UpdateRequest, Body(examples=[{"dataset": "iris"}])],
+    response: Response,
+    backend: TheBackend,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """Start teaching an online forest more rows, as its next version. Each update builds on the one before."""
+    return accepted(updating.submit(backend, name, request, idempotency_key), response)
 
 
 @router.post("/{name}/score", status_code=202, responses=problems(Conflict, Oversized))

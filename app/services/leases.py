@@ -15,10 +15,13 @@ from app.models import JobRow, JobState, VersionRow
 from app.problems import Problem, Unavailable
 from app.services import folders, jobs
 from app.services.backend import Backend, announce_change
+from app.services.succession import MUST_WAIT, UPDATE, predecessor
 
 MAX_LOST_ATTEMPTS = 3
 
-OLDEST_QUEUED = select(JobRow.id).where(JobRow.state == JobState.QUEUED).order_by(JobRow.created_at).limit(1)
+OLDEST_QUEUED = (
+    select(JobRow.id).where(JobRow.state == JobState.QUEUED, ~MUST_WAIT).order_by(JobRow.created_at).limit(1)
+)
 
 
 def claim_next(backend: Backend) -> Claim | None:
@@ -30,6 +33,8 @@ def claim_next(backend: Backend) -> Claim | None:
         if (job_id := session.scalar(OLDEST_QUEUED)) is None:
             return None
         job = session.get_one(JobRow, job_id)
+        if job.kind == UPDATE:
+            job.inputs = {**job.inputs, **predecessor(session, job.model, job.version)}
         job.state, job.attempt = JobState.RUNNING, job.attempt + 1
         job.started_at, job.lease_until = now(session), _lease_end(backend, session)
         return Claim(job.id, job.attempt, job.kind, job.spec, job.inputs)

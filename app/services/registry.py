@@ -30,6 +30,7 @@ class VersionSummary(BaseModel):
     dataset_hash: str | None = Field(None, description="SHA-256 of the file as it was uploaded.")
     validation_dataset: str | None = None
     seed: int | None = None
+    updated_from: int | None = Field(None, description="For an update, the version that it built on.")
     metrics: dict[str, Any] | None = Field(None, description="On rows that the model was not trained on.")
     training_seconds: float | None = Field(None, description="Binning included, evaluation not.")
     job: str | None
@@ -41,6 +42,7 @@ class Version(VersionSummary):
     classes: list[Any] | None = None
     n_trees: int | None = None
     voting_rules: list[str] = Field([], description="The rules that a prediction may ask for.")
+    predictions: list[str] = Field([], description="The kinds of per-row predictions that can be downloaded.")
     warnings: list[str] = []
 
 
@@ -90,6 +92,12 @@ def add_version(
 
 def find(session: Session, name: str, reference: str | None) -> Located:
     return locate(read_versions(session, name), name, reference)
+
+
+def find_ready(session: Session, name: str, reference: int | str | None) -> VersionRow:
+    version = find(session, name, None if reference is None else str(reference))
+    ready_folder(version)
+    return session.get_one(VersionRow, (name, version.number))
 
 
 def list_page(backend: Backend, window: Window) -> Page[NamedModel]:

@@ -6,15 +6,21 @@ from pathlib import Path
 from app.config import Settings
 from app.messages import Claim, Outcome
 from app.storage import Artifacts
+from app.worker.diagnose import compare, evaluate, trace_dependence
 from app.worker.score import score
 from app.worker.task import Task
 from app.worker.train import train
+from app.worker.update import update
 from tallywood import training
 from tallywood.run import Run
 
 HANDLERS: dict[str, Callable[[Task], Outcome]] = {
     "train": train,
+    "update": update,
     "score": score,
+    "evaluate": evaluate,
+    "dependence": trace_dependence,
+    "compare": compare,
 }
 
 

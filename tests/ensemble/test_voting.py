@@ -178,6 +178,19 @@ def test_votes_add_up_and_survive_the_model_file(algorithm, rule, tmp_path):
             assert prediction["label"] == "low"
 
 
+@pytest.mark.parametrize("rule", ["weighted", "dynamic_voting_selection"])
+@pytest.mark.parametrize("examples", [WINE, DIABETES], ids=["classes", "values"])
+@pytest.mark.parametrize("algorithm", ["extra_trees", "bagging", "random_subspace", "rotation_forest", "voting"])
+def test_every_averaging_learner_measures_its_members(algorithm, examples, rule):
+    learner = ALGORITHMS[algorithm]
+    size = {} if algorithm == "voting" else {"n_estimators": 6}
+    ensemble = learner.fit(examples, learner.params(voting=rule, **size), Run(threads=1)).ensemble
+    ensemble.check(examples.categories, examples.n_outputs)
+    weights = ensemble.ballot(unlike_training(examples)).weights
+    assert weights.sum(axis=1) == pytest.approx(1)
+    assert np.ptp(weights) > 0
+
+
 def test_a_default_forest_answers_by_skill_per_request():
     model = trained("sold", "random_forest").model
     weights = {

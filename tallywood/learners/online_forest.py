@@ -1,0 +1,138 @@
+"""Online random forest (Saffari et al. 2009): trees that learn each row once, and can take more rows later."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from tallywood.arrays import Bytes, Flags, Integers
+from tallywood.engine.binning import Bins
+from tallywood.engine.numerics import random_state
+from tallywood.engine.online import Habit, Shoot, Stream, random_subsets
+from tallywood.engine.sides import THRESHOLD_TESTS
+from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.online import OnlineTrees
+from tallywood.errors import InvalidInput
+from tallywood.learners.online_bins import Recoding, widened
+from tallywood.learners.online_tree import Resting, join, learn, seedling, wake
+from tallywood.learners.recipe import Fitted
+from tallywood.learners.tree import UNLIMITED, Count, LeafCount
+from tallywood.learners.voted import VotingParams, voted
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
+
+REPEATS, TESTS = range(2)
+"""A tree's two streams of random numbers for a batch."""
+LARGEST = 1e90
+"""Of a weight or a target: sums of weight × target² must stay finite however many rows are to come."""
+
+
+class OnlineForestParams(VotingParams):
+    n_estimators: Count = 100
+    """How many trees."""
+    n_tests: Annotated[int, Field(ge=1, le=256)] = 12
+    """Random tests that each leaf keeps statistics for."""
+    min_samples_split: Count = 20
+    """A leaf splits once it has seen more rows than this (the paper's α)."""
+    min_gain: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    """The share of a leaf's impurity that its best test must remove (the paper's β)."""
+    max_depth: Count | None = None
+    """By default any depth."""
+    max_leaf_nodes: LeafCount = 2_000
+    """Bounds the model's size. A full tree's leaves go on learning their classes or values."""
+    replant: bool = False
+    """Start a tree anew when its out-of-bag error rises: for streams whose labels drift."""
+    shuffle: bool | None = None
+    """Learn each batch in a random order. By default yes, unless trees are replanted."""
+    voting: Literal["soft", "majority", "weighted", "veto", "trusted_veto"] = "soft"
+    """How the trees' votes are weighed. The dynamic rules would need earlier rows."""
+
+    def resolved(self, n_features: int, n_classes: int) -> Self:
+        return VotingParams.resolved(self.with_defaults(shuffle=not self.replant), n_features, n_classes)
+
+    def tree_count(self, n_classes: int) -> int:
+        return self.n_estimators
+
+    def leaves_rows_out(self, n_rows: int) -> bool:
+        return True
+
+    def habit(self) -> Habit:
+        depth = self.max_depth or UNLIMITED
+        return Habit(self.min_samples_split, float(self.min_gain), depth, self.max_leaf_nodes, self.replant)
+
+
+@voted
+def fit(examples: Examples, params: OnlineForestParams, run: Run) -> Fitted:
+    def plant(index: int) -> Shoot:
+        return seedling(examples.n_features, params.n_tests)
+
+    return _learn_batch(examples, params, run, widened(None, examples), random_subsets(run.random()), plant, 0)
+
+
+def fit_more(trees: OnlineTrees, outputs: Integers, examples: Examples, params: OnlineForestParams, run: Run) -> Fitted:
+    """Go on from these trees, which stay as they are. `outputs` is the number that each of their classes has now."""
+    bins = widened(trees.bins, examples)
+    recode = Recoding(trees.bins, bins)
+
+    def awake(index: int) -> Shoot:
+        return wake(trees, index, recode, outputs)
+
+    params = params.model_copy(update={"n_estimators": len(trees)})
+    return _learn_batch(examples, params, run, bins, trees.subsets, awake, trees.rows_learnt)
+
+
+def _learn_batch(
+    examples: Examples,
+    params: OnlineForestParams,
+    run: Run,
+    bins: Bins,
+    subsets: Bytes,
+    shoot_of: Callable[[int], Shoot],
+    earlier_rows: int,
+) -> Fitted:
+    params, n_rows = params.resolved(examples.n_features, examples.n_classes), len(examples)
+    order = run.random(earlier_rows).permutation(n_rows) if params.shuffle else np.arange(n_rows)
+    stream = _stream(examples, order, bins, subsets, run.threads)
+
+    def first_row(index: int) -> int:
+        # The first rows decide a tree's top splits, so trees differ more if each starts elsewhere.
+        return index * n_rows // params.n_estimators if params.shuffle else 0
+
+    def repeats(index: int) -> Bytes:
+        counts = run.random(earlier_rows, index, REPEATS).poisson(1, n_rows).astype(np.uint8)
+        # A new tree that skipped every row would have no answer.
+        counts[0] = max(counts[0], earlier_rows == 0)
+        return counts
+
+    def online_tree(index: int) -> Resting:
+        state = random_state(run.random(earlier_rows, index, TESTS))
+        return learn(shoot_of(index), stream._replace(first=first_row(index)), repeats(index), params.habit(), state)
+
+    def out_of_bag(index: int) -> Flags:
+        skipped = np.empty(n_rows, np.bool_)
+        skipped[np.roll(order, -first_row(index))] = repeats(index) == 0
+        return skipped
+
+    resting = run.map(online_tree, range(params.n_estimators))
+    trees = join(bins, subsets, resting, examples.n_outputs, earlier_rows + n_rows)
+    weights, base = np.full(len(trees), 1 / len(trees)), np.zeros(examples.n_outputs)
+    notes = {"impurity_decrease": np.sum([memory.gains for memory in trees.memories], axis=0).tolist()}
+    return Fitted(Ensemble(trees, weights, base, "identity", params.voting), notes, out_of_bag)
+
+
+def _stream(examples: Examples, order: Integers, bins: Bins, subsets: Bytes, threads: int) -> Stream:
+    n_rows, target = len(examples), examples.target[order]
+    outputs, amounts = (target, np.ones(n_rows)) if examples.n_classes else (np.zeros(n_rows), target)
+    if examples.weights.max() > LARGEST or np.abs(amounts).max() > LARGEST:
+        raise InvalidInput(f"An online forest takes weights and targets up to {LARGEST:g}. Give them in a larger unit.")
+    return Stream(
+        np.ascontiguousarray(bins.columns(examples.matrix, threads).T[order]),
+        outputs.astype(np.int32),
+        amounts.astype(np.float64),
+        examples.weights[order].astype(np.float64),
+        bins.sizes,
+        bins.categorical,
+        np.concatenate([THRESHOLD_TESTS, subsets]),
+        int(examples.n_classes),
+    )

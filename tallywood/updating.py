@@ -1,0 +1,122 @@
+"""From an online forest and new labelled rows alone to the next model."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from tallywood.analysis.assessment import assess_on_validation
+from tallywood.analysis.candidates import Candidate
+from tallywood.analysis.evaluation import read_labelled
+from tallywood.analysis.report import build_report, impurity_shares
+from tallywood.analysis.trials import Probe
+from tallywood.arrays import Floats, Integers
+from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.model import Model
+from tallywood.ensemble.online import OnlineTrees
+from tallywood.errors import InvalidInput
+from tallywood.learners.online_forest import OnlineForestParams, fit_more
+from tallywood.learners.recipe import Fitted
+from tallywood.learners.voted import FEWEST_ROWS_JUDGED, with_skill
+from tallywood.limits import Limits
+from tallywood.run import Run
+from tallywood.tables.cells import Cells
+from tallywood.tables.examples import Examples
+from tallywood.tables.extending import extend_schema, extend_target
+from tallywood.tables.messages import counted, listed, quote
+from tallywood.tables.readers import ModelColumn
+from tallywood.tables.roles import bad_weights
+from tallywood.tables.schema import Schema
+from tallywood.training import Trained
+
+
+class Learnt(NamedTuple):
+    model: Model
+    notes: dict[str, object]
+    warnings: list[str]
+
+
+def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
+    """Learn the rows. The metrics are the given model's on them, since the new one has seen them all."""
+    started = time.perf_counter()
+    updated, notes, warnings = learn_more(model, cells, run, limits)
+    seconds = time.perf_counter() - started
+
+    labelled = read_labelled(model.schema, model.target, cells)
+    probe = Probe.of(model.feature_columns, impurity_shares(model, notes), len(cells))
+    assessment = assess_on_validation(model, labelled.examples, labelled, probe, run)
+    metrics = assessment.metrics() | {"method": "before_update"}
+    if len(labelled.rows) >= FEWEST_ROWS_JUDGED:
+        updated = replace(updated, intervals=assessment.intervals())
+    report = build_report(model, notes, metrics, assessment.trial)
+    return Trained(updated, model.params, metrics, warnings, seconds, report, assessment.frame(model))
+
+
+def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:
+    """A model that has also learnt these rows, and their new classes and categories. The given one is unchanged."""
+    trees = model.ensemble.members
+    if not isinstance(trees, OnlineTrees):
+        raise cannot_update(model.algorithm)
+    used, weights = _usable_rows(model, cells)
+    schema, target = extend_schema(model.schema, used), extend_target(model.target, used, limits)
+    updated = replace(model, schema=schema, target=target)
+    matrix, warnings = schema.encode_cells(used)
+    examples = Examples(matrix, updated.categories, target.encode_cells(used), len(target.classes), weights)
+
+    outputs = np.array([target.classes.index(label) for label in model.target.classes] or [0])
+    candidate = Candidate(algorithm="online_forest", params=model.params)
+    params = candidate.learner(examples.n_features, examples.n_classes, limits).params
+    fitted = fit_more(trees, outputs, examples, cast(OnlineForestParams, params), run)
+    updated = replace(updated, ensemble=_voting_as_before(model.ensemble, fitted, outputs, examples, run))
+    if left_out := len(cells) - len(used):
+        warnings.append(f"Left out {counted(left_out, 'row')} with no weight or no value for {quote(target.name)}.")
+    return Learnt(updated, fitted.notes, warnings + _novelties(model, updated))
+
+
+def cannot_update(algorithm: str) -> InvalidInput:
+    return InvalidInput(
+        f"Only an online forest learns more rows, and this model is {quote(algorithm)}. Train it again on all rows, "
+        'or with the algorithm "online_forest".',
+        "not_updatable",
+    )
+
+
+def _usable_rows(model: Model, cells: Cells) -> tuple[Cells, Floats]:
+    """The rows that have a target and some weight, with their weights."""
+    weights = _weights(model.weight_column, cells) if model.weight_column else np.ones(len(cells))
+    rows = np.flatnonzero(~np.isnan(model.target.encode_cells(cells)) & (weights > 0))
+    if not len(rows):
+        raise InvalidInput(
+            f"No row has some weight and a value for {quote(model.target.name)}. Update with labelled rows.",
+            "no_labelled_rows",
+        )
+    columns = {name: series.gather(rows) for name, series in cells.columns.items()}
+    return replace(cells, columns=columns, lines=None if cells.lines is None else cells.lines[rows]), weights[rows]
+
+
+def _weights(column: ModelColumn, cells: Cells) -> Floats:
+    weights = Schema(columns=[column]).encode_cells(cells).matrix[:, 0]
+    if not np.all((weights >= 0) & (weights < np.inf)):
+        raise bad_weights(column.name)
+    return weights
+
+
+def _voting_as_before(before: Ensemble, fitted: Fitted, outputs: Integers, examples: Examples, run: Run) -> Ensemble:
+    """The trees' skill is measured again on the new rows, unless they are too few to say much."""
+    ensemble = with_skill(fitted, examples, run) if len(examples) >= FEWEST_ROWS_JUDGED else fitted.ensemble
+    skill = ensemble.skill or before.skill
+    if skill is not None and skill is before.skill and examples.n_classes:
+        trust = np.zeros((len(skill.trust), examples.n_classes))
+        trust[:, outputs] = skill.trust
+        skill = replace(skill, trust=trust)
+    veto_class = None if before.veto_class is None else int(outputs[before.veto_class])
+    return replace(before, members=ensemble.members, base=ensemble.base, skill=skill, veto_class=veto_class)
+
+
+def _novelties(before: Model, after: Model) -> list[str]:
+    known = set(before.target.classes)
+    new = {after.target.name: [label for label in after.target.classes if label not in known]}
+    for old, column in zip(before.schema.columns, after.schema.columns, strict=True):
+        new[column.name] = list(column.categories[len(old.categories) :])
+    return [f"Column {quote(name)}: learnt {listed(values)} as new." for name, values in new.items() if values]
