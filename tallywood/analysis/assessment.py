@@ -8,7 +8,7 @@ import polars as pl
 
 from tallywood.analysis.candidates import Learner
 from tallywood.analysis.evaluation import Labelled
-from tallywood.analysis.metrics import best_constant, measure_with_baseline
+from tallywood.analysis.metrics import Outcomes, best_constant, measure_with_baseline
 from tallywood.analysis.trials import Probe, Trial, pooled, run_trial, side_by_side
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.answers import as_frame, label_series
@@ -37,11 +37,13 @@ class Assessment:
         return None if spread is None else Intervals.calibrate(outcomes.target - outcomes.predicted[:, 0], spread)
 
     def frame(self, model: Model) -> pl.DataFrame:
-        """Each scored row's number, its true value and its prediction."""
-        outcomes = self.trial.outcomes
-        actual = label_series(model.labels, outcomes.classes) if model.labels else outcomes.target
-        known = pl.DataFrame({"row": self.rows, "actual": actual})
-        return known.hstack(as_frame(model, outcomes.predicted)).sort("row")
+        return rows_frame(model, self.rows, self.trial.outcomes)
+
+
+def rows_frame(model: Model, rows: Integers, outcomes: Outcomes) -> pl.DataFrame:
+    """Each scored row's number, its true value and its prediction."""
+    actual = label_series(model.labels, outcomes.classes) if model.labels else outcomes.target
+    return pl.DataFrame({"row": rows, "actual": actual}).hstack(as_frame(model, outcomes.predicted)).sort("row")
 
 
 def assess_on_folds(learner: Learner, prepared: Prepared, split: Split, probe: Probe, run: Run) -> Assessment:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tallywood.arrays import Floats, Integers
+from tallywood.arrays import Flags, Floats, Integers
 from tallywood.engine.rotation import rotate_rows
 from tallywood.ensemble.blocks import row_blocks
 from tallywood.ensemble.design import Design
@@ -22,6 +22,9 @@ class Axes:
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    def take(self, kept: Flags) -> "Axes":
+        return Axes(self.columns[kept], self.loadings[kept])
 
     def rotate(self, points: NDArray[np.float32], unrotated: Floats) -> Floats:
         """Rows × features: the unrotated ones, then the axes."""

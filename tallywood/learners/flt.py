@@ -1,6 +1,5 @@
 """Forest of Local Trees (Armano and Tamponi 2018): each tree is an expert on the area around its centroid."""
 
-from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,7 +8,7 @@ from pydantic import Field
 from tallywood.ensemble.locality import Locality, UnitSpace
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
 from tallywood.learners.recipe import Fitted
-from tallywood.learners.rotation import RotatingTrainer
+from tallywood.learners.rotation import RotatedTreeTrainer
 from tallywood.learners.trainers import TreeTrainer
 from tallywood.learners.tree import FeatureCount
 from tallywood.learners.voted import RuleName, voted
@@ -35,8 +34,7 @@ class FltParams(ForestParams):
 @voted
 def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
-    trees = partial(TreeTrainer, params=params)
-    trainer = RotatingTrainer(examples, trees) if params.rotate else trees(examples, threads=run.threads)
+    trainer = RotatedTreeTrainer(examples, params) if params.rotate else TreeTrainer(examples, params, run.threads)
     space = UnitSpace.fit(examples.matrix, examples.categories)
     points = space.place(examples.matrix)
     centroids = points[:, spread_centroids(space, points, params.n_estimators, run.random())]

@@ -115,7 +115,7 @@ def fit_svm(sample: Sample, alpha: float) -> Line:
     from sklearn.svm import LinearSVC, LinearSVR
 
     # The dual solvers draw from one random state that all threads share.
-    shared = {"C": 1 / alpha, "dual": False, "random_state": 0}
+    shared = {"C": 1 / alpha, "dual": False, "max_iter": 30, "random_state": 0}
     if sample.n_classes:
         return _calibrated(_line_of(LinearSVC(**shared), sample), sample)
     return _line_of(LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive", **shared), sample)

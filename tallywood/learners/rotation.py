@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallywood.arrays import Floats, Integers
+from tallywood.engine.axis_bins import bin_axes
 from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import LEAF, Grown
 from tallywood.engine.numerics import random_state
@@ -16,10 +17,12 @@ from tallywood.ensemble.design import Design
 from tallywood.ensemble.rotated import Axes, Rotated, Turn
 from tallywood.ensemble.trees import Trees
 from tallywood.learners.trainers import Trainer
+from tallywood.learners.tree import TrainingSet, TreeParams
 from tallywood.tables.examples import Examples
 
 GROUP_SIZE = 3
 MOST_CATEGORIES_ROTATED = 32
+LEAST_SPAN = 1e-5
 AXES_PER_TURN = 2_048
 """Trees predict together, as long as a block of rows on all their axes stays small."""
 
@@ -31,34 +34,19 @@ class RotatedPiece(NamedTuple):
 
 
 class RotatingTrainer(Trainer[RotatedPiece]):
-    """Trains what `base` trains, on freshly rotated rows each time. Every feature takes part."""
+    """Trains each member on freshly rotated rows. Every feature takes part."""
 
-    def __init__(self, examples: Examples, base: Callable[[Examples], Trainer], group_size: int = GROUP_SIZE) -> None:
+    def __init__(self, examples: Examples, group_size: int) -> None:
         super().__init__(examples)
         wide = examples.categories > MOST_CATEGORIES_ROTATED
         self.design = Design.fit(examples.matrix, examples.categories, skipped=wide)
         self.unrotated = np.flatnonzero(wide).astype(np.uint32)
         self.points = self.design.columns(examples.matrix)
         self.labels = (examples.target if examples.n_classes else np.zeros(len(examples))).astype(np.uint16)
-        self.base, self.group_size = base, min(group_size, len(self.design))
-
-    def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> RotatedPiece:
-        axes = self.principal_axes(random)
-        matrix = axes.rotate(self.points, self.examples.matrix[:, self.unrotated])
-        categories = axes.categories(self.examples.categories[self.unrotated])
-        trainer = self.base(replace(self.examples, matrix=matrix, categories=categories))
-        piece = trainer.fit(weights, random)
-        members = trainer.join([piece])
-        gains = np.array(trainer.notes([piece]).get("impurity_decrease", np.zeros(len(categories))))
-        turn = thinned(axes, members) if isinstance(members, Trees) else Turn(axes, members)
-        return RotatedPiece(turn, self._per_feature(gains, axes))
+        self.group_size = min(group_size, len(self.design))
 
     def join(self, pieces: Sequence[RotatedPiece]) -> Rotated:
-        turns = [piece.turn for piece in pieces]
-        if isinstance(turns[0].members, Trees):
-            size = max(1, AXES_PER_TURN // max(len(turn.axes) for turn in turns))
-            turns = [merged(turns[start : start + size]) for start in range(0, len(turns), size)]
-        return Rotated(self.design, self.unrotated, tuple(turns))
+        return Rotated(self.design, self.unrotated, tuple(piece.turn for piece in pieces))
 
     def notes(self, pieces: Sequence[RotatedPiece]) -> dict[str, Any]:
         return {"impurity_decrease": np.nan_to_num(sum(piece.gains for piece in pieces)).tolist()}
@@ -82,12 +70,58 @@ class RotatingTrainer(Trainer[RotatedPiece]):
         loadings = np.linalg.eigh(covariances, UPLO="L").eigenvectors.transpose(0, 2, 1)[:, ::-1]
         return Axes(groups.repeat(size, axis=0)[:n_columns], loadings[real])
 
-    def _per_feature(self, gains: Floats, axes: Axes) -> Floats:
+    def per_feature(self, gains: Floats, axes: Axes) -> Floats:
         """An axis's gain is shared among its columns by their squared loadings."""
         shares = gains[len(self.unrotated) :, None] * axes.loadings**2
         features = np.concatenate([self.unrotated, self.design.features[axes.columns].ravel()])
         amounts = np.concatenate([gains[: len(self.unrotated)], shares.ravel()])
         return np.bincount(features, amounts, self.examples.n_features).astype(np.float64)
+
+
+class RotatedMemberTrainer(RotatingTrainer):
+    def __init__(self, examples: Examples, base: Callable[[Examples], Trainer], group_size: int) -> None:
+        super().__init__(examples, group_size)
+        self.base = base
+
+    def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> RotatedPiece:
+        axes, unrotated = self.principal_axes(random), self.examples.matrix[:, self.unrotated]
+        # Along the sum of a feature's one-hot columns, rows differ only by rounding, which scaling would blow up.
+        spans = np.ptp(axes.rotate(self.points, unrotated[:, :0]), axis=0)
+        axes = axes.take(spans >= min(LEAST_SPAN, spans.max()))
+        matrix = axes.rotate(self.points, unrotated)
+        categories = axes.categories(self.examples.categories[self.unrotated])
+        trainer = self.base(replace(self.examples, matrix=matrix, categories=categories))
+        piece = trainer.fit(weights, random)
+        gains = np.array(trainer.notes([piece]).get("impurity_decrease", np.zeros(len(categories))))
+        return RotatedPiece(Turn(axes, trainer.join([piece])), self.per_feature(gains, axes))
+
+
+class RotatedTreeTrainer(RotatingTrainer):
+    """The fast way for plain trees: rows go straight to bins, and the finished trees predict together."""
+
+    def __init__(self, examples: Examples, params: TreeParams, group_size: int = GROUP_SIZE) -> None:
+        super().__init__(examples, group_size)
+        self.params, self.by_column = params, np.ascontiguousarray(self.points.T)
+        self.categories = np.pad(examples.categories[self.unrotated], (0, len(self.design))).astype(np.int32)
+        self.codes = np.zeros((len(self.categories), len(examples)), np.uint8)
+        if len(self.unrotated):
+            wide = examples.matrix.take(self.unrotated, axis=1)
+            bins = Bins.fit(wide, examples.categories[self.unrotated])
+            self.codes[: len(self.unrotated)] = bins.columns(wide)[:, : len(examples)]
+
+    def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> RotatedPiece:
+        axes, codes, first = self.principal_axes(random), self.codes.copy(), len(self.unrotated)
+        edges, ends = bin_axes(self.by_column, axes.columns, axes.loadings, codes[first:])
+        bins = Bins(edges, np.concatenate([np.zeros(first + 1, np.int64), ends]), self.categories)
+        grown = TrainingSet.of_codes(self.examples, bins, codes).grow(weights, self.params, random)
+        tree = Trees.join(bins, [grown], self.examples.n_outputs)
+        return RotatedPiece(thinned(axes, tree), self.per_feature(grown.gains, axes))
+
+    def join(self, pieces: Sequence[RotatedPiece]) -> Rotated:
+        turns = [piece.turn for piece in pieces]
+        size = max(1, AXES_PER_TURN // max(len(turn.axes) for turn in turns))
+        joined = tuple(merged(turns[start : start + size]) for start in range(0, len(turns), size))
+        return Rotated(self.design, self.unrotated, joined)
 
 
 def thinned(axes: Axes, tree: Trees) -> Turn:
@@ -109,8 +143,7 @@ def thinned(axes: Axes, tree: Trees) -> Turn:
     feature[nodes] = kept.cumsum()[features] - 1
     test[nodes] = (used_before[edges] - starts[features] + 1) * (2 * TEST_BYTES)
     bins = Bins(bins.edges[used], starts[np.append(kept, True)], bins.categories[kept])
-    axes = Axes(axes.columns[kept[first:]], axes.loadings[kept[first:]])
-    return Turn(axes, replace(tree, bins=bins, feature=feature, test=test))
+    return Turn(axes.take(kept[first:]), replace(tree, bins=bins, feature=feature, test=test))
 
 
 def merged(turns: Sequence[Turn]) -> Turn:

@@ -7,7 +7,7 @@ from pydantic import Field
 from tallywood.learners.bagging import MixedForestParams
 from tallywood.learners.random_forest import fit_on_samples
 from tallywood.learners.recipe import Fitted
-from tallywood.learners.rotation import GROUP_SIZE, RotatingTrainer
+from tallywood.learners.rotation import GROUP_SIZE, RotatedMemberTrainer, RotatedTreeTrainer
 from tallywood.learners.voted import voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -29,4 +29,6 @@ class RotationForestParams(MixedForestParams):
 @voted
 def fit(examples: Examples, params: RotationForestParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
-    return fit_on_samples(RotatingTrainer(examples, params.trainer, params.group_size), params, run)
+    if params.estimator == "tree":
+        return fit_on_samples(RotatedTreeTrainer(examples, params, params.group_size), params, run)
+    return fit_on_samples(RotatedMemberTrainer(examples, params.trainer, params.group_size), params, run)

@@ -17,6 +17,8 @@ from tallywood.learners.recipe import Params, check_choice
 from tallywood.tables.examples import Examples
 
 UNLIMITED = 2**31 - 1
+LEAST_TOP_WEIGHT = 1e-20
+"""A sample of lighter rows only is scaled up, or its nodes' float32 covers would be 0."""
 CRITERIA = {"gini": GINI, "squared_error": GINI, "entropy": ENTROPY, "gain_ratio": GAIN_RATIO}
 
 Count = Annotated[int, Field(ge=1, le=UNLIMITED)]
@@ -104,6 +106,8 @@ class TrainingSet:
     ) -> Grown:
         """One tree on the rows that have weight, and on all features or the given ones."""
         allowed = np.arange(len(self.columns), dtype=np.uint16) if features is None else features.astype(np.uint16)
+        if (heaviest := weights.max()) < LEAST_TOP_WEIGHT:
+            weights = weights / heaviest
         return grow_tree(self.binned, weights, allowed, params.growth(len(allowed)), random_state(random))
 
 

@@ -1,27 +1,19 @@
-"""Short ways to make examples and to fit an algorithm to them."""
+"""Short ways to fit one base learner, to check parameters, and to score on unseen rows."""
 
 import numpy as np
 
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.learners.committee import Member
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tests.examples import examples_of
 
 
-def examples_of(matrix, target, classes=False, categories=None, weights=None):
-    matrix, target = np.ascontiguousarray(matrix, np.float64), np.asarray(target, np.float64)
-    return Examples(
-        matrix,
-        np.zeros(matrix.shape[1], np.int64) if categories is None else np.array(categories),
-        target,
-        int(target.max()) + 1 if classes else 0,
-        np.ones(len(target)) if weights is None else np.asarray(weights, np.float64),
-    )
+def labelled(matrix, labels, categories=None):
+    return examples_of(matrix, labels, int(max(labels)) + 1, categories)
 
 
-def fit(algorithm, examples, seed=0, threads=1, **params):
-    """An algorithm, or one base learner alone."""
-    return Member(algorithm=algorithm, params=params).fit(examples, Run(seed, threads))
+def fit_alone(estimator, examples, **params):
+    return Member(algorithm=estimator, params=params).fit(examples, Run(threads=1))
 
 
 def resolve(algorithm, n_classes, **params):

@@ -6,7 +6,8 @@ from sklearn.linear_model import LinearRegression
 
 from tallywood.engine.nodes import LEAF
 from tallywood.errors import InvalidInput
-from tests.learners.fitting import accuracy, examples_of, fit, halves, resolve, rmse
+from tests.examples import examples_of, fit
+from tests.learners.fitting import accuracy, halves, labelled, resolve, rmse
 
 SUBSPACES = {"bootstrap": False, "max_features": 0.5}
 
@@ -20,7 +21,7 @@ SUBSPACES = {"bootstrap": False, "max_features": 0.5}
     ],
 )
 def test_accuracy_is_scikit_learns(algorithm, peer):
-    learnt, unseen = halves(examples_of(*load_digits(return_X_y=True), classes=True))
+    learnt, unseen = halves(labelled(*load_digits(return_X_y=True)))
     peer.set_params(n_estimators=60, random_state=0).fit(learnt.matrix, learnt.target)
     expected = peer.score(unseen.matrix, unseen.target)
     assert accuracy(fit(algorithm, learnt, n_estimators=60), unseen) == pytest.approx(expected, abs=0.015)
@@ -42,7 +43,7 @@ def test_error_is_scikit_learns(algorithm, peer):
 
 
 def test_extra_trees_draw_their_thresholds_and_see_every_row():
-    examples = examples_of(np.arange(100.0)[:, None], np.arange(100) >= 50, True)
+    examples = labelled(np.arange(100.0)[:, None], np.arange(100) >= 50)
     fitted = fit("extra_trees", examples, n_estimators=200, max_depth=1)
     thresholds = [fitted.ensemble.members.tree(index).split(0).threshold for index in range(200)]
     assert np.histogram(thresholds, 4, (0, 100))[0].min() > 30
@@ -82,6 +83,12 @@ def test_a_subspace_tree_tries_all_of_its_columns_and_no_others():
     fitted = fit("random_subspace", examples_of(*make_friedman1(300, random_state=0)), n_estimators=6)
     assert [len(set(fitted.ensemble.members.tree(index).feature) - {LEAF}) for index in range(6)] == [5] * 6
     assert sum(fitted.notes["candidates"][0]) == 6 * 5
+
+
+def test_a_chunk_of_nearly_weightless_rows_still_makes_a_sound_tree():
+    examples = examples_of([0, 1, 2, 3], [0, 1, 2, 3], weights=[1e60, 1, 1, 1])
+    trees = fit("bagging", examples, disjoint=True, n_estimators=2).ensemble.members
+    assert trees.cover.min() > 0
 
 
 def test_chunks_take_no_bootstrap_and_need_a_row_each():

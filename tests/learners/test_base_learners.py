@@ -16,11 +16,12 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from tallywood.errors import InvalidInput
 from tallywood.learners.blas import one_blas_thread
 from tallywood.learners.model_tree import smoothed
-from tests.learners.fitting import examples_of, fit, halves, resolve, rmse
+from tests.examples import examples_of, fit
+from tests.learners.fitting import fit_alone, halves, labelled, resolve, rmse
 
 
 def predicted(name, examples, **params):
-    return fit(name, examples, **params).ensemble.predict(examples.matrix)
+    return fit_alone(name, examples, **params).ensemble.predict(examples.matrix)
 
 
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
@@ -31,13 +32,13 @@ def predicted(name, examples, **params):
 def test_probabilities_are_scikit_learns_on_standardised_columns(load, name, peer, tolerance):
     matrix, labels = load(return_X_y=True)
     expected = peer.fit(scale(matrix), labels).predict_proba(scale(matrix))
-    np.testing.assert_allclose(predicted(name, examples_of(matrix, labels, True)), expected, atol=tolerance)
+    np.testing.assert_allclose(predicted(name, labelled(matrix, labels)), expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("load", [load_iris, load_breast_cancer])
 def test_svm_and_pls_choose_scikit_learns_classes(load):
     matrix, labels = load(return_X_y=True)
-    examples, columns = examples_of(matrix, labels, True), scale(matrix)
+    examples, columns = labelled(matrix, labels), scale(matrix)
     svm = LinearSVC().fit(columns, labels).predict(columns)
     pls = PLSRegression(2, scale=False).fit(columns, np.eye(labels.max() + 1)[labels]).predict(columns)
     np.testing.assert_array_equal(predicted("svm", examples).argmax(axis=1), svm)
@@ -49,7 +50,7 @@ def test_svm_and_pls_are_as_sure_as_they_are_right(name):
     random = np.random.default_rng(0)
     matrix = random.normal(size=(4_000, 2))
     chances = 1 / (1 + np.exp(-2 * matrix[:, 0]))
-    probabilities = predicted(name, examples_of(matrix, random.random(4_000) < chances, True))
+    probabilities = predicted(name, labelled(matrix, random.random(4_000) < chances))
     assert np.abs(probabilities[:, 1] - chances).mean() < 0.02
 
 
@@ -72,27 +73,27 @@ def test_naive_bayes_counts_categories_as_scikit_learn_does():
     labels = random.integers(3, size=200)
     matrix = (labels[:, None] + random.poisson(0.7, (200, 3))) % 4
     expected = CategoricalNB().fit(matrix, labels).predict_proba(matrix)
-    np.testing.assert_allclose(predicted("naive_bayes", examples_of(matrix, labels, True, [4, 4, 4])), expected)
+    np.testing.assert_allclose(predicted("naive_bayes", labelled(matrix, labels, [4, 4, 4])), expected)
 
 
 @pytest.mark.parametrize(("name", "params"), [("linear", {"alpha": 1e-6}), ("pls", {"n_components": 2})])
 def test_a_weight_counts_as_that_many_rows(name, params):
     matrix, values = load_diabetes(return_X_y=True)
     counts = np.where(values > 200, 4, 1)
-    repeated = fit(name, examples_of(matrix.repeat(counts, axis=0), values.repeat(counts)), **params)
+    repeated = fit_alone(name, examples_of(matrix.repeat(counts, axis=0), values.repeat(counts)), **params)
     weighted = predicted(name, examples_of(matrix, values, weights=counts), **params)
     np.testing.assert_allclose(weighted, repeated.ensemble.predict(matrix), atol=1e-3)
 
 
 def test_a_missing_number_is_the_mean_and_an_infinite_one_the_end_of_the_range():
-    line = fit("linear", examples_of([[0], [1], [5]], [0, 2, 10]), alpha=1e-6).ensemble
+    line = fit_alone("linear", examples_of([[0], [1], [5]], [0, 2, 10]), alpha=1e-6).ensemble
     np.testing.assert_allclose(
         line.predict(np.array([[np.nan], [np.inf], [-np.inf], [7]]))[:, 0], [4, 10, 0, 14], atol=1e-4
     )
 
 
 def test_a_class_outside_the_sample_gets_no_probability():
-    probabilities = predicted("linear", examples_of([[0], [1], [2], [3]], [0, 0, 2, 2], True))
+    probabilities = predicted("linear", labelled([[0], [1], [2], [3]], [0, 0, 2, 2]))
     assert probabilities.argmax(axis=1).tolist() == [0, 0, 2, 2]
     assert not probabilities[:, 1].any()
 
@@ -100,7 +101,7 @@ def test_a_class_outside_the_sample_gets_no_probability():
 def test_a_model_tree_is_pruned_to_one_line_where_that_fits():
     matrix = np.random.default_rng(0).random((400, 2))
     values = 3 * matrix[:, 0] - 2 * matrix[:, 1]
-    ensemble = fit("model_tree", examples_of(matrix, values)).ensemble
+    ensemble = fit_alone("model_tree", examples_of(matrix, values)).ensemble
     assert len(ensemble.members.trees.feature) == 1
     np.testing.assert_allclose(ensemble.predict(matrix)[:, 0], values, atol=0.01)
 
@@ -108,7 +109,7 @@ def test_a_model_tree_is_pruned_to_one_line_where_that_fits():
 def test_a_model_tree_has_a_line_on_each_side_of_a_step():
     x = np.linspace(0, 1, 200)
     values = np.where(x < 0.5, x, 10 - 2 * x)
-    ensemble = fit("model_tree", examples_of(x[:, None], values), alpha=1e-6, max_leaf_nodes=4).ensemble
+    ensemble = fit_alone("model_tree", examples_of(x[:, None], values), alpha=1e-6, max_leaf_nodes=4).ensemble
     whole = np.polyval(np.polyfit(x, values, 1), x)
     expected = np.clip((100 * values + 15 * whole) / 115, 0, values.max())
     np.testing.assert_allclose(ensemble.predict(x[:, None])[:, 0], expected, atol=1e-4)
@@ -126,14 +127,14 @@ def test_a_model_tree_beats_a_plain_tree_and_a_line_on_a_smooth_surface():
     learnt, unseen = halves(examples_of(*make_friedman1(2_000, random_state=0)))
     peers = (DecisionTreeRegressor(min_samples_leaf=4, random_state=0), Ridge())
     best = min(rmse(peer.fit(learnt.matrix, learnt.target).predict(unseen.matrix), unseen) for peer in peers)
-    assert rmse(fit("model_tree", learnt).ensemble.predict(unseen.matrix), unseen) < 0.85 * best
+    assert rmse(fit_alone("model_tree", learnt).ensemble.predict(unseen.matrix), unseen) < 0.85 * best
 
 
 def test_boosted_naive_bayes_has_scikit_learns_errors_and_weights():
     matrix, labels = load_iris(return_X_y=True)
     columns = StandardScaler().fit_transform(matrix)
     peer = AdaBoostClassifier(GaussianNB(var_smoothing=0.01), n_estimators=4).fit(columns, labels)
-    rounds = fit("adaboost", examples_of(matrix, labels, True), estimator="naive_bayes", n_estimators=4).notes["rounds"]
+    rounds = fit("adaboost", labelled(matrix, labels), estimator="naive_bayes", n_estimators=4).notes["rounds"]
     np.testing.assert_allclose([each["error"] for each in rounds], peer.estimator_errors_, atol=1e-6)
     np.testing.assert_allclose([each["weight"] for each in rounds], peer.estimator_weights_, atol=1e-4)
 
@@ -143,7 +144,9 @@ def test_boosted_lines_have_scikit_learns_errors(sampling):
     # With this many rows, scikit-learn's resampling comes close to reweighting.
     matrix, values = make_friedman1(20_000, random_state=0)
     peer = AdaBoostRegressor(Ridge(), n_estimators=3, random_state=0).fit(matrix, values)
-    fitted = fit("adaboost", examples_of(matrix, values), estimator="linear", sampling=sampling, n_estimators=3)
+    fitted = fit(
+        "adaboost", examples_of(matrix, values), estimator="linear", sampling=sampling, n_estimators=3, learning_rate=1
+    )
     np.testing.assert_allclose([each["error"] for each in fitted.notes["rounds"]], peer.estimator_errors_, rtol=0.05)
 
 

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.special import softmax
 
 from tallywood.ensemble.model import Model
@@ -11,7 +13,8 @@ from tallywood.ensemble.readable import readable_tree
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.learners.base_learners import fitting_estimators
 from tallywood.limits import Limits
-from tests.learners.fitting import examples_of, fit, resolve
+from tests.examples import examples_of, fit
+from tests.learners.fitting import resolve
 from tests.trained import TARGETS, ask, houses, new_rows, train_on
 
 INNER = {"algorithm": "voting", "params": {"estimators": ["flt", "svm"]}}
@@ -89,6 +92,22 @@ def test_where_no_column_varies_the_heavier_rows_win(n_classes, algorithm, param
     ensemble.check(examples.categories, examples.n_outputs)
     (predicted,) = ensemble.predict(examples.matrix[:1])
     assert predicted.argmax() == 2 if n_classes else predicted[0] > 1.5
+
+
+CELLS = st.sampled_from([0, 1, 1e-300, -1e300, 1e300, np.inf, np.nan])
+ROWS = st.tuples(CELLS, CELLS, st.sampled_from([0, 1, np.nan]), st.integers(0, 2), st.sampled_from([1e-30, 1, 1e30]))
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.sampled_from([case.values for case in CASES]), st.lists(ROWS, min_size=4, max_size=9))
+def test_any_few_rows_give_a_sound_model(case, rows):
+    (n_classes, algorithm, params), table = case, np.array(rows)
+    examples = examples_of(table[:, :3], table[:, 3], categories=[0, 0, 2], weights=table[:, 4])
+    examples = replace(examples, n_classes=n_classes)
+    ensemble = fit(algorithm, examples, **params).ensemble
+    ensemble.check(examples.categories, examples.n_outputs)
+    predicted = ensemble.predict(examples.matrix)
+    assert np.allclose(predicted.sum(axis=1), 1) if n_classes else np.abs(predicted).max() < 1e3
 
 
 @every_case

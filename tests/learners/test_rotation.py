@@ -5,19 +5,22 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import minmax_scale
 
+from tallywood.engine.axis_bins import bin_axes
+from tallywood.engine.binning import MAX_BINS
 from tallywood.ensemble.design import MOST_LEVELS
 from tallywood.ensemble.rotated import Rotated
-from tallywood.learners.rotation import RotatingTrainer, merged, thinned
+from tallywood.learners.rotation import RotatedTreeTrainer, merged, thinned
 from tallywood.learners.trainers import TreeTrainer
 from tallywood.learners.tree import TreeParams
-from tests.learners.fitting import accuracy, examples_of, fit, halves
+from tests.examples import examples_of, fit
+from tests.learners.fitting import accuracy, halves, labelled
 
-WINE = examples_of(*load_wine(return_X_y=True), classes=True)
+WINE = labelled(*load_wine(return_X_y=True))
 
 
 def rotation(examples, seed):
     """Axes × columns."""
-    axes = RotatingTrainer(examples, None).principal_axes(np.random.default_rng(seed))
+    axes = RotatedTreeTrainer(examples, TreeParams()).principal_axes(np.random.default_rng(seed))
     matrix = np.zeros((len(axes), len(axes)))
     np.add.at(matrix, (np.arange(len(axes))[:, None], axes.columns), axes.loadings)
     return matrix
@@ -25,7 +28,7 @@ def rotation(examples, seed):
 
 @pytest.mark.parametrize("n_columns", [1, 2, 3, 11, 13])
 def test_a_rotation_keeps_every_component_of_groups_of_three(n_columns):
-    matrix = rotation(examples_of(WINE.matrix[:, :n_columns], WINE.target, True), seed=n_columns)
+    matrix = rotation(labelled(WINE.matrix[:, :n_columns], WINE.target), seed=n_columns)
     np.testing.assert_allclose(matrix @ matrix.T, np.eye(n_columns), atol=1e-12)
     mixed = (np.abs(matrix) > 1e-12).sum(axis=1)
     assert mixed.tolist() == [3] * (n_columns - n_columns % 3) + [n_columns % 3] * (n_columns % 3)
@@ -42,7 +45,7 @@ def test_the_axes_are_scikit_learns_principal_components_of_the_scaled_columns()
 def test_each_rotation_follows_its_own_subset_of_the_classes():
     along = np.random.default_rng(0).uniform(-1, 1, 400)
     labels = np.arange(400) % 2
-    examples = examples_of(np.column_stack([along, np.where(labels, along, -along)]), labels, True)
+    examples = labelled(np.column_stack([along, np.where(labels, along, -along)]), labels)
     slopes = {np.round(np.divide(*rotation(examples, seed)[0]), 1) for seed in range(12)}
     assert {-1.0, 1.0} <= slopes
 
@@ -51,7 +54,7 @@ def test_each_rotation_follows_its_own_subset_of_the_classes():
 def test_rotated_trees_beat_a_random_forest_on_an_oblique_boundary(algorithm, params):
     random = np.random.default_rng(0)
     matrix = random.normal(size=(600, 1)) + 0.2 * random.normal(size=(600, 6))
-    learnt, unseen = halves(examples_of(matrix, matrix[:, :3].sum(axis=1) > matrix[:, 3:].sum(axis=1), True))
+    learnt, unseen = halves(labelled(matrix, matrix[:, :3].sum(axis=1) > matrix[:, 3:].sum(axis=1)))
     peer = RandomForestClassifier(50, random_state=0).fit(learnt.matrix, learnt.target)
     ours = accuracy(fit(algorithm, learnt, n_estimators=50, **params), unseen)
     assert ours > peer.score(unseen.matrix, unseen.target) + 0.08
@@ -61,7 +64,7 @@ def test_trees_answer_the_same_once_thinned_and_merged():
     random = np.random.default_rng(0)
     matrix = np.column_stack([random.normal(size=(600, 7)), random.integers(40, size=600)])
     examples = examples_of(matrix, matrix[:, 0] + matrix[:, 7] % 2, categories=[0] * 7 + [40])
-    rotating, turns, expected = RotatingTrainer(examples, None), [], []
+    rotating, turns, expected = RotatedTreeTrainer(examples, TreeParams()), [], []
     for depth in (1, 3, None):
         axes = rotating.principal_axes(random)
         rotated = axes.rotate(rotating.points, matrix[:, 7:])
@@ -76,6 +79,21 @@ def test_trees_answer_the_same_once_thinned_and_merged():
     assert len(turns[0].axes) == 1
 
 
+@pytest.mark.parametrize("outlier", [1, 1e5])
+def test_axes_get_many_bins_and_the_codes_that_prediction_will_find(outlier):
+    random = np.random.default_rng(0)
+    matrix = np.column_stack([random.normal(size=(3_000, 2)), random.integers(2, size=3_000)])
+    matrix[7, :2] = outlier
+    rotating = RotatedTreeTrainer(examples_of(matrix, matrix[:, 0]), TreeParams())
+    for _ in range(5):
+        axes, codes = rotating.principal_axes(random), np.empty((3, 3_000), np.uint8)
+        edges, ends = bin_axes(rotating.by_column, axes.columns, axes.loadings, codes)
+        rotated = axes.rotate(rotating.points, matrix[:, :0])
+        for own_edges, values, own_codes in zip(np.split(edges, ends[:-1]), rotated.T, codes, strict=True):
+            np.testing.assert_array_equal(own_codes, np.searchsorted(own_edges, values) + 1)
+        assert 100 < np.diff(ends, prepend=0).max() < MAX_BINS
+
+
 def test_a_row_is_rotated_to_the_same_bits_alone_and_in_a_batch():
     members = fit("rotation_forest", WINE, n_estimators=5).ensemble.members
 
@@ -88,10 +106,18 @@ def test_a_row_is_rotated_to_the_same_bits_alone_and_in_a_batch():
 def test_a_column_of_many_categories_is_not_rotated_and_still_counts():
     random = np.random.default_rng(0)
     matrix = np.column_stack([random.integers(200, size=4_000), random.integers(30, size=(4_000, 25))])
-    learnt, unseen = halves(examples_of(matrix, matrix[:, 0] % 2, True, [200] + [30] * 25))
+    learnt, unseen = halves(labelled(matrix, matrix[:, 0] % 2, [200] + [30] * 25))
     fitted = fit("rotation_forest", learnt, n_estimators=2)
     assert len(fitted.ensemble.members.design) == MOST_LEVELS
     assert accuracy(fitted, unseen) > 0.99
+
+
+def test_rotated_lines_stay_sane_on_a_category_that_training_never_saw():
+    random = np.random.default_rng(0)
+    matrix = np.column_stack([random.integers(2, size=200), random.random(200)])
+    examples = examples_of(matrix, matrix.sum(axis=1), categories=[2, 0])
+    ensemble = fit("rotation_forest", examples, estimator="linear").ensemble
+    assert ensemble.predict(np.array([[np.nan, 0.5]]))[0, 0] == pytest.approx(1, abs=0.05)
 
 
 def test_gains_on_rotated_axes_go_back_to_the_original_columns():

@@ -14,7 +14,8 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.splits import Splitter
 from tallywood.learners.stacking import weigh_classes
 from tallywood.run import Run
-from tests.learners.fitting import examples_of, fit, resolve
+from tests.examples import examples_of, fit
+from tests.learners.fitting import fit_alone, labelled, resolve
 from tests.trained import train_on
 
 MEMORISER = {"algorithm": "extra_trees", "params": {"n_estimators": 10}}
@@ -29,7 +30,7 @@ def test_voting_is_scikit_learns_weighted_average():
     matrix, labels = load_wine(return_X_y=True)
     peers = [("a", LogisticRegression()), ("b", GaussianNB(var_smoothing=0.01))]
     expected = VotingClassifier(peers, voting="soft", weights=[3, 1]).fit(scale(matrix), labels)
-    fitted = fit("voting", examples_of(matrix, labels, True), estimators=["linear", "naive_bayes"], weights=[3, 1])
+    fitted = fit("voting", labelled(matrix, labels), estimators=["linear", "naive_bayes"], weights=[3, 1])
     np.testing.assert_allclose(fitted.ensemble.predict(matrix), expected.predict_proba(scale(matrix)), atol=1e-3)
 
 
@@ -59,20 +60,20 @@ def test_the_combiner_of_two_classes_is_a_logistic_regression_on_log_odds():
     odds = random.uniform(-2, 2, (20_000, 2))
     labels = random.logistic(size=20_000) < odds @ [1.2, 0.3] + 0.5
     chances = 1 / (1 + np.exp(-odds))
-    coefficients, base = weigh_classes(examples_of(odds, labels, True), np.stack([1 - chances, chances], axis=2))
+    coefficients, base = weigh_classes(labelled(odds, labels), np.stack([1 - chances, chances], axis=2))
     peer = LogisticRegression(C=1e6).fit(odds, labels)
     np.testing.assert_allclose([*coefficients, base[1] - base[0]], [*peer.coef_[0], *peer.intercept_], atol=0.01)
 
 
-@pytest.mark.parametrize("classes", [True, False])
-def test_select_best_keeps_the_member_that_generalises_and_not_the_one_that_memorises(classes):
+@pytest.mark.parametrize("n_classes", [2, 0])
+def test_select_best_keeps_the_member_that_generalises_and_not_the_one_that_memorises(n_classes):
     random = np.random.default_rng(0)
     matrix = random.normal(size=(400, 8))
     values = matrix.sum(axis=1) + random.normal(size=400)
-    examples = examples_of(matrix, values > 0 if classes else values, classes)
+    examples = examples_of(matrix, values > 0 if n_classes else values, n_classes)
     fitted = fit("stacking", examples, estimators=["tree", "linear"], combiner="select_best")
     assert fitted.notes["stack"]["best_member"] == 1
-    np.testing.assert_allclose(fitted.ensemble.predict(matrix), fit("linear", examples).ensemble.predict(matrix))
+    np.testing.assert_allclose(fitted.ensemble.predict(matrix), fit_alone("linear", examples).ensemble.predict(matrix))
 
 
 def test_a_stack_on_pure_noise_reports_chance():
