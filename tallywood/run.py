@@ -1,12 +1,14 @@
 """How a piece of training is carried out: its seed, its threads and where its progress goes."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,6 +34,16 @@ class Cluster(Protocol):
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]: ...
 
 
+class _HashedSeed(ISeedSequence):
+    """NumPy's SeedSequence takes longer to make than a small tree takes to grow."""
+
+    def __init__(self, *numbers: int) -> None:
+        self._hash = hashlib.shake_128(" ".join(map(str, numbers)).encode())
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        return np.frombuffer(self._hash.digest(n_words * np.dtype(dtype).itemsize), dtype)
+
+
 def _ignore(fraction: float) -> None:
     pass
 
@@ -46,7 +58,7 @@ class Run:
 
     def random(self, *piece: int) -> np.random.Generator:
         """A piece's own random numbers, so the model does not depend on who runs the piece, or when."""
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=piece))
+        return np.random.Generator(np.random.PCG64(_HashedSeed(self.seed, *piece)))  # type: ignore[arg-type]
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run independent pieces on the cluster or in threads."""
