@@ -1,10 +1,11 @@
 """Settings, read from TALLYWOOD_* environment variables."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 import psutil
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tallywood.limits import Limits
@@ -30,6 +31,9 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = None
     api_key: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] | None = None
+    dask_scheduler: str | None = None
+    dask_wait_seconds: PositiveFloat = 60
 
     threads: PositiveInt = Field(default_factory=available_threads)
     concurrent_jobs: PositiveInt = 1
@@ -43,3 +47,10 @@ class Settings(BaseSettings, Limits):
     max_job_seconds: PositiveFloat = 6 * 3600
     max_parse_seconds: PositiveFloat = 900
     max_job_memory_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() * 3 // 4)
+
+    @field_validator("dask_scheduler")
+    @classmethod
+    def _require_dask(cls, address: str | None) -> str | None:
+        if address and not find_spec("distributed"):
+            raise ValueError("a cluster needs `pip install 'tallywood[dask]'`")
+        return address

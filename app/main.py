@@ -3,12 +3,15 @@
 import ctypes
 import logging
 import multiprocessing
+import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -50,7 +53,7 @@ def serve(
     )
     listener = config.bind_socket()
     url = _local_url(host, listener.getsockname()[1])
-    log.info("Listening on %s; the API is described at %s/docs", url, url)
+    log.info("Listening on %s (the console); the API is described at %s/docs", url, url)
     on_bound(url)
     with ExitStack() as stack:
         _run_until_signalled(stack, backend)
@@ -59,6 +62,7 @@ def serve(
         if processes == 1:
             uvicorn.Server(config).run([listener])
         else:
+            _pool_metrics(stack)
             Multiprocess(config, [listener]).run()
 
 
@@ -80,14 +84,23 @@ def _run_until_signalled(stack: ExitStack, backend: Backend) -> None:
     stack.enter_context(keeping_up(backend))
 
 
+def _pool_metrics(stack: ExitStack) -> None:
+    """Give the processes a folder to count in, so that whichever is asked can answer for all."""
+    # In memory where possible: on a full disk, a write to a mapped file kills the writer.
+    memory = Path("/dev/shm")
+    folder = tempfile.TemporaryDirectory(prefix="tallywood-metrics-", dir=memory if memory.is_dir() else None)
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
+
+
 def _application(settings: Settings, worker_is_warm: ctypes.c_bool) -> ASGIApp:
     # Imported here so that a process that only supervises or works never loads the kernels.
     from app.api.application import create_application
+    from app.console.site import Console
     from app.services.runtime import Runtime
 
     die_with_parent()
     configure_logging(settings)
-    return create_application(Runtime(Backend.connect(settings), lambda: worker_is_warm.value))
+    return Console(create_application(Runtime(Backend.connect(settings), lambda: worker_is_warm.value)))
 
 
 def _local_url(host: str, port: int) -> str:
