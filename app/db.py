@@ -132,6 +132,8 @@ def _postgres_engine(url: URL) -> Engine:
     patience = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
     return create_engine(
         url.set(query={**patience, **url.query}),
+        # Whatever the server's default: a writer must see all that was committed while it waited for the lock.
+        isolation_level="READ COMMITTED",
         pool_pre_ping=True,
         json_serializer=_to_json,
         hide_parameters=True,

@@ -136,6 +136,8 @@ class LooseFolderRow(Row):
 
     folder: Mapped[str] = mapped_column(primary_key=True)
     remove_at: Mapped[datetime]
+    watched_since: Mapped[datetime | None]
+    """Set while a process that was given up on may still write the folder."""
 
 
 class RevisionRow(Row):

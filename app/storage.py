@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
@@ -27,7 +27,10 @@ ORIGINAL_FILE = "original"
 TABLE_FILE = "table.parquet"
 MODEL_FILE = "model.tallywood"
 REPORT_FILE = "report.json"
-RESULT_FILES = {"csv": "result.csv", "parquet": "result.parquet"}
+RESULT = "result"
+# A table for download is stored once per format, named RESULT or by its kind, with the format as its extension.
+PredictionKind = Literal["out_of_sample", "out_of_bag"]
+TableFormat = Literal["csv", "parquet"]
 
 
 class Artifacts:
@@ -40,12 +43,19 @@ class Artifacts:
 
     def store(self, source: Path, folder: str) -> None:
         """Make the files in `source` durable as `folder`. The source is used up."""
-        with _reaching_storage():
+        with _reaching_storage(reading=False):
             if self._is_local:
                 _move_durably(source, Path(self._path(folder)))
                 return
             for file in source.iterdir():
                 self._files.put_file(str(file), self._path(folder, file.name))
+
+    def check(self) -> None:
+        """Raise unless a remote storage can be written to."""
+        if not self._is_local:
+            with _reaching_storage(reading=False):
+                self._files.pipe_file(f"{self._root}/probe", b"")
+                self._files.rm_file(f"{self._root}/probe")
 
     def read(self, folder: str, name: str) -> bytes:
         with _reaching_storage():
@@ -77,9 +87,9 @@ class Artifacts:
             yield Path(folder)
 
     def clear_abandoned_scratch(self) -> None:
-        """Remove what killed processes left behind."""
+        """Remove what killed processes left behind, passing over what is locked or cannot go."""
         for folder in self._scratch.glob("*"):
-            with suppress(BlockingIOError, FileNotFoundError), _opened(folder) as handle:
+            with suppress(OSError), _opened(folder) as handle:
                 # A folder made this instant may not be locked yet.
                 if time.time() - folder.stat().st_mtime > 2:
                     fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -89,20 +99,28 @@ class Artifacts:
         return "/".join((self._root.rstrip("/"), "artifacts", *parts))
 
 
+class StorageAway(Unavailable):
+    """The folder or the bucket cannot be used."""
+
+
 @contextmanager
-def _reaching_storage() -> Iterator[None]:
+def _reaching_storage(reading: bool = True) -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
-        raise NotFound(
-            "A stored file is missing. Unless it was just deleted, check TALLYWOOD_STORAGE_URL or restore a backup.",
-            "artifact_missing",
-        ) from None
     except Exception as error:  # Each kind of storage has errors of its own.
         if isinstance(error, MemoryError) or is_full_disk(error):
             raise
+        if reading and isinstance(error, FileNotFoundError):
+            raise NotFound(
+                "A stored file is missing. Unless it was just deleted, check TALLYWOOD_STORAGE_URL or restore "
+                "a backup.",
+                "artifact_missing",
+            ) from None
         log.warning("The storage failed: %r", error)
-        raise Unavailable("The storage cannot be reached. Try again shortly.", "storage_unavailable") from error
+        raise StorageAway(
+            "The storage cannot be reached. Try again shortly; if it lasts, check TALLYWOOD_STORAGE_URL and the log.",
+            "storage_unavailable",
+        ) from error
 
 
 @contextmanager

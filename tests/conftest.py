@@ -1,7 +1,6 @@
 """Fixtures for every test that needs a running service.
 
-They use SQLite and a folder. TALLYWOOD_TEST_DATABASE_URL (a Postgres server on which databases may be
-made) and TALLYWOOD_TEST_STORAGE_URL (a bucket) move the same tests to those.
+They use SQLite and a folder; `--backend=postgres` moves the same tests to Postgres and S3.
 """
 
 import os
@@ -9,26 +8,47 @@ import uuid
 from contextlib import closing
 
 import pytest
-from sqlalchemy import create_engine, make_url, text
 
 from tests.service.harness import Deployment, iris_csv
+from tests.service.servers import S3, Postgres
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        choices=["sqlite", "postgres"],
+        default="sqlite",
+        help="what the service runs on: SQLite and a folder, or Postgres and S3 servers that the tests start",
+    )
 
 
 @pytest.fixture(scope="session")
-def new_deployment(tmp_path_factory):
+def postgres():
+    with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    server = S3()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def new_deployment(request, tmp_path_factory):
     """Makes deployments, each with an empty database and an empty storage."""
 
-    def make(**settings):
-        name = f"tallywood_{uuid.uuid4().hex}"
-        if database := os.environ.get("TALLYWOOD_TEST_DATABASE_URL"):
-            url = make_url(database)
-            engine = create_engine(url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT")
-            with engine.connect() as connection:
-                connection.execute(text(f"CREATE DATABASE {name}"))
-            engine.dispose()
-            settings["database_url"] = url.set(database=name).render_as_string(hide_password=False)
-        if storage := os.environ.get("TALLYWOOD_TEST_STORAGE_URL"):
-            settings["storage_url"] = f"{storage}/{name}"
+    def make(backend=None, **settings):
+        if (backend or request.config.getoption("backend")) == "postgres":
+            name = f"tallywood_{uuid.uuid4().hex}"
+            settings["database_url"] = request.getfixturevalue("postgres").new_database(name)
+            settings["storage_url"] = f"s3://{request.getfixturevalue('s3').BUCKET}/{name}"
         return closing(Deployment(tmp_path_factory.mktemp("deployment"), **settings))
 
     return make

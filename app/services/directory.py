@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -103,10 +104,12 @@ class Directory:
             self.snapshot = self._take_snapshot(session)
 
     async def follow(self) -> None:
+        # A thread of its own: in the shared ones, slow loads of models would hold up a revoked key.
+        reader = ThreadPoolExecutor(1)
         while True:
             this_read, self._next_read = self._next_read, asyncio.Event()
             self._wanted.clear()
-            await asyncio.to_thread(self._refresh)
+            await asyncio.wrap_future(reader.submit(self._refresh))
             this_read.set()
             await _wait(self._wanted, POLL_SECONDS)
 

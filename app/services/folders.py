@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.db import now
@@ -17,11 +17,17 @@ from app.problems import StorageFull, Unavailable
 from app.services.backend import Backend, new_id
 
 TIME_TO_ADOPT = timedelta(hours=1)
+TIME_TO_WATCH = timedelta(days=1)
 
 
 def discard(session: Session, folder: str | None) -> None:
     if folder is not None:
-        session.merge(LooseFolderRow(folder=folder, remove_at=now(session)))
+        session.merge(LooseFolderRow(folder=folder, remove_at=now(session), watched_since=None))
+
+
+def discard_and_watch(session: Session, folder: str) -> None:
+    """Remove the folder now and, ever more rarely, again: its writer may live on with nobody to tidy up after it."""
+    session.merge(LooseFolderRow(folder=folder, remove_at=now(session), watched_since=now(session)))
 
 
 @contextmanager
@@ -35,9 +41,9 @@ def provisional(backend: Backend) -> Iterator[str]:
     finally:
         with suppress(Unavailable, StorageFull):  # Then it goes when its time is up.
             with backend.database.read() as session:
-                is_loose = session.get(LooseFolderRow, folder) is not None
-            if is_loose:
-                _remove(backend, folder)
+                loose = session.get(LooseFolderRow, folder)
+            if loose:
+                _remove(backend, loose)
 
 
 def adopt(session: Session, folder: str) -> None:
@@ -49,16 +55,20 @@ def adopt(session: Session, folder: str) -> None:
 
 def sweep(backend: Backend) -> None:
     """Remove the loose folders that are due. What cannot go now stays listed for the next sweep."""
-    backend.artifacts.clear_abandoned_scratch()
     with suppress(Unavailable, StorageFull):
         with backend.database.read() as session:
-            due = select(LooseFolderRow.folder).where(LooseFolderRow.remove_at <= now(session))
-            folders = session.scalars(due).all()
-        for folder in folders:
-            _remove(backend, folder)
+            due = session.scalars(select(LooseFolderRow).where(LooseFolderRow.remove_at <= now(session))).all()
+        for loose in due:
+            _remove(backend, loose)
 
 
-def _remove(backend: Backend, folder: str) -> None:
-    backend.artifacts.remove(folder)
+def _remove(backend: Backend, seen: LooseFolderRow) -> None:
+    backend.artifacts.remove(seen.folder)
     with backend.database.write() as session:
-        session.execute(delete(LooseFolderRow).where(LooseFolderRow.folder == folder))
+        loose = session.get(LooseFolderRow, seen.folder)
+        if loose is None or loose.remove_at != seen.remove_at:
+            return  # Listed anew, so perhaps written anew, while it was being removed.
+        if loose.watched_since and (watched := now(session) - loose.watched_since) < TIME_TO_WATCH:
+            loose.remove_at = now(session) + watched / 4
+        else:
+            session.delete(loose)

@@ -18,7 +18,7 @@ from app.problems import Conflict, Invalid, NotFound
 from app.services import folders
 from app.services.backend import Backend, announce_change, new_id
 from app.services.shapes import Page, Window, page
-from app.storage import RESULT_FILES
+from app.storage import RESULT, TableFormat
 
 
 class Job(BaseModel):
@@ -110,14 +110,14 @@ def remove(backend: Backend, job_id: str) -> None:
     folders.sweep(backend)
 
 
-def open_result(backend: Backend, job_id: str, file_format: str) -> BinaryIO:
+def open_result(backend: Backend, job_id: str, file_format: TableFormat) -> BinaryIO:
     with backend.database.read() as session:
         job = _find(session, job_id)
     if job.state != JobState.SUCCEEDED:
         raise Conflict(f"The job's state is {job.state}. Only one that succeeded has a result.", "no_result")
     if job.folder is None:
         raise NotFound(f"A {job.kind} job makes no file. Its outcome is in the job itself.", "no_result_file")
-    return backend.artifacts.open(job.folder, RESULT_FILES[file_format])
+    return backend.artifacts.open(job.folder, f"{RESULT}.{file_format}")
 
 
 def require_unneeded(session: Session, subject: str, stored_folders: Collection[str | None]) -> None:
@@ -138,7 +138,7 @@ def finish(session: Session, job: JobRow, state: JobState) -> None:
 def abandon(session: Session, job: JobRow, state: JobState) -> None:
     """End a job with nothing to show: its files go, and so does the version that it was to make."""
     if job.state == JobState.RUNNING:
-        folders.discard(session, attempt_folder(job.id, job.attempt))
+        folders.discard_and_watch(session, attempt_folder(job.id, job.attempt))
     session.execute(delete(VersionRow).where(VersionRow.job_id == job.id))
     announce_change(session)
     finish(session, job, state)

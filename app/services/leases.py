@@ -48,10 +48,12 @@ def renew(backend: Backend, claim: Claim, progress: float) -> bool:
         return job is not None
 
 
-def publish(backend: Backend, claim: Claim, outcome: Outcome) -> None:
+def publish(backend: Backend, claim: Claim, outcome: Outcome) -> bool:
+    """False if the job was cancelled or given to another worker."""
     with backend.database.write() as session:
         if (job := _held(session, claim)) is None:
-            return _discard_unless_published(session, claim)
+            _discard_unless_published(session, claim)
+            return False
         job.warnings = list(dict.fromkeys([*job.warnings, *outcome.warnings]))
         job.result, job.progress = outcome.result, 1.0
         if version := session.scalar(select(VersionRow).where(VersionRow.job_id == job.id)):
@@ -61,25 +63,28 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome) -> None:
             announce_change(session)
         elif outcome.has_files:
             job.folder = claim.folder
-        return jobs.finish(session, job, JobState.SUCCEEDED)
+        jobs.finish(session, job, JobState.SUCCEEDED)
+        return True
 
 
 def give_up(backend: Backend, claim: Claim, problem: Problem | None) -> None:
     """End an attempt with no result. With no problem, the job goes back to the queue at no cost to it."""
     with backend.database.write() as session:
-        if (job := _held(session, claim)) is None:
-            _discard_unless_published(session, claim)
-        elif problem is None:
-            _requeue(session, job)
-        else:
-            _retry_or_fail(session, job, problem)
+        if job := _held(session, claim):
+            if problem is None:
+                _requeue(session, job)
+            else:
+                _retry_or_fail(session, job, problem)
+        _discard_unless_published(session, claim)
+
+
+def any_expired(backend: Backend) -> bool:
+    with backend.database.read() as session:
+        return bool(_expired(session))
 
 
 def reclaim_expired(backend: Backend) -> None:
     """Take back the jobs of workers that have gone silent."""
-    with backend.database.read() as session:
-        if not _expired(session):
-            return
     with backend.database.write() as session:
         for job in _expired(session):
             _retry_or_fail(session, job, Unavailable("The job's worker stopped answering.", "worker_lost"))
@@ -108,7 +113,7 @@ def _discard_unless_published(session: Session, claim: Claim) -> None:
 
 
 def _requeue(session: Session, job: JobRow) -> None:
-    folders.discard(session, attempt_folder(job.id, job.attempt))
+    folders.discard_and_watch(session, attempt_folder(job.id, job.attempt))
     job.state, job.progress, job.lease_until, job.started_at = JobState.QUEUED, 0.0, None, None
 
 

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import TypeVar
 
 from app.children import Child
 from app.messages import Claim, Outcome
 from app.problems import Problem, StorageFull, Unavailable, as_problem
 from app.services import folders, leases
 from app.services.backend import Backend
+from app.storage import StorageAway
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +21,9 @@ POLL_SECONDS = 0.05
 RENEW_SECONDS = 0.4
 """Far shorter than a lease, because renewing also reports progress and notices a cancellation."""
 RETRY_SECONDS = 1.0
+SUCCEEDED, INTERRUPTED = "succeeded", "interrupted"
+
+Result = TypeVar("Result")
 
 
 class Interrupted(Exception):
@@ -34,6 +39,7 @@ class Worker:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Work in the background. On leaving, hand running jobs back to the queue."""
+        self._backend.artifacts.check()
         slots = [threading.Thread(target=self._work) for _ in range(self._backend.settings.concurrent_jobs)]
         for slot in slots:
             slot.start()
@@ -46,12 +52,15 @@ class Worker:
 
     def _work(self) -> None:
         child = Child("app.worker.handlers", self._backend.settings)
+        # Whoever cancels a job wants the CPU back, so that child's successor waits for the next job.
+        was_interrupted = False
         while not self._stopping.is_set():
             try:
-                child.warm_up(lambda _: self._check_stopping())
-                self._on_warm()
+                if not was_interrupted:
+                    child.warm_up(lambda _: self._check_stopping())
+                    self._on_warm()
                 if claim := leases.claim_next(self._backend):
-                    self._see_through(claim, child)
+                    was_interrupted = self._see_through(claim, child) == INTERRUPTED
                 else:
                     self._stopping.wait(POLL_SECONDS)
             except Interrupted:
@@ -61,21 +70,36 @@ class Worker:
                 self._stopping.wait(RETRY_SECONDS)
         child.stop()
 
-    def _see_through(self, claim: Claim, child: Child) -> None:
-        log.info("Job %s (%s) started, attempt %d", claim.job_id, claim.kind, claim.attempt)
+    def _see_through(self, claim: Claim, child: Child) -> str:
+        """How the attempt ended: SUCCEEDED, INTERRUPTED or a problem's code."""
+        fields = {"job": claim.job_id, "kind": claim.kind, "attempt": claim.attempt}
+        log.info("A job started", extra={"fields": fields})
         try:
             outcome = self._attempt(claim, child)
-            self._persist(partial(leases.publish, self._backend, claim, outcome))
-            log.info("Job %s finished", claim.job_id)
-            return
+            ending = SUCCEEDED if self._persist(partial(leases.publish, self._backend, claim, outcome)) else INTERRUPTED
         except Interrupted:
-            problem = None
+            ending = self._give_up(claim, None)
         except Exception as error:
-            # A signal to the whole process group may end the child before this thread hears of it.
-            problem = None if self._stopping.is_set() else as_problem(error)
-        log.info("Job %s stopped: %s", claim.job_id, problem.code if problem else "interrupted")
-        self._persist(partial(leases.give_up, self._backend, claim, problem))
+            ending = self._give_up(claim, as_problem(error))
+        log.info("A job ended", extra={"fields": {**fields, "ending": ending}})
+        return ending
+
+    def _give_up(self, claim: Claim, problem: Problem | None) -> str:
+        # Otherwise an outage of the storage would use up the attempts of one queued job after another.
+        must_wait = isinstance(problem, StorageAway) and not self._storage_answers()
+        blamed = None if must_wait else problem
+        self._persist(partial(leases.give_up, self._backend, claim, blamed))
+        if must_wait:
+            log.warning("The worker waits for the storage")
+            self._persist(self._backend.artifacts.check)
         folders.sweep(self._backend)
+        return problem.code if problem else INTERRUPTED
+
+    def _storage_answers(self) -> bool:
+        with suppress(StorageAway):
+            self._backend.artifacts.check()
+            return True
+        return False
 
     def _attempt(self, claim: Claim, child: Child) -> Outcome:
         renew_at = time.monotonic() + RENEW_SECONDS
@@ -92,8 +116,8 @@ class Worker:
         with self._backend.artifacts.scratch() as scratch:
             return child.call((claim, scratch), self._backend.settings.max_job_seconds, keep_lease)
 
-    def _persist(self, step: Callable[[], None]) -> None:
-        """Record a job's end, waiting out a lost database or a full disk."""
+    def _persist(self, step: Callable[[], Result]) -> Result:
+        """Take a step, waiting out an outage or a full disk."""
         while True:
             try:
                 return step()

@@ -5,14 +5,19 @@ import re
 import subprocess
 import sys
 import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 import psutil
 from fsspec.core import url_to_fs
 from sklearn.datasets import load_diabetes, load_iris
+from sqlalchemy import select
 
 from app.config import Settings
+from app.models import DatasetRow, JobRow, VersionRow
 from app.services.backend import Backend
 
 COMMAND = str(Path(sys.executable).with_name("tallywood"))
@@ -30,11 +35,23 @@ def until(condition, seconds=60):
     return value
 
 
+def at_once(*calls):
+    """Each call's result, having run them all at the same time."""
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(lambda call: call(), calls))
+
+
 def is_gone(process):
     try:
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def _is_spawned(process):
+    with suppress(psutil.NoSuchProcess):
+        return "--multiprocessing-fork" in process.cmdline()
+    return False
 
 
 def as_csv(header, rows):
@@ -93,8 +110,18 @@ class Api(httpx.Client):
     def train(self, name, *args, **request):
         return self.finished(self.submit(name, *args, **request))
 
+    def submit_quick(self, name, **request):
+        return self.submit(name, params={"n_estimators": 3}, evaluation="none", **request)
+
     def train_quickly(self, name, **request):
-        return self.train(name, params={"n_estimators": 3}, evaluation="none", **request)
+        return self.finished(self.submit_quick(name, **request))
+
+    def await_progress(self, job):
+        before = self.job(job)["progress"]
+        until(lambda: self.job(job)["progress"] > before, PATIENCE_SECONDS)
+
+    def reached(self, job, state, attempt):
+        return (now := self.job(job))["state"] == state and now["attempt"] == attempt
 
     def predict(self, name, rows=(FLOWER,), version=None, **options):
         query = {} if version is None else {"version": version}
@@ -120,6 +147,24 @@ class Process:
 
     def descendants(self):
         return psutil.Process(self.popen.pid).children(recursive=True)
+
+    def status(self):
+        return psutil.Process(self.popen.pid).status()
+
+    def cpu_seconds(self):
+        """Of this process and all that it started, living or ended."""
+        return sum(sum(each.cpu_times()[:4]) for each in (psutil.Process(self.popen.pid), *self.descendants()))
+
+    def child(self):
+        """A worker's process for jobs, or None while it has none."""
+        return next((each for each in self.descendants() if not is_gone(each) and _is_spawned(each)), None)
+
+    def kill(self):
+        """SIGKILL this process alone, and wait for all that it started to end by themselves."""
+        descendants = self.descendants()
+        self.popen.kill()
+        self.popen.wait()
+        until(lambda: all(map(is_gone, descendants)))
 
     def stop(self):
         self.popen.terminate()
@@ -177,14 +222,25 @@ class Deployment:
         files, path = url_to_fs(f"{root}/artifacts", use_listings_cache=False)
         return {Path(file).parent.name for file in files.find(path)}
 
+    def await_tidiness(self):
+        """Wait until the storage holds exactly what the database names, and scratch space nothing."""
+        database = self.backend().database
+
+        def owned():
+            with database.read() as session:
+                tables = (DatasetRow, VersionRow, JobRow)
+                return {folder for table in tables for folder in session.scalars(select(table.folder)) if folder}
+
+        until(lambda: self.stored_folders() == owned() and not any(self.settings["data_dir"].glob("scratch/*")))
+
     def close(self):
-        for process in self.processes:
-            process.stop()
+        if self.processes:
+            at_once(*(process.stop for process in self.processes))
 
     def _start(self, kind, arguments, settings):
-        log = self.folder / f"{len(self.processes)}.log"
-        self.processes.append(kind(arguments, self._environment(settings), log))
-        return self.processes[-1]
+        process = kind(arguments, self._environment(settings), self.folder / f"{uuid.uuid4().hex}.log")
+        self.processes.append(process)
+        return process
 
     def _environment(self, settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWOOD_")}

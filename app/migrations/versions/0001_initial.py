@@ -79,6 +79,7 @@ def upgrade() -> None:
         "loose_folders",
         sa.Column("folder", sa.String, primary_key=True),
         sa.Column("remove_at", INSTANT, nullable=False),
+        sa.Column("watched_since", INSTANT),
     )
     watched = op.create_table("revision", sa.Column("token", sa.String, primary_key=True))
     op.bulk_insert(watched, [{"token": "initial"}])
