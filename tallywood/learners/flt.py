@@ -1,6 +1,6 @@
 """Forest of Local Trees (Armano and Tamponi 2018): each tree is an expert on the area around its centroid."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -8,7 +8,7 @@ from pydantic import Field
 from tallywood.ensemble.locality import Locality, UnitSpace
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
 from tallywood.learners.recipe import Fitted
-from tallywood.learners.rotation import RotatedTreeTrainer
+from tallywood.learners.rotation import RotatedTreeTrainer, for_rotation
 from tallywood.learners.trainers import TreeTrainer
 from tallywood.learners.tree import FeatureCount
 from tallywood.learners.voted import RuleName, voted
@@ -26,9 +26,13 @@ class FltParams(ForestParams):
     bandwidth: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     """The unit of distance. A smaller one makes the trees more local."""
     rotate: bool = False
-    """Give each tree its own rotation of the columns, as in a rotation forest. Not in the published method."""
+    """Give each tree its own rotation of the columns, and a rotation forest's defaults for criterion and leaf size."""
     voting: Literal["distance", RuleName] = "distance"  # type: ignore[assignment]
     """`distance` gives trees more say near their centroids. The dynamic rules keep training rows in the model."""
+
+    def resolved(self, n_features: int, n_classes: int) -> Self:
+        params = for_rotation(self, n_classes) if self.rotate else self
+        return ForestParams.resolved(params, n_features, n_classes)
 
 
 @voted

@@ -7,7 +7,8 @@ from pydantic import Field
 from tallywood.learners.bagging import MixedForestParams
 from tallywood.learners.random_forest import fit_on_samples
 from tallywood.learners.recipe import Fitted
-from tallywood.learners.rotation import GROUP_SIZE, RotatedMemberTrainer, RotatedTreeTrainer
+from tallywood.learners.rotation import GROUP_SIZE, RotatedMemberTrainer, RotatedTreeTrainer, for_rotation
+from tallywood.learners.tree import Count
 from tallywood.learners.voted import voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -16,13 +17,15 @@ from tallywood.tables.examples import Examples
 class RotationForestParams(MixedForestParams):
     criterion: Literal["gini", "entropy", "gain_ratio", "squared_error"] | None = None
     """What a split improves. By default `entropy` for classes and `squared_error` for regression."""
+    min_samples_leaf: Count = 1
+    """The fewest distinct rows in a leaf. If left out, 2 for classes."""
     bootstrap: bool = False
     """Draw each member's rows with replacement."""
     group_size: Annotated[int, Field(ge=2, le=32)] = GROUP_SIZE
     """How many columns are rotated together."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        params = self.with_defaults(criterion="entropy") if n_classes and self.estimator == "tree" else self
+        params = for_rotation(self, n_classes) if self.estimator == "tree" else self
         return super(RotationForestParams, params).resolved(n_features, n_classes)
 
 
