@@ -1,7 +1,5 @@
 """Routes for datasets."""
 
-import re
-from pathlib import PureWindowsPath
 from typing import Any
 
 from anyio import to_thread
@@ -14,13 +12,12 @@ from app.api.uploads import receive_form
 from app.problems import Conflict, Oversized
 from app.services import datasets
 from app.services.datasets import Dataset, Upload
-from app.services.shapes import MAX_NAME_LENGTH, Name, Page
+from app.services.shapes import Name, Page
 from app.storage import ORIGINAL_FILE
+from tallywood.names import name_from
 from tallywood.tables.options import ReadOptions
 
 router = resource("/datasets", "Datasets")
-
-EXTENSIONS = re.compile(r"(\.[A-Za-z][A-Za-z0-9]*)?(\.gz|\.zip)?$", re.IGNORECASE)
 
 
 class UploadFields(ReadOptions):
@@ -55,7 +52,7 @@ async def upload_dataset(request: Request, response: Response, runtime: TheRunti
         folder = scratch / "dataset"
         folder.mkdir()
         form = await receive_form(request, folder / ORIGINAL_FILE, backend.settings)
-        fields = read_options(UploadFields, [("name", _name_from(form.filename)), *form.fields])
+        fields = read_options(UploadFields, [("name", name_from(form.filename)), *form.fields])
         upload = Upload(fields.name, folder, form.sha256, ReadOptions(**fields.model_dump(exclude={"name"})))
         dataset, is_new = await to_thread.run_sync(
             datasets.add, backend, upload, runtime.parsers.parse, limiter=runtime.upload_threads
@@ -85,8 +82,3 @@ def preview_rows(name: NameInPath, window: PageWindow, backend: TheBackend) -> P
 def delete_dataset(name: NameInPath, backend: TheBackend) -> None:
     """Models trained on it keep working. Refused while a job needs it."""
     datasets.remove(backend, name)
-
-
-def _name_from(filename: str) -> str:
-    stem = EXTENSIONS.sub("", PureWindowsPath(filename).name[: 2 * MAX_NAME_LENGTH], count=1)
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", stem).strip("-.")[:MAX_NAME_LENGTH] or "dataset"

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, BinaryIO
 
 from anyio import to_thread
 from fastapi import Query, Request
@@ -16,10 +16,12 @@ from app.problems import Conflict
 from app.services import jobs
 from app.services.jobs import Job, JobFilter
 from app.services.shapes import Page
+from app.storage import TableFormat
 
 router = resource("/jobs", "Jobs")
 
 RESULT_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+TABLE_RESPONSES = {200: {"content": {media_type: {} for media_type in RESULT_TYPES.values()}}, **problems(Conflict)}
 LONGEST_WAIT = 3600
 
 
@@ -52,12 +54,8 @@ def cancel_job(id: str, backend: TheBackend) -> Job:
     return jobs.cancel(backend, id)
 
 
-@router.get(
-    "/{id}/result",
-    response_class=StreamingResponse,
-    responses={200: {"content": {media_type: {} for media_type in RESULT_TYPES.values()}}, **problems(Conflict)},
-)
-def download_result(id: str, backend: TheBackend, format: Literal["csv", "parquet"] = "csv") -> StreamingResponse:
+@router.get("/{id}/result", response_class=StreamingResponse, responses=TABLE_RESPONSES)
+def download_result(id: str, backend: TheBackend, format: TableFormat = "csv") -> StreamingResponse:
     """A scoring job's predictions, in the order of the dataset's rows."""
     return download(jobs.open_result(backend, id, format), f"predictions.{format}", RESULT_TYPES[format])
 

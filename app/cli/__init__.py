@@ -2,7 +2,9 @@
 
 import typer
 
-from app.cli import keys, running
+from app.cli import datasets, jobs, keys, models, predicting, running, training
+
+CALLING = "Commands that call a running service"
 
 main = typer.Typer(
     name="tallywood",
@@ -13,4 +15,19 @@ main = typer.Typer(
 )
 main.command()(running.serve)
 main.command()(running.worker)
+for command in (
+    datasets.upload,
+    training.train,
+    predicting.predict,
+    training.evaluate,
+    training.compare,
+    datasets.datasets,
+    models.models,
+    training.algorithms,
+    jobs.jobs,
+    models.promote,
+    models.export,
+):
+    main.command(rich_help_panel=CALLING)(command)
+main.command("import", rich_help_panel=CALLING)(models.import_model)
 main.add_typer(keys.commands, name="keys")

@@ -16,6 +16,7 @@ from app.services.backend import Backend, announce_change
 from app.services.directory import Located, locate, read_versions, ready_folder
 from app.services.shapes import Page, Window, page
 from app.storage import REPORT_FILE
+from tallywood.ensemble.model import Model
 
 
 class VersionSummary(BaseModel):
@@ -88,6 +89,16 @@ def add_version(
     session.add(version)
     announce_change(session)
     return version
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """A version's details."""
+    return {
+        "columns": [column.model_dump(include={"name", "type", "categories"}) for column in model.schema.columns],
+        "classes": model.target.classes or None,
+        "n_trees": len(model.ensemble.members),
+        "voting_rules": model.ensemble.rules(),
+    }
 
 
 def find(session: Session, name: str, reference: str | None) -> Located:

@@ -7,12 +7,11 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
+from tallywood.names import MAX_NAME_LENGTH, NAME_PATTERN
+
 Item = TypeVar("Item")
 
 LARGEST_NUMBER = 2**31 - 1
-MAX_NAME_LENGTH = 100
-# Dots alone are no name: they would vanish from a URL.
-NAME_PATTERN = r"^\.*[A-Za-z0-9_-][A-Za-z0-9._-]*$"
 
 Name = Annotated[
     str, Field(pattern=NAME_PATTERN, max_length=MAX_NAME_LENGTH, description="Letters, digits, `.`, `_` and `-`.")

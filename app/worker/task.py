@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from app.config import Settings
 from app.storage import MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
 from tallywood.ensemble.model import Model
@@ -11,6 +13,7 @@ from tallywood.run import Run
 from tallywood.tables.cells import Cells
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.reading import read_cells
+from tallywood.tables.spreadsheets import write_for_spreadsheets
 from tallywood.tables.table import Table
 
 
@@ -36,6 +39,12 @@ class Task:
 
     def model(self, role: str) -> Model:
         return Model.load(self._file(role, MODEL_FILE))
+
+    def save_table(self, stem: str, columns: dict[str, pl.Series]) -> None:
+        """In each format that can be downloaded."""
+        pl.DataFrame(columns).write_parquet(self.output / f"{stem}.parquet")
+        with (self.output / f"{stem}.csv").open("wb") as file:
+            write_for_spreadsheets(columns, file)
 
     def _file(self, role: str, name: str) -> Path:
         return self.artifacts.local_path(self.inputs[role]["folder"], name, self.scratch)

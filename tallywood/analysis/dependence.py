@@ -13,12 +13,16 @@ MOST_ROWS = 500
 MOST_POINTS = 100
 
 
-def partial_dependence(model: Model, matrix: Floats, column: str, points: int = 20, threads: int = 1) -> dict[str, Any]:
-    """Over encoded rows: at a number's or a date's quantiles, or at the commonest categories."""
-    names = [each.name for each in model.schema.columns]
+def check_column(column: str, names: list[str]) -> None:
     if column not in names:
         hint = nearest(column, names) or f" It uses {listed(names)}."
         raise InvalidInput(f"The model does not use a column {quote(column)}.{hint}", "unknown_column")
+
+
+def partial_dependence(model: Model, matrix: Floats, column: str, points: int = 20, threads: int = 1) -> dict[str, Any]:
+    """Over encoded rows: at a number's or a date's quantiles, or at the commonest categories."""
+    names = [each.name for each in model.schema.columns]
+    check_column(column, names)
     if not 2 <= points <= MOST_POINTS:
         raise InvalidInput(f"points must be from 2 to {MOST_POINTS}, not {points}.")
     features = np.flatnonzero(model.feature_columns == names.index(column))

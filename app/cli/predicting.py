@@ -1,0 +1,182 @@
+"""The command that predicts."""
+
+import hashlib
+import json
+import math
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.cli.calling import AsJson, ModelName, ReadPairs, Url, VersionName, calling, pairs
+from app.cli.showing import as_text, note, say, show_json, show_table
+
+if TYPE_CHECKING:
+    from tallywood.client import RemoteModel
+    from tallywood.client.batches import Row, Source
+    from tallywood.client.shapes import Prediction
+
+ROWS_ON_A_TERMINAL = 10
+REASONS_SHOWN = 3
+CLASSES_SHOWN = 3
+
+
+def predict(
+    name: ModelName,
+    file: Annotated[Path | None, typer.Argument(help="The rows, in any format that uploads take; - for stdin.")] = None,
+    row: Annotated[list[str] | None, typer.Option(metavar="JSON", help="A row as an object, in place of FILE.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add each column's contribution.")] = False,
+    votes: Annotated[bool, typer.Option("--votes", help="Add the tally; with --json, every tree's vote.")] = False,
+    paths: Annotated[bool, typer.Option("--paths", help="With --json: add the rules that led to each vote.")] = False,
+    interval: Annotated[float | None, typer.Option(help="For regression, such as 0.9: add low and high.")] = None,
+    voting: Annotated[str | None, typer.Option(help="A voting rule in place of the model's own.")] = None,
+    veto_class: Annotated[str | None, typer.Option(help="The class that a veto imposes.")] = None,
+    veto_votes: Annotated[int | None, typer.Option(help="How many members it takes to veto.")] = None,
+    version: VersionName = None,
+    keep: Annotated[list[str] | None, typer.Option(help="Carry over this column, such as an ID; repeat it.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Predict only this many of the first rows.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write CSV here, or Parquet if so named.")
+    ] = None,
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Predict rows. A terminal gets a table of the first ten; a pipe or a file gets them all, as CSV."""
+    from tallywood.client.batches import source_of
+
+    if (file is None) == (row is None):
+        raise typer.BadParameter("Give either a FILE or --row.")
+    if as_json and (output or keep):
+        raise typer.BadParameter("--json prints the service's answer as it is, so it takes no --output or --keep.")
+    is_for_reading = sys.stdout.isatty() and not (as_json or output)
+    with calling(url) as client:
+        source = _read_rows(file, pairs(read)) if file else source_of(list(map(_parse_row, row or [])))
+        count = min(source.length, limit or (ROWS_ON_A_TERMINAL if is_for_reading else source.length))
+        kept = {column: source.column(column)[:count] for column in keep or []}
+        answer = client.model(name, version).predict(
+            source,
+            limit=count,
+            explain=explain,
+            votes=votes,
+            paths=paths,
+            interval=interval,
+            voting=voting,
+            veto_class=veto_class,
+            veto_votes=veto_votes,
+        )
+        if as_json:
+            show_json(answer)
+        elif is_for_reading:
+            _show(answer["predictions"], kept, source)
+            if file and _was_trained_on(client.model(name, answer["version"]), file):
+                note("The model was trained on these rows, so it is surer of them than it will be of new ones.")
+            if count < source.length:
+                note(
+                    f"The first {count:,} of {source.length:,} rows. --limit shows more; --output FILE saves them all."
+                )
+        else:
+            _write(answer["predictions"], kept, output)
+
+
+def _read_rows(file: Path, reading: dict[str, str]) -> "Source":
+    from tallywood.client.batches import source_of
+
+    if file != Path("-"):
+        return source_of(file, reading)
+    with tempfile.NamedTemporaryFile() as copy:
+        shutil.copyfileobj(sys.stdin.buffer, copy)
+        copy.flush()
+        return source_of(copy.name, reading)
+
+
+def _was_trained_on(model: "RemoteModel", file: Path) -> bool:
+    from tallywood.client import ServiceError
+
+    # A key that may only predict cannot ask, and stdin cannot be read again.
+    with suppress(ServiceError, FileNotFoundError), file.open("rb") as content:
+        return model.describe()["dataset_hash"] == hashlib.file_digest(content, "sha256").hexdigest()
+    return False
+
+
+def _parse_row(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"""--row takes JSON, such as '{{"age": 31}}': {error}.""") from None
+
+
+def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: Path | None) -> None:
+    import polars as pl
+
+    from tallywood.client.remote_model import table_format
+    from tallywood.tables.records import series_of
+    from tallywood.tables.spreadsheets import side_by_side, write_for_spreadsheets
+
+    flat = list(map(_flattened, predictions))
+    made = {key: series_of([each[key] for each in flat]) for key in flat[0]}
+    columns = side_by_side({column: series_of(values) for column, values in kept.items()}, made)
+    if output is None:
+        write_for_spreadsheets(columns, sys.stdout.buffer)
+        return
+    with output.open("wb") as file:
+        if table_format(output) == "parquet":
+            pl.DataFrame(columns).write_parquet(file)
+        else:
+            write_for_spreadsheets(columns, file)
+    note(f"Saved {len(flat):,} predictions as {output}.")
+
+
+def _flattened(prediction: "Prediction") -> dict[str, Any]:
+    """Named as in a scoring job's result."""
+    probabilities = prediction.get("probabilities", {})
+    flat: dict[str, Any] = {"label": prediction["label"]} if probabilities else {"value": prediction["value"]}
+    flat |= {f"probability_{label}": share for label, share in probabilities.items()}
+    flat |= zip(("low", "high"), prediction.get("interval", ()), strict=False)
+    if "votes" in prediction:
+        flat |= {f"votes_{label}": prediction["votes"].get("tally", {}).get(label, 0) for label in probabilities}
+    if "baseline" in prediction:
+        flat["baseline"] = prediction["baseline"]
+    return flat | {f"contribution_{column}": share for column, share in prediction.get("contributions", {}).items()}
+
+
+def _show(predictions: list["Prediction"], kept: dict[str, list[Any]], source: "Source") -> None:
+    rows = source.take(0, len(predictions))
+    cells = [
+        (
+            source.lines[place] if source.lines else place,
+            *(values[place] for values in kept.values()),
+            each.get("label"),
+            f"{max(each['probabilities'].values()):.3f}" if "probabilities" in each else None,
+            each.get("value"),
+            " to ".join(map(as_text, each.get("interval", ()))) or None,
+            _tally(each),
+            _reasons(each, rows[place]),
+        )
+        for place, each in enumerate(predictions)
+    ]
+    header = ["line" if source.lines else "row", *kept, "label", "probability", "value", "interval", "votes", "why"]
+    show_table(header, cells)
+    if "contributions" in predictions[0]:
+        say()
+        say("why: the columns that moved each answer most, toward it (+) or away (-). --json has them all.")
+
+
+def _tally(prediction: "Prediction") -> list[str] | None:
+    tally = prediction["votes"].get("tally", {}) if "votes" in prediction else {}
+    return [f"{tally[label]} {label}" for label in sorted(tally, key=tally.__getitem__)[::-1][:CLASSES_SHOWN]] or None
+
+
+def _reasons(prediction: "Prediction", row: "Row") -> list[str] | None:
+    strongest = sorted(prediction.get("contributions", {}).items(), key=lambda pair: -abs(pair[1]))[:REASONS_SHOWN]
+    if not strongest:
+        return None
+    decimals = max(0, 2 - math.floor(math.log10(abs(strongest[0][1]) or 1))) if "value" in prediction else 3
+    return [
+        f"{share:+,.{decimals}f}  {column} = {as_text(row.get(column)).strip() or '(missing)'}"
+        for column, share in strongest
+    ]

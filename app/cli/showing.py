@@ -1,0 +1,69 @@
+"""Printing. Results go to standard output, everything else to standard error, and data never drives the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "log_loss", "rmse", "mae", "r2")
+UNLIMITED_WIDTH = 100_000
+
+
+def printable(text: str) -> str:
+    """With control characters, such as a terminal's escapes, spelt out."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def show_json(answer: object) -> None:
+    print(json.dumps(answer, indent=2 if sys.stdout.isatty() else None))
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns that are empty throughout are left out. A cell that is a list takes a line for each item."""
+    from rich.box import SIMPLE_HEAD
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    listed = list(rows)
+    places = [place for place in range(len(header)) if any(row[place] is not None for row in listed)]
+    table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for place in places:
+        is_numeric = all(isinstance(row[place], int | float | None) for row in listed)
+        table.add_column(Text(printable(header[place])), justify="right" if is_numeric else "left", overflow="fold")
+    for row in listed:
+        table.add_row(*(Text(_cell_text(row[place])) for place in places))
+    Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH).print(table)
+
+
+def _cell_text(cell: object) -> str:
+    return "\n".join(printable(as_text(line)) for line in (cell if isinstance(cell, list) else [cell]))
+
+
+def show_metrics(metrics: Mapping[str, Any]) -> None:
+    rows = [(name, metrics[name], metrics.get(f"baseline_{name}")) for name in METRICS if name in metrics]
+    show_table(["metric", "model", "baseline"], rows)
+
+
+def headline(metrics: Mapping[str, Any] | None) -> str | None:
+    """The one metric to show in a list."""
+    return next((f"{name} {as_text(metrics[name])}" for name in METRICS if metrics and name in metrics), None)
+
+
+def moment(timestamp: str) -> str:
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"

@@ -1,0 +1,182 @@
+"""Commands that train models and judge them."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from app.cli.calling import AsJson, DataName, ModelName, ReadPairs, Url, VersionName, calling, pairs, typed_pairs
+from app.cli.models import show_version
+from app.cli.showing import as_text, note, say, show_json, show_metrics, show_table
+
+if TYPE_CHECKING:
+    from tallywood.client.shapes import Candidate
+
+COLUMNS = "Columns"
+
+Target = Annotated[str, typer.Option("--target", "-t", help="The column to predict.")]
+Task = Annotated[
+    Literal["classification", "regression"] | None, typer.Option(help="Default: from the target's values.")
+]
+Features = Annotated[
+    list[str] | None,
+    typer.Option("--features", help="Learn only from this column; repeat it.", rich_help_panel=COLUMNS),
+]
+Ignore = Annotated[list[str] | None, typer.Option(help="Leave out this column; repeat it.", rich_help_panel=COLUMNS)]
+WeightColumn = Annotated[str | None, typer.Option(help="Says how much each row counts.", rich_help_panel=COLUMNS)]
+GroupColumn = Annotated[
+    str | None, typer.Option(help="Rows that share its value stay on one side of a split.", rich_help_panel=COLUMNS)
+]
+Seed = Annotated[int, typer.Option(help="The same seed and rows give the same result.")]
+
+
+def train(
+    data: DataName,
+    target: Target,
+    name: Annotated[str | None, typer.Option(help="The model's name. Default: from DATA.")] = None,
+    algorithm: Annotated[str, typer.Option("--algorithm", "-a", help="`tallywood algorithms` lists them.")] = "flt",
+    param: Annotated[
+        list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Such as n_estimators=200.")
+    ] = None,
+    task: Task = None,
+    features: Features = None,
+    ignore: Ignore = None,
+    weight_column: WeightColumn = None,
+    group_column: GroupColumn = None,
+    evaluation: Annotated[
+        Literal["auto", "none", "cross_validation", "holdout"], typer.Option(help="How to score the model.")
+    ] = "auto",
+    validation: Annotated[str | None, typer.Option(metavar="DATA", help="Take the metrics from these rows.")] = None,
+    seed: Seed = 0,
+    read: ReadPairs = None,
+    wait: Annotated[bool, typer.Option(help="Wait for the model, or only print the job's id.")] = True,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Train the next version of a model, and show how good it is."""
+    with calling(url) as client:
+        job = client.start_training(
+            data,
+            target,
+            name=name,
+            algorithm=algorithm,
+            params=typed_pairs(param),
+            task=task,
+            features=features,
+            ignore=ignore,
+            weight_column=weight_column,
+            group_column=group_column,
+            evaluation=evaluation,
+            validation=validation,
+            seed=seed,
+            reading=pairs(read),
+        )
+        if not wait:
+            return show_json(job) if as_json else say(job["id"])
+        model = client.model(str(job["model"]), client.wait(job)["version"])
+        show_version(model, as_json)
+        if as_json:
+            return None
+        if (served := model.history()["default_version"]) != model.version:
+            return note(f"Version {served} is served. To change that: tallywood promote {model.name} {model.version}")
+        file = shlex.quote(data) if Path(data).is_file() else "FILE"
+        return note(f"Next: tallywood predict {model.name} {file} --explain")
+
+
+def evaluate(
+    name: ModelName,
+    data: DataName,
+    version: VersionName = None,
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Score a model on other labelled rows."""
+    with calling(url) as client:
+        metrics = client.model(name, version).evaluate(data, reading=pairs(read))
+    (show_json if as_json else show_metrics)(metrics)
+
+
+def compare(
+    data: DataName,
+    target: Target,
+    algorithms: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--algorithm",
+            "-a",
+            help="A candidate, such as flt or 'flt max_depth=3'; repeat it. "
+            "Default: flt, random_forest and gradient_boosting.",
+        ),
+    ] = None,
+    folds: Annotated[int | None, typer.Option(help="Default: 5.")] = None,
+    repeats: Annotated[int | None, typer.Option(help="How many times to draw the folds. Default: 2.")] = None,
+    task: Task = None,
+    features: Features = None,
+    ignore: Ignore = None,
+    weight_column: WeightColumn = None,
+    group_column: GroupColumn = None,
+    seed: Seed = 0,
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Tell which algorithm suits a table, and whether the difference is more than luck."""
+    with calling(url) as client:
+        result = client.compare(
+            data,
+            target,
+            list(map(_candidate, algorithms)) if algorithms else None,
+            folds=folds,
+            repeats=repeats,
+            task=task,
+            features=features,
+            ignore=ignore,
+            weight_column=weight_column,
+            group_column=group_column,
+            seed=seed,
+            reading=pairs(read),
+        )
+    (show_json if as_json else _show_comparison)(result)
+
+
+def algorithms(
+    name: Annotated[str | None, typer.Argument(help="Show this algorithm's parameters.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """List the algorithms, or the parameters of one."""
+    with calling(url) as client:
+        found = {each["name"]: each for each in client.algorithms()}
+    if name and name not in found:
+        raise typer.BadParameter(f"Use one of: {', '.join(found)}.")
+    if as_json:
+        show_json(found[name] if name else list(found.values()))
+    elif name:
+        fields = found[name]["params"]["properties"].items()
+        rows = [
+            (key, as_text(each.get("default")), " ".join(each.get("description", "").split())) for key, each in fields
+        ]
+        show_table(["parameter", "default", "meaning"], rows)
+    else:
+        show_table(["algorithm", "what it is"], [(each["name"], each["summary"]) for each in found.values()])
+
+
+def _candidate(text: str) -> "Candidate":
+    algorithm, _, params = text.strip().partition(" ")
+    return {"algorithm": algorithm, "params": typed_pairs(params.split())}
+
+
+def _show_comparison(result: dict[str, Any]) -> None:
+    best = result["best"]
+    against_best = {
+        pair["second"] if pair["first"] == best else pair["first"]: pair["p_value"]
+        for pair in result["pairs"]
+        if best in (pair["first"], pair["second"])
+    }
+    rows = [(each["name"], each["mean"], each["std"], against_best.get(each["name"])) for each in result["candidates"]]
+    header = ["candidate", result["metric"], "std", "p against the best"]
+    show_table(header, [*rows, ("(baseline)", result["baseline"], None, None)])
+    say()
+    say(result["verdict"])

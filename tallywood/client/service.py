@@ -1,0 +1,187 @@
+"""The calls that concern the service as a whole."""
+
+import os
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from tallywood.client import uploads
+from tallywood.client.batches import Rows
+from tallywood.client.connection import Connection, route
+from tallywood.client.remote_model import RemoteModel, table_format
+from tallywood.client.shapes import (
+    Candidate,
+    CompareOptions,
+    Dataset,
+    Job,
+    JobState,
+    NamedModel,
+    PredictOptions,
+    PredictResponse,
+    TrainOptions,
+)
+from tallywood.client.uploads import Data, Reading
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+DEFAULT_CANDIDATES = ("flt", "random_forest", "gradient_boosting")
+
+
+class Client:
+    """Talks to a Tallywood service. `url` and `api_key` default to TALLYWOOD_URL and TALLYWOOD_API_KEY.
+
+    Wherever a call takes `data`, that is a file's path, a pandas or Polars frame, or a stored dataset's name.
+    `reading` holds a file's reading options, such as `{"separator": ";"}`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 1_000,
+        retries: int = 4,
+        progress: bool = True,
+    ) -> None:
+        url = url or os.environ.get("TALLYWOOD_URL") or DEFAULT_URL
+        self._connection = Connection(url, api_key or os.environ.get("TALLYWOOD_API_KEY"), timeout, retries, progress)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.http.close()
+
+    def health(self) -> dict[str, Any]:
+        """Waits while the service is starting."""
+        return self._connection.get("/health")
+
+    def algorithms(self) -> list[dict[str, Any]]:
+        return list(self._connection.items(route("algorithms")))
+
+    def upload(self, data: Data, name: str | None = None, *, reading: Reading = None) -> Dataset:
+        """Store a file or a frame. The answer shows how each column was understood."""
+        return uploads.upload(self._connection, data, name, reading)
+
+    def datasets(self) -> list[Dataset]:
+        return list(self._connection.items(route("datasets")))
+
+    def dataset(self, name: str) -> Dataset:
+        return self._connection.get(route("datasets", name))
+
+    def rows(self, dataset: str, limit: int | None = 100, offset: int = 0) -> list[dict[str, Any]]:
+        return list(self._connection.items(route("datasets", dataset, "rows"), limit, offset))
+
+    def delete_dataset(self, name: str) -> None:
+        self._connection.delete(route("datasets", name))
+
+    def train(
+        self,
+        data: Data,
+        target: str,
+        *,
+        name: str | None = None,
+        validation: Data | None = None,
+        reading: Reading = None,
+        **options: Unpack[TrainOptions],
+    ) -> RemoteModel:
+        """Train the next version of `name`, and wait for it. The name defaults to the file's, or a frame's target."""
+        job = self.wait(self.start_training(data, target, name=name, validation=validation, reading=reading, **options))
+        return self.model(str(job["model"]), job["version"])
+
+    def start_training(
+        self,
+        data: Data,
+        target: str,
+        *,
+        name: str | None = None,
+        validation: Data | None = None,
+        reading: Reading = None,
+        **options: Unpack[TrainOptions],
+    ) -> Job:
+        """As `train`, without the wait."""
+        dataset = uploads.stored_name(self._connection, data, reading)
+        name = name or (dataset if isinstance(data, str) and data == dataset else uploads.default_name(data, target))
+        request = {"name": name, "dataset": dataset, "target": target, **options}
+        if validation is not None:
+            request["validation_dataset"] = uploads.stored_name(self._connection, validation, reading)
+        return self._connection.submit(route("models"), request)
+
+    def compare(
+        self,
+        data: Data,
+        target: str,
+        candidates: Sequence[str | Candidate] | None = None,
+        *,
+        reading: Reading = None,
+        **options: Unpack[CompareOptions],
+    ) -> dict[str, Any]:
+        """Cross-validate candidates on the same folds. A candidate is an algorithm's name, or has `params` too."""
+        listed = [{"algorithm": each} if isinstance(each, str) else each for each in candidates or DEFAULT_CANDIDATES]
+        dataset = uploads.stored_name(self._connection, data, reading)
+        request = {"dataset": dataset, "target": target, "candidates": listed, **options}
+        return self._connection.result(route("comparisons"), request)
+
+    def models(self) -> list[NamedModel]:
+        return list(self._connection.items(route("models")))
+
+    def model(self, name: str, version: int | str | None = None) -> RemoteModel:
+        """A handle for the calls on one model; `version` is a number or an alias. This makes no request."""
+        return RemoteModel(self._connection, name, version)
+
+    def predict(
+        self,
+        name: str,
+        rows: Rows,
+        *,
+        version: int | str | None = None,
+        limit: int | None = None,
+        reading: Reading = None,
+        **options: Unpack[PredictOptions],
+    ) -> PredictResponse:
+        """Short for `model(name, version).predict(rows)`."""
+        return self.model(name, version).predict(rows, limit=limit, reading=reading, **options)
+
+    def import_model(self, name: str, path: str | PathLike[str]) -> RemoteModel:
+        """Make a downloaded model file the next version of `name`."""
+        with Path(path).open("rb") as file:
+            version = self._connection.upload(route("models", name, "import"), file, {}, repeatable=False)
+        return self.model(name, version["version"])
+
+    def delete_model(self, name: str) -> None:
+        """With all its versions and aliases."""
+        self._connection.delete(route("models", name))
+
+    def delete_version(self, name: str, version: int | str) -> None:
+        self._connection.delete(route("models", name, "versions", version))
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        self._connection.delete(route("models", name, "aliases", alias))
+
+    def jobs(self, state: JobState | None = None, limit: int | None = 100) -> list[Job]:
+        """The newest first."""
+        return list(self._connection.items(route("jobs"), limit, state=state))
+
+    def job(self, job: Job | str) -> Job:
+        return self._connection.get(_job_route(job))
+
+    def wait(self, job: Job | str) -> Job:
+        """The job once it has succeeded. Raises JobFailed if it ends otherwise."""
+        return self._connection.wait(self.job(job) if isinstance(job, str) else job)
+
+    def cancel(self, job: Job | str) -> Job:
+        return self._connection.call("POST", _job_route(job, "cancel"))
+
+    def download_result(self, job: Job | str, path: str | PathLike[str]) -> Path:
+        """Save a scoring job's predictions as CSV, or as Parquet if `path` ends so."""
+        return self._connection.download(_job_route(job, "result"), path, format=table_format(path))
+
+    def delete_job(self, job: Job | str) -> None:
+        self._connection.delete(_job_route(job))
+
+
+def _job_route(job: Job | str, *below: str) -> str:
+    return route("jobs", job if isinstance(job, str) else job["id"], *below)

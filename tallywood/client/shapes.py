@@ -1,0 +1,140 @@
+"""The types of the service's JSON, and of the options that calls take. `/docs` on the service describes each field."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypedDict
+
+from tallywood.errors import Fault
+
+Label = str | int | float | bool
+Task = Literal["classification", "regression"]
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+TableFormat = Literal["csv", "parquet"]
+
+
+class Dataset(TypedDict):
+    name: str
+    rows: int
+    columns: list[dict[str, Any]]
+    warnings: list[str]
+    options: dict[str, Any]
+    sha256: str
+    created_at: str
+
+
+class Job(TypedDict):
+    id: str
+    kind: str
+    state: JobState
+    progress: float
+    model: str | None
+    version: int | None
+    attempt: int
+    warnings: list[str]
+    result: dict[str, Any] | None
+    error: str | None
+    error_code: str | None
+    errors: list[Fault]
+    created_at: str
+    started_at: str | None
+    finished_at: str | None
+
+
+class VersionSummary(TypedDict):
+    model: str
+    version: int
+    state: Literal["training", "ready"]
+    algorithm: str
+    target: str
+    task: Task
+    params: dict[str, Any]
+    dataset: str | None
+    dataset_hash: str | None
+    validation_dataset: str | None
+    seed: int | None
+    updated_from: int | None
+    metrics: dict[str, Any] | None
+    training_seconds: float | None
+    job: str | None
+    created_at: str
+
+
+class Version(VersionSummary):
+    columns: list[dict[str, Any]]
+    classes: list[Label] | None
+    n_trees: int | None
+    voting_rules: list[str]
+    predictions: list[str]
+    warnings: list[str]
+
+
+class NamedModel(TypedDict):
+    name: str
+    target: str
+    task: Task
+    default_version: int | None
+    aliases: dict[str, int]
+    versions: list[VersionSummary]
+
+
+class Votes(TypedDict):
+    link: Literal["identity", "softmax"]
+    base: float | dict[str, float]
+    tally: NotRequired[dict[str, int]]
+    trees: list[dict[str, Any]]
+
+
+class Prediction(TypedDict, total=False):
+    label: Label
+    probabilities: dict[str, float]
+    value: float
+    interval: list[float]
+    votes: Votes
+    baseline: float
+    contributions: dict[str, float]
+
+
+class PredictResponse(TypedDict):
+    model: str
+    version: int
+    warnings: list[str]
+    predictions: list[Prediction]
+
+
+class Candidate(TypedDict, total=False):
+    algorithm: str
+    params: Mapping[str, Any]
+    seed: int
+
+
+class Roles(TypedDict, total=False):
+    task: Task | None
+    features: Sequence[str] | None
+    ignore: Sequence[str] | None
+    weight_column: str | None
+    group_column: str | None
+
+
+class TrainOptions(Candidate, Roles, total=False):
+    evaluation: Literal["auto", "none", "cross_validation", "holdout"]
+
+
+class CompareOptions(Roles, total=False):
+    folds: int | None
+    repeats: int | None
+    seed: int
+
+
+class ScoreOptions(TypedDict, total=False):
+    keep_columns: Sequence[str]
+    voting: str | None
+    interval: float | None
+
+
+class PredictOptions(TypedDict, total=False):
+    votes: bool
+    paths: bool
+    voting: str | None
+    veto_class: Label | None
+    veto_votes: int | None
+    explain: bool
+    interval: float | None

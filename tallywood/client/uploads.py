@@ -1,0 +1,99 @@
+"""Getting a table to the service, whether it is a file, a data frame or already there."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+import msgspec
+
+from tallywood.client.connection import Connection, route, warn, without_none
+from tallywood.client.errors import ServiceError
+from tallywood.client.shapes import Dataset
+from tallywood.errors import InvalidInput
+from tallywood.names import MAX_NAME_LENGTH, NAME_PATTERN, name_from
+
+DIGEST_LENGTH = 10
+FRAME_NAME = "table"
+
+
+class Frame(Protocol):
+    """A pandas or Polars data frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Data = str | PathLike[str] | Frame
+Reading = Mapping[str, Any] | None
+
+
+def upload(connection: Connection, data: Data, name: str | None, reading: Reading) -> Dataset:
+    """With no name given, a table whose own name is taken is stored under that name and its hash."""
+    fields = {option: _as_field(value) for option, value in sorted(without_none(reading or {}).items())}
+    first_choice = name or default_name(data, FRAME_NAME)
+    with _opened(data) as file:
+
+        def send(chosen: str) -> Dataset:
+            dataset = connection.upload(route("datasets"), file, {**fields, "name": chosen}, repeatable=True)
+            warn(dataset["warnings"])
+            return dataset
+
+        try:
+            return send(first_choice)
+        except ServiceError as error:
+            if name or error.code != "dataset_exists":
+                raise
+        file.seek(0)
+        digest = hashlib.sha256(msgspec.json.encode(fields))
+        while piece := file.read(2**20):
+            digest.update(piece)
+        return send(f"{first_choice[: MAX_NAME_LENGTH - DIGEST_LENGTH - 1]}-{digest.hexdigest()[:DIGEST_LENGTH]}")
+
+
+def stored_name(connection: Connection, data: Data, reading: Reading = None) -> str:
+    """The dataset that holds `data`, uploaded now if need be. Text is a file if there is one, else a dataset's name."""
+    if not isinstance(data, str) or Path(data).is_file():
+        return upload(connection, data, None, reading)["name"]
+    try:
+        if re.fullmatch(NAME_PATTERN, data):
+            connection.get(route("datasets", data))
+            if reading:
+                raise InvalidInput("A dataset was read at its upload. Give reading options with a file only.")
+            return data
+    except ServiceError as error:
+        if error.code != "dataset_not_found":
+            raise
+    raise InvalidInput(f'There is no file "{data}", and no dataset of that name.', "dataset_not_found")
+
+
+def default_name(data: Data, for_a_frame: str) -> str:
+    return name_from(Path(data).name if isinstance(data, str | PathLike) else for_a_frame)
+
+
+@contextmanager
+def _opened(data: Data) -> Iterator[BinaryIO]:
+    with Path(data).open("rb") if isinstance(data, str | PathLike) else _as_parquet(data) as file:
+        yield file
+
+
+def _as_parquet(frame: Frame) -> BinaryIO:
+    """Parquet keeps the frame's types, so a column of codes stays a category."""
+    import polars as pl
+
+    from tallywood.tables.frames import cells_of, named_columns
+
+    cells = cells_of(named_columns(frame))
+    for name in cells.declared:
+        cells.columns[name] = cells.columns[name].cast(pl.String).cast(pl.Categorical)
+    file = io.BytesIO()
+    pl.DataFrame(cells.columns).write_parquet(file)
+    return file
+
+
+def _as_field(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

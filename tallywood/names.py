@@ -1,0 +1,15 @@
+"""What datasets and models may be called."""
+
+import re
+from pathlib import PureWindowsPath
+
+MAX_NAME_LENGTH = 100
+# Dots alone are no name: they would vanish from a URL.
+NAME_PATTERN = r"^\.*[A-Za-z0-9_-][A-Za-z0-9._-]*$"
+
+_EXTENSIONS = re.compile(r"(\.[A-Za-z][A-Za-z0-9]*)?(\.gz|\.zip)?$", re.IGNORECASE)
+
+
+def name_from(filename: str) -> str:
+    stem = _EXTENSIONS.sub("", PureWindowsPath(filename).name[: 2 * MAX_NAME_LENGTH], count=1)
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", stem).strip("-.")[:MAX_NAME_LENGTH] or "dataset"

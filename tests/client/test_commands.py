@@ -1,0 +1,112 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import httpx
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import main
+from tallywood import load
+from tests.service.harness import COMMAND, FLOWER, as_csv, iris_csv
+
+QUICK = ("-p", "n_estimators=5", "--evaluation", "none")
+HOSTILE = "\x1b]0;owned\x07\x9b[bold]x[/]"
+
+
+@pytest.fixture
+def run(server):
+    def invoke(*arguments, code=0, url=server.url, **options):
+        result = CliRunner().invoke(
+            main, list(map(str, arguments)), env={"TALLYWOOD_URL": url}, catch_exceptions=False, **options
+        )
+        assert result.exit_code == code, result.output
+        return result
+
+    return invoke
+
+
+def on_a_terminal(server, *arguments):
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TALLYWOOD_URL": server.url, "TERM": "xterm", "COLUMNS": "200"}
+    with subprocess.Popen([COMMAND, *arguments], env=environment, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as screen:
+            while piece := screen.read(4096):
+                shown += piece
+    assert process.returncode == 0, shown
+    return shown.decode()
+
+
+def test_two_commands_go_from_a_file_to_an_explained_prediction(server, iris_file, name):
+    trained = on_a_terminal(server, "train", iris_file, "--target", "species")
+    predicted = on_a_terminal(server, "predict", name, iris_file, "--explain")
+
+    assert all(text in trained for text in ("Uploading", "accuracy", f"tallywood predict {name}"))
+    assert predicted.count("setosa") == 10
+    assert all(text in predicted for text in ("petal_width = 0.2", "10 of 150 rows", "trained on these rows"))
+
+
+def test_predictions_are_those_of_plain_http(run, api, iris_file):
+    expected = api.post("/models/iris/predict", content=iris_csv(), headers={"Content-Type": "text/csv"}).json()
+    rows = list(csv.DictReader(io.StringIO(run("predict", "iris", "-", input=iris_csv()).stdout)))
+
+    assert json.loads(run("predict", "iris", iris_file, "--json").stdout) == expected
+    assert [float(row["probability_virginica"]) for row in rows] == [
+        each["probabilities"]["virginica"] for each in expected["predictions"]
+    ]
+    one = run("predict", "iris", "--row", json.dumps(FLOWER), "--votes", "--json")
+    assert json.loads(one.stdout) == api.predict("iris", votes=True).json()
+
+
+def test_data_drives_neither_the_terminal_nor_a_spreadsheet(run, server, tmp_path, name):
+    (file := tmp_path / f"{name}.csv").write_bytes(as_csv([HOSTILE, "label"], [[HOSTILE, "=1+1"], ["b", "@x"]] * 5))
+    shown = [
+        run("upload", file).output,
+        run("train", name, "-t", "label", *QUICK).output,
+        run("train", name, "-t", HOSTILE + "?", code=1).output,
+        on_a_terminal(server, "predict", name, file, "--explain", "--keep", HOSTILE),
+    ]
+    rows = list(csv.reader(io.StringIO(run("predict", name, file, "--keep", "label").stdout)))
+
+    for text in shown:
+        assert "[bold]x[/]" in text
+        assert not any(escape in text for escape in ("\x1b]", "\x07", "\x9b"))
+    assert [row[:2] for row in rows[:3]] == [["input_label", "label"], ["'=1+1", "'=1+1"], ["'@x", "'@x"]]
+
+
+def test_options_reach_the_service_and_lists_show_the_outcome(run, tmp_path, name):
+    options = ["--name", name, "-a", "random_forest", "--ignore", "sepal_width", "-p", "max_features=sqrt", *QUICK]
+    job = run("train", "iris", "-t", "species", "--no-wait", *options).stdout.strip()
+
+    assert "succeeded" in run("jobs", job, "--wait").stdout
+    assert job in run("jobs", "--state", "succeeded").stdout
+    version = json.loads(run("models", name, "1", "--json").stdout)
+    assert (version["algorithm"], version["n_trees"], len(version["columns"])) == ("random_forest", 5, 3)
+    assert name in run("models").stdout
+    run("export", name, "-o", tmp_path / "model")
+    assert list(load(tmp_path / "model").predict([FLOWER])) == ["setosa"]
+
+
+def test_a_comparison_ends_in_its_verdict(run):
+    candidates = ["-a", "random_forest n_estimators=1 max_depth=1", "-a", "flt n_estimators=10"]
+    assert "significantly better than random_forest" in run("compare", "iris", "-t", "species", *candidates).stdout
+
+
+def test_exit_codes_tell_failures_apart(run, api, proxy, name):
+    proxy.meddle = lambda number, body, forward: httpx.Response(500)
+    job = api.submit_slow(name)["id"]
+    run("jobs", job, "--cancel")
+
+    assert "no file" in run("train", "absent.csv", "-t", "y", code=1).stderr
+    assert "absent.csv" in run("predict", "iris", "absent.csv", code=1).stderr
+    assert "`tallywood models iris` lists" in run("models", "iris", "99", code=1).stderr
+    assert '"species"' in run("train", "iris", "-t", "specis", code=1).stderr
+    assert "NAME=VALUE" in run("train", "iris", "-t", "species", "-p", "deep", code=2).stderr
+    assert run("jobs", job, "--wait", "--json", code=3).stdout == ""
+    run("models", url=proxy.url, code=4)
