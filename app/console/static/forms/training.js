@@ -1,0 +1,86 @@
+// Choosing what to predict and how.
+
+import { description, list, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { title } from "../lib/format.js";
+import { go, toJob } from "../lib/links.js";
+import { action } from "../lib/notices.js";
+import { field, fold, select } from "../lib/widgets.js";
+import { SchemaFields } from "./schema.js";
+
+const COMMON_PARAMS = ["time_budget", "estimators", "estimator", "n_estimators", "learning_rate", "max_depth"];
+const ASKED_ELSEWHERE = ["name", "dataset", "target", "algorithm", "params", "features", "ignore"];
+
+/** `columns` is the dataset's ColumnPicker. With a `modelName`, the form starts out as that model's next version. */
+export async function trainingForm(dataset, columns, modelName) {
+  const [algorithms, models, { components }] = await Promise.all([list("/algorithms"), list("/models"), description()]);
+  const request = components.schemas.TrainRequest.properties;
+  const modelNamed = (name) => models.find((model) => model.name === name);
+  const names = dataset.columns.map((column) => column.name);
+
+  const known = modelNamed(modelName ?? dataset.name)?.target;
+  const target = select(names, names.includes(known) ? known : columns.usual.at(-1), { onchange: showTarget });
+  const name = h("input", { required: true, spellcheck: "false", oninput: showName });
+  const nameHint = h("span", {});
+  let suggestedName = "";
+
+  const choices = algorithms.map((each) => [each.name, title(each.name)]);
+  const algorithm = select(choices, request.algorithm.default, { onchange: showAlgorithm });
+  const [summary, common, rest, outlet] = [h("span", {}), h("div", {}), h("div", {}), h("div", {})];
+  let params;
+
+  const aColumn = (role) => ({ enum: names, description: request[role].description });
+  const options = new SchemaFields({
+    ...request, weight_column: aColumn("weight_column"), group_column: aColumn("group_column"),
+  });
+
+  function showTarget() {
+    columns.markTarget(target.value);
+    if (name.value !== suggestedName) return;
+    // A name keeps its target, so another target needs another name.
+    const base = modelName ?? dataset.name;
+    const isFree = (modelNamed(base)?.target ?? target.value) === target.value;
+    name.value = suggestedName = isFree ? base : `${base}-${target.value.replace(/[^\w.-]+/g, "-")}`;
+    showName();
+  }
+
+  function showName() {
+    const model = modelNamed(name.value);
+    const served = model?.aliases.default ? "Promote it to serve it." : "It is served as soon as it is ready.";
+    fill(nameHint, model ? `Adds a version to this model. ${served}` : "A new model.");
+  }
+
+  function showAlgorithm() {
+    const chosen = algorithms[algorithm.selectedIndex];
+    params = new SchemaFields(chosen.params.properties);
+    fill(summary, chosen.summary);
+    fill(common, params.show(COMMON_PARAMS));
+    fill(rest, params.show(Object.keys(params.properties).filter((param) => !COMMON_PARAMS.includes(param))));
+  }
+
+  async function train() {
+    const chosen = options.values();
+    const job = await post("/models", {
+      name: name.value,
+      dataset: dataset.name,
+      target: target.value,
+      algorithm: algorithm.value,
+      params: params.values(),
+      features: columns.features([target.value, chosen.weight_column, chosen.group_column]),
+      ...chosen,
+    });
+    go(toJob(job.id));
+  }
+
+  showTarget();
+  showAlgorithm();
+  return h("form", { class: "stack", onsubmit: action(outlet, train) },
+    field("Column to predict", target),
+    field("Algorithm", algorithm, summary),
+    common,
+    fold("More parameters", rest),
+    fold("Task and evaluation", options.show(Object.keys(request).filter((key) => !ASKED_ELSEWHERE.includes(key)))),
+    field("Model name", name, nameHint),
+    outlet,
+    h("button", { class: "primary" }, "Train"));
+}

@@ -1,0 +1,14 @@
+// The console's own addresses. Names of datasets and models need no escaping.
+
+export const toDataset = (name, model) => `#/datasets/${name}${model ? `/${model}` : ""}`;
+export const toJob = (id) => `#/jobs/${id}`;
+export const toModel = (name, version, tab = "votes") => `#/models/${name}${version ? `/${version}/${tab}` : ""}`;
+
+export const refresh = () => dispatchEvent(new Event("refresh"));
+
+/** With `replace`, the Back button skips the present page. */
+export function go(address, { replace = false } = {}) {
+  if (location.hash === address) refresh();
+  else if (replace) location.replace(address);
+  else location.hash = address;
+}

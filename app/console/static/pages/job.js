@@ -1,0 +1,62 @@
+// A job's progress, until it ends.
+
+import { get, post } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { title } from "../lib/format.js";
+import { go, toModel } from "../lib/links.js";
+import { action, problem, warnings } from "../lib/notices.js";
+import { badge, pageHead } from "../lib/widgets.js";
+
+const TONES = { succeeded: "good", failed: "bad" };
+const STATES = {
+  queued: "Waiting for a worker.",
+  succeeded: "Done.",
+  failed: "The job failed.",
+  cancelled: "Cancelled. Nothing of it was kept.",
+};
+
+export const jobName = ({ kind, model, version }) => `${title(kind)}${model ? ` ${model}, version ${version}` : ""}`;
+export const stateBadge = ({ state }) => badge(state, TONES[state]);
+const isUnfinished = ({ state }) => state === "queued" || state === "running";
+
+export async function jobPage(signal, id) {
+  let job = await get(`/jobs/${id}`);
+  const [state, outlet, ending] = [h("span", {}), h("div", {}), h("div", { class: "stack" })];
+  const status = h("p", { role: "status" });
+  const bar = h("progress", { "aria-label": "Progress" });
+  const cancel = h("button", { onclick: action(outlet, () => post(`/jobs/${id}/cancel`)) }, "Cancel job");
+
+  function show() {
+    fill(state, stateBadge(job));
+    fill(status, STATES[job.state] ?? `${Math.floor(job.progress * 100)}% done. It carries on if you leave this page.`);
+    bar.value = job.progress;
+    bar.hidden = cancel.hidden = !isUnfinished(job);
+    if (isUnfinished(job)) return;
+    fill(ending,
+      job.error && problem({ message: job.error, errors: job.errors }),
+      job.state === "succeeded" && job.model
+        ? h("a", { href: toModel(job.model, job.version) }, "Open the model")
+        : h("div", {}, h("button", { onclick: () => history.back() }, "Go back")));
+  }
+
+  async function watch() {
+    while (isUnfinished(job)) {
+      job = await get(`/jobs/${id}?wait=0.4`);
+      if (signal.aborted) return;
+      show();
+      if (job.state === "succeeded" && job.model) go(toModel(job.model, job.version), { replace: true });
+    }
+  }
+
+  function keepWatching() {
+    fill(outlet);
+    watch().catch((error) => fill(outlet, problem(error), h("button", { onclick: keepWatching }, "Try again")));
+  }
+
+  show();
+  keepWatching();
+  return h("div", { class: "stack narrow" },
+    pageHead("Job", jobName(job), null, state),
+    h("div", { class: "card" }, bar, h("div", { class: "row apart" }, status, cancel), outlet, ending),
+    warnings(job.warnings));
+}

@@ -1,0 +1,43 @@
+// Metrics, each beside the score of a model that ignores every column.
+
+import { bars } from "../charts/bars.js";
+import { h } from "../lib/dom.js";
+import { count, decimals, number, percent } from "../lib/format.js";
+
+export const METRICS = [
+  { key: "accuracy", name: "Accuracy", format: percent },
+  { key: "balanced_accuracy", name: "Balanced accuracy", format: percent },
+  { key: "f1", name: "F1", format: decimals },
+  { key: "auc", name: "AUC", format: decimals },
+  { key: "log_loss", name: "Log loss", format: decimals, isLoss: true },
+  { key: "rmse", name: "RMSE", format: number, isLoss: true },
+  { key: "mae", name: "MAE", format: number, isLoss: true },
+  { key: "r2", name: "R²", format: decimals },
+];
+
+export const metricsIn = (metrics) => METRICS.filter(({ key }) => metrics?.[key] != null);
+export const beats = ({ isLoss }, one, other) => (isLoss ? one < other : one > other);
+
+export function headline(metrics) {
+  const [first] = metricsIn(metrics);
+  if (!first) return "Not scored";
+  const { key, name, format } = first;
+  return [`${name} `, h("b", {}, format(metrics[key])), ` against a baseline of ${format(metrics[`baseline_${key}`])}`];
+}
+
+export const method = (metrics) =>
+  metrics ? `${metrics.method.replaceAll("_", " ")}, ${count(metrics.rows, "row")}` : "not scored";
+
+export const metricTiles = (metrics) => h("div", { class: "tiles" }, metricsIn(metrics).map((metric) => {
+  const { key, name, format, isLoss } = metric;
+  const [score, baseline] = [metrics[key], metrics[`baseline_${key}`]];
+  const isWorse = baseline != null && beats(metric, baseline, score);
+  return h("div", { class: "tile", role: "group", "aria-label": name },
+    h("h3", {}, name, isLoss && h("span", { class: "muted" }, " · lower is better")),
+    h("p", { class: "figure" }, format(score)),
+    bars([
+      { name: "Model", value: score, text: format(score), paint: isWorse ? "var(--bad)" : undefined },
+      { name: "Baseline", value: baseline ?? 0, text: format(baseline), paint: "var(--neutral)" },
+    ], { reach: isLoss ? 0 : 1 }),
+    isWorse && h("small", { class: "bad" }, "Worse than the baseline"));
+}));

@@ -1,0 +1,68 @@
+// A model's versions side by side, to promote one or roll back.
+
+import { put, remove } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { title } from "../lib/format.js";
+import { written } from "../lib/json.js";
+import { go, refresh, toModel } from "../lib/links.js";
+import { action, warnings } from "../lib/notices.js";
+import { badge, card, deleteButton, table } from "../lib/widgets.js";
+import { METRICS, beats, method } from "./metrics.js";
+import { paramList } from "./view.js";
+
+export function versionsView({ model, version: shown }) {
+  const { name, versions, aliases } = model;
+  const outlet = h("div", {});
+  const scored = versions.filter((each) => each.metrics);
+  const tests = new Set(scored.map((each) =>
+    written([each.dataset_hash, each.validation_dataset, each.seed, method(each.metrics), each.metrics.held_out])));
+
+  function metricColumn(metric) {
+    const { key, format } = metric;
+    const isBest = (score) =>
+      score != null && scored.length > 1 && !scored.some((other) => beats(metric, other.metrics[key] ?? score, score));
+    const cell = ({ metrics }) => h("span", { class: isBest(metrics?.[key]) && "best" }, format(metrics?.[key]));
+    return { head: metric.name, numeric: true, cell };
+  }
+
+  function buttons({ version, state }) {
+    const promote = action(outlet, () => put(`/models/${name}/aliases/default`, { version }).then(refresh));
+    const rest = versions.filter((each) => each.version !== version);
+    const discard = async () => {
+      await remove(`/models/${name}/versions/${version}`);
+      go(rest.length ? toModel(name, (version === shown.version ? rest[0] : shown).version, "versions") : "#/");
+    };
+    return state === "ready" && h("div", { class: "row end unbroken" },
+      aliases.default !== version && h("button", { "aria-label": `Promote version ${version}`, onclick: promote }, "Promote"),
+      deleteButton(`version ${version}`, "This cannot be undone.", outlet, discard));
+  }
+
+  const names = ({ version, state }) => h("div", { class: "row" },
+    h("a", { href: toModel(name, version, "report") }, `Version ${version}`),
+    state !== "ready" && badge(state),
+    version === model.default_version && badge("served", "good"),
+    Object.keys(aliases).filter((alias) => alias !== "default" && aliases[alias] === version).map((alias) => badge(alias)));
+
+  const lead = aliases.default
+    ? `Callers get version ${aliases.default} until you promote another.`
+    : "Callers get the newest version until you promote one.";
+  const discardModel = () => remove(`/models/${name}`).then(() => go("#/"));
+  return card("Versions", lead,
+    warnings(tests.size > 1 ? ["These versions were not all scored on the same rows, so small gaps mean little."] : []),
+    table("Table of versions", [
+      { head: "Version", cell: names },
+      { head: "Algorithm", cell: (each) => [title(each.algorithm), paramList(differences(each, versions))] },
+      ...METRICS.filter(({ key }) => scored.some((each) => key in each.metrics)).map(metricColumn),
+      { head: "Scored by", cell: (each) => [method(each.metrics), h("small", {}, each.validation_dataset ?? each.dataset)] },
+      { head: h("span", { class: "unseen" }, "Actions"), cell: buttons },
+    ], versions.toReversed()),
+    outlet,
+    h("div", { class: "row end" }, h("span", { class: "muted" }, "The whole model:"),
+      deleteButton(name, "Every version goes, and its callers get errors.", outlet, discardModel)));
+}
+
+/** The parameters that tell a version from the others of its algorithm. */
+function differences({ algorithm, params }, versions) {
+  const peers = versions.filter((other) => other.algorithm === algorithm);
+  return Object.entries(params).filter(([name, value]) => peers.some((peer) => written(peer.params[name]) !== written(value)));
+}

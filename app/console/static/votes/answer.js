@@ -1,0 +1,47 @@
+// The prediction itself, and what each column added to it.
+
+import { bars } from "../charts/bars.js";
+import { colour, sum, swatch } from "../charts/frame.js";
+import { h } from "../lib/dom.js";
+import { number, percent, points, signed } from "../lib/format.js";
+import { classColour, ranked } from "./sides.js";
+
+export const INTERVAL = 0.9;
+
+export function verdict(prediction, version) {
+  const heading = h("p", { class: "eyebrow" }, `Predicted ${version.target}`);
+  if (!version.classes) {
+    const [low, high] = prediction.interval ?? [];
+    return [
+      h("div", {}, heading, h("p", { class: "figure" }, number(prediction.value))),
+      prediction.interval && h("p", {}, `${INTERVAL * 100}% interval: `, h("b", {}, `${number(low)} to ${number(high)}`)),
+    ];
+  }
+  const chances = ranked(prediction).map(([name, value]) =>
+    ({ name, value, text: percent(value), paint: classColour(version, name) }));
+  return [
+    h("div", {}, heading, h("p", { class: "figure" }, swatch(classColour(version, prediction.label)), `${prediction.label}`)),
+    h("div", {}, bars(chances, { shown: 3, reach: 1 })),
+  ];
+}
+
+export function contributions(prediction, row, version) {
+  const { baseline, label, votes } = prediction;
+  const parts = Object.entries(prediction.contributions).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+  const isProbability = Boolean(version.classes) && votes.link === "identity";
+  const [level, step] = isProbability ? [percent, points] : [number, signed];
+  const subject = version.classes ? `the ${isProbability ? "probability of" : "score for"} ${label}` : "the prediction";
+  const rival = version.classes?.length === 2 ? classColour(version, ranked(prediction)[1][0]) : "var(--neutral)";
+  const [down, up] = version.classes ? [rival, classColour(version, label)] : [colour(0), colour(1)];
+  const end = baseline + sum(parts.map(([, value]) => value));
+  return [
+    h("p", { class: "muted" }, `How each column moves ${subject}, from a usual `, h("b", {}, level(baseline)), " to ",
+      h("b", {}, level(end)), "."),
+    bars(parts.map(([name, value]) => ({
+      name: [name, " ", h("span", { class: "muted" }, `${row[name] ?? "missing"}`)],
+      value,
+      text: step(value),
+      paint: value < 0 ? down : up,
+    })), { shown: 7 }),
+  ];
+}
