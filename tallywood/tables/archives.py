@@ -18,7 +18,7 @@ GZIP = b"\x1f\x8b"
 ZIP = b"PK\x03\x04"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".data", ".xlsx", ".xls", ".parquet", ".json", ".jsonl", ".arff", ".gz"}
 _MOST_LAYERS = 3
-_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 def unpack(data: bytes, limits: Limits) -> bytes:
@@ -31,7 +31,7 @@ def unpack(data: bytes, limits: Limits) -> bytes:
             data = inner
     except InvalidInput:
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise unreadable("an archive", error) from None
     raise InvalidInput("The file is archives within archives. Send the table itself.", "unreadable_file")
 

@@ -8,7 +8,9 @@ import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
+from tallywood.tables.archives import ZIP
 from tallywood.tables.cells import Cells, check_shape, no_rows, unreadable
+from tallywood.tables.extent import check_extent
 from tallywood.tables.layout import HEAD_ROWS, Row, find_layout, lay_out
 from tallywood.tables.messages import listed, quote
 from tallywood.tables.options import ReadOptions
@@ -17,7 +19,7 @@ from tallywood.tables.options import ReadOptions
 def read_workbook(data: bytes, options: ReadOptions, limits: Limits) -> Cells:
     try:
         book = fastexcel.read_excel(data)
-        sheet, grid = _first_grid(book, _wanted_sheets(book.sheet_names, options.sheet), limits)
+        sheet, grid = _first_grid(data, book, _wanted_sheets(book.sheet_names, options.sheet), limits)
     except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
         raise unreadable("a workbook", error) from None
 
@@ -42,10 +44,12 @@ def _wanted_sheets(names: list[str], wanted: str | None) -> list[str]:
     return [by_name_or_number[wanted]]
 
 
-def _first_grid(book: fastexcel.ExcelReader, names: list[str], limits: Limits) -> tuple[str, pl.DataFrame]:
+def _first_grid(data: bytes, book: fastexcel.ExcelReader, names: list[str], limits: Limits) -> tuple[str, pl.DataFrame]:
     """The first of these sheets that holds a table, as text from its first line on."""
     chosen = None
     for name in names:
+        if data.startswith(ZIP):
+            check_extent(data, name)
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
         check_shape(sheet.height, sheet.width, limits)
         # A single column is usually a cover note, so it only counts if no sheet has more.

@@ -230,3 +230,16 @@ def test_a_cover_note_is_not_taken_for_the_table(values):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_json_lines_take_any_line_end(values, line_end):
     assert values('{"a": 1, "b": "x"}' + line_end + '{"a": 2, "b": "y"}') == TABLE
+
+
+def test_a_stray_distant_cell_is_named_but_only_on_the_sheet_that_is_read(values, refused):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        formatted, stray = book.add_worksheet("formatted"), book.add_worksheet("stray")
+        for sheet in (formatted, stray):
+            sheet.write_column("A1", ["a", 1, 2])
+            sheet.write_column("B1", ["b", "x", "y"])
+        formatted.write_blank("ZZ500000", None, book.add_format({"bold": True}))
+        stray.write("ZZ500000", "note")
+
+    assert values(buffer.getvalue()) == TABLE
+    assert "column ZZ and row 500,000" in refused(buffer.getvalue(), sheet="stray").detail
