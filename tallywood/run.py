@@ -72,11 +72,3 @@ class Run:
     def part(self, start: float, end: float) -> Self:
         """The run of a stage that covers this stretch of the progress."""
         return replace(self, progress=lambda fraction: self.progress(start + fraction * (end - start)))
-
-    def alone(self) -> Self:
-        """The run for work inside a piece of `map`: one thread, no cluster, no progress."""
-        return type(self)(self.seed, threads=1)
-
-    def __reduce__(self) -> tuple[type[Self], tuple[int, int]]:
-        # A piece sent to another machine takes its seed along, but not this process's callbacks.
-        return type(self), (self.seed, 1)

@@ -1,6 +1,8 @@
 """The child's side of a job. A new kind of job is one function and one line in the table."""
 
+import signal
 from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from app.config import Settings
@@ -12,7 +14,7 @@ from app.worker.task import Task
 from app.worker.train import train
 from app.worker.update import update
 from tallywood import training
-from tallywood.run import Run
+from tallywood.run import Cluster, Run
 
 HANDLERS: dict[str, Callable[[Task], Outcome]] = {
     "train": train,
@@ -25,6 +27,8 @@ HANDLERS: dict[str, Callable[[Task], Outcome]] = {
 
 
 def warm_up(settings: Settings) -> None:
+    # A service manager signals every process at once. Dying of it would cost the job an attempt.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     training.warm_up()
 
 
@@ -32,9 +36,18 @@ def work(request: tuple[Claim, Path], settings: Settings, progress: Callable[[fl
     claim, scratch = request
     artifacts, output = Artifacts(settings), scratch / "output"
     output.mkdir()
-    run = Run(threads=settings.threads, progress=progress)
-    outcome = HANDLERS[claim.kind](Task(claim.spec, claim.inputs, run, settings, artifacts, scratch, output))
+    with _cluster(settings, claim) as cluster:
+        run = Run(threads=settings.threads, progress=progress, cluster=cluster)
+        outcome = HANDLERS[claim.kind](Task(claim.spec, claim.inputs, run, settings, artifacts, scratch, output))
     if any(output.iterdir()):
         artifacts.store(output, claim.folder)
         outcome.has_files = True
     return outcome
+
+
+def _cluster(settings: Settings, claim: Claim) -> AbstractContextManager[Cluster | None]:
+    if settings.dask_scheduler is None:
+        return nullcontext()
+    from app.worker.cluster import DaskCluster  # Dask is an extra.
+
+    return closing(DaskCluster(settings, claim.folder))

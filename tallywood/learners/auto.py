@@ -85,6 +85,7 @@ def try_candidate(member: Member, examples: Examples, folds: list[Fold], deadlin
         began = time.time()
 
         def keep_pace(done: float) -> None:
+            run.progress(done)
             # The first pieces also pay for binning, so they get some slack.
             if time.time() - began > per_fold * min(done + 0.1, 1):
                 raise OutOfTime

@@ -1,0 +1,186 @@
+import os
+import time
+import uuid
+from contextlib import closing
+
+import dask
+import numpy as np
+import pytest
+from distributed import Client
+
+from app.config import Settings
+from app.problems import Unavailable
+from app.worker.cluster import DaskCluster
+from tallywood.analysis.candidates import Candidate
+from tallywood.analysis.comparison import compare
+from tallywood.errors import InvalidInput
+from tallywood.learners.catalog import ALGORITHMS
+from tallywood.limits import Limits
+from tallywood.run import Run
+from tallywood.tables.reading import table_from_frame
+from tallywood.tables.roles import Roles
+from tests.service.dask_cluster import Dask, tls_environment
+from tests.service.harness import PATIENCE_SECONDS, diabetes_csv, until
+from tests.service.servers import HOST, free_port
+from tests.trained import houses, train_on
+
+FEW = {"n_estimators": 6}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tls(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in tls_environment(tmp_path_factory.mktemp("tls")).items():
+            patch.setenv(name, value)
+        dask.config.refresh()
+        yield
+    dask.config.refresh()
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    with closing(Dask(tmp_path_factory.mktemp("dask"))) as started:
+        started.workers = [started.add_worker(), started.add_worker()]
+        yield started
+
+
+@pytest.fixture
+def watcher(servers):
+    with Client(servers.address, set_as_default=False) as client:
+        client.wait_for_workers(2, PATIENCE_SECONDS)
+        yield client
+
+
+@pytest.fixture
+def run(servers, watcher, name):
+    with connected(servers.address, name) as cluster:
+        yield Run(threads=2, cluster=cluster)
+
+
+@pytest.fixture(scope="module")
+def service(servers, new_deployment):
+    with new_deployment(dask_scheduler=servers.address) as deployment:
+        api = deployment.serve().api
+        api.upload("diabetes", diabetes_csv()).raise_for_status()
+        yield api
+
+
+def connected(address, attempt, **settings):
+    return closing(DaskCluster(Settings(dask_scheduler=address, **settings), attempt))
+
+
+def known_tasks(watcher):
+    return watcher.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+
+
+def busy_workers(watcher):
+    return sum(watcher.run(lambda dask_worker: len(dask_worker.active_threads)).values())
+
+
+@pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {"auto"}))
+def test_the_model_and_its_metrics_equal_the_local_ones(run, algorithm, tmp_path):
+    target = "price" if algorithm in ("random_forest", "voting") else "grade"
+    results = []
+    for place, each in enumerate([run, Run(threads=2)]):
+        trained = train_on(houses(600), target, run=each, algorithm=algorithm, params=FEW, seed=7)
+        trained.model.save(tmp_path / str(place))
+        results.append(((tmp_path / str(place)).read_bytes(), trained.metrics))
+
+    assert results[0] == results[1]
+
+
+def test_a_comparison_equals_the_local_one(run):
+    candidates = [Candidate(algorithm=algorithm, params=FEW) for algorithm in ("flt", "adaboost")]
+    arguments = table_from_frame(houses()), Roles(target="grade"), candidates, 3, 1
+    assert compare(*arguments, run, Limits()) == compare(*arguments, Run(threads=1), Limits())
+
+
+def test_the_automatic_search_outlasts_candidates_that_run_out_of_time(run):
+    trained = train_on(houses(), "grade", run=run, algorithm="auto", params={"time_budget": 1}, evaluation="none")
+    assert trained.report["leaderboard"][0]["accuracy"] > 0.8
+
+
+def test_pieces_use_every_worker_and_their_data_is_sent_once(run, watcher, servers, name):
+    data = np.random.default_rng(0).random(500_000)
+
+    def received():
+        return watcher.run_on_scheduler(
+            lambda dask_scheduler: {each.key for each in dask_scheduler.transition_log if name in str(each.key)}
+        )
+
+    first = run.map(lambda index: (data[index], os.getpid()), range(5_000))
+    second = run.map(lambda index: data.flags.writeable and data.flags.aligned, range(4))
+
+    assert [value for value, _ in first] == data[:5_000].tolist()
+    assert {pid for _, pid in first} == {worker.pid for worker in servers.workers}
+    assert all(second)
+    kinds = [kind for kind, _ in received()]
+    assert kinds.count(f"array-{name}") == 1
+    assert 4 < kinds.count(f"pieces-{name}") < 500
+    data = None
+    until(lambda: not known_tasks(watcher))
+
+
+def test_a_failing_piece_reports_its_cause_and_ends_the_others(run, watcher):
+    def piece(index):
+        while index:
+            run.progress(0)
+            time.sleep(0.01)
+        raise InvalidInput("Too few rows.", "too_few_rows")
+
+    with pytest.raises(InvalidInput) as caught:
+        run.map(piece, range(2))
+
+    assert (caught.value.detail, caught.value.code) == ("Too few rows.", "too_few_rows")
+    until(lambda: not busy_workers(watcher))
+
+
+def map_on(address, work, items, patience, progress=bool):
+    with connected(address, uuid.uuid4().hex, dask_wait_seconds=patience) as cluster:
+        return Run(cluster=cluster, progress=progress).map(work, items)
+
+
+def test_an_unreachable_scheduler_is_named():
+    address = f"tls://{HOST}:{free_port()}"
+    with pytest.raises(Unavailable, match=address):
+        map_on(address, abs, [1], patience=0.2)
+
+
+def test_an_empty_cluster_is_waited_for_and_a_lost_scheduler_is_named(tmp_path):
+    with closing(Dask(tmp_path)) as empty:
+        with pytest.raises(Unavailable, match="has had no worker for 2 seconds"):
+            map_on(empty.address, abs, [-1], patience=2)
+        empty.add_worker()
+        assert map_on(empty.address, abs, [-1, -2], PATIENCE_SECONDS) == [1, 2]
+        with pytest.raises(Unavailable, match="connection to the Dask scheduler was lost"):
+            map_on(empty.address, time.sleep, [0.1] * 1_000, patience=2, progress=lambda _: empty.scheduler.kill())
+
+
+def test_cancelling_a_job_stops_even_its_long_pieces(service, watcher):
+    endless = {"algorithm": "random_forest", "params": {"n_estimators": 100_000}}
+    request = {"dataset": "diabetes", "target": "progression", "candidates": [endless, endless]}
+    job = service.post("/comparisons", json=request).raise_for_status().json()
+    until(lambda: busy_workers(watcher) == 2)
+    assert all(kind.endswith(f"{job['id']}-1") for kind, _ in known_tasks(watcher))
+
+    service.post(f"/jobs/{job['id']}/cancel").raise_for_status()
+
+    until(lambda: not known_tasks(watcher) and not busy_workers(watcher), seconds=10)
+
+
+def test_a_job_outlives_the_death_of_every_dask_worker(service, servers, watcher, api, name):
+    request = {"algorithm": "random_forest", "params": {"n_estimators": 2_000}, "evaluation": "none"}
+    submitted = service.submit(name, "diabetes", "progression", **request)
+    until(lambda: any(kind.startswith("pieces") and number > 12 for kind, number in known_tasks(watcher)))
+    for worker in servers.workers:
+        worker.kill()
+    until(lambda: not watcher.nthreads())
+    assert service.job(submitted.json())["state"] == "running"
+
+    servers.workers = [servers.add_worker(), servers.add_worker()]
+
+    assert service.finished(submitted)["attempt"] == 1
+    api.upload("diabetes", diabetes_csv()).raise_for_status()
+    api.train(name, "diabetes", "progression", **request)
+    files = [each.get(f"/models/{name}/versions/1/file").raise_for_status().content for each in (service, api)]
+    assert files[0] == files[1]
