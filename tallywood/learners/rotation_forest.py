@@ -19,13 +19,17 @@ class RotationForestParams(MixedForestParams):
     """What a split improves. By default `entropy` for classes and `squared_error` for regression."""
     min_samples_leaf: Count = 1
     """The fewest distinct rows in a leaf. If left out, 2 for classes."""
+    prune: bool | None = None
+    """C4.5's pessimistic pruning. On by default for classes, as in the paper."""
     bootstrap: bool = False
     """Draw each member's rows with replacement."""
     group_size: Annotated[int, Field(ge=2, le=32)] = GROUP_SIZE
     """How many columns are rotated together."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        params = for_rotation(self, n_classes) if self.estimator == "tree" else self
+        params = self
+        if self.estimator == "tree":
+            params = for_rotation(self, n_classes).with_defaults(prune=bool(n_classes))
         return super(RotationForestParams, params).resolved(n_features, n_classes)
 
 
