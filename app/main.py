@@ -52,6 +52,7 @@ def serve(
         timeout_worker_healthcheck=20,
     )
     listener = config.bind_socket()
+    listener.listen(config.backlog)  # Callers that come while the application loads wait, and are not refused.
     url = _local_url(host, listener.getsockname()[1])
     log.info("Listening on %s (the console); the API is described at %s/docs", url, url)
     on_bound(url)

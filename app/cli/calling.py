@@ -57,7 +57,8 @@ def calling(url: str | None) -> Iterator["Client"]:
     except ServiceError as error:
         remedy = " This command takes its key from TALLYWOOD_API_KEY." if error.status == 401 else ""
         code = ExitCode.UNAVAILABLE if error.status >= 500 else ExitCode.REFUSED
-        raise _stop(_in_commands(error.detail) + remedy, code, error.errors) from None
+        faults = [] if error.code == "missing_column" else error.errors  # Its detail lists them.
+        raise _stop(_in_commands(error.detail) + remedy, code, faults) from None
     except JobFailed as error:
         raise _stop(error.detail, ExitCode.JOB_FAILED, error.errors) from None
     except Unreachable as error:
@@ -100,7 +101,8 @@ def _in_commands(detail: str) -> str:
 def _stop(detail: str, code: ExitCode, faults: Iterable[Fault] = ()) -> typer.Exit:
     note(f"Error: {detail}")
     # The detail already spells out the first.
-    for fault in [fault for fault in faults if "line" in fault or "row" in fault][1:MOST_FAULTS_SHOWN]:
+    cells = [fault for fault in faults if "line" in fault or "row" in fault]
+    for fault in cells[1:MOST_FAULTS_SHOWN]:
         place = f"Line {fault['line']}" if "line" in fault else f"Row {fault['row']}"
         column = f', column "{fault["column"]}"' if "column" in fault else ""
         note(f"  {place}{column}: {fault['message']}")

@@ -1,6 +1,7 @@
 """The command that predicts."""
 
 import hashlib
+import io
 import json
 import math
 import shutil
@@ -121,7 +122,9 @@ def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: 
     made = {key: series_of([each[key] for each in flat]) for key in flat[0]}
     columns = side_by_side({column: series_of(values) for column, values in kept.items()}, made)
     if output is None:
-        write_for_spreadsheets(columns, sys.stdout.buffer)
+        # By way of Python, which tells a closed pipe from other errors.
+        write_for_spreadsheets(columns, text := io.BytesIO())
+        sys.stdout.buffer.write(text.getbuffer())
         return
     with output.open("wb") as file:
         if table_format(output) == "parquet":

@@ -45,7 +45,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for place in places:
         is_numeric = all(isinstance(row[place], int | float | None) for row in listed)
-        table.add_column(Text(printable(header[place])), justify="right" if is_numeric else "left", overflow="fold")
+        title = Text(printable(header[place]))
+        # The first column holds names and ids, which must stay in one piece to be copied.
+        table.add_column(title, justify="right" if is_numeric else "left", overflow="fold", no_wrap=not place)
     for row in listed:
         table.add_row(*(Text(_cell_text(row[place])) for place in places))
     Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH).print(table)

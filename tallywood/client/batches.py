@@ -12,7 +12,7 @@ from tallywood.client.connection import Connection, route, warn, without_none
 from tallywood.client.errors import ServiceError
 from tallywood.client.progress import progress_bar
 from tallywood.client.shapes import PredictOptions, PredictResponse
-from tallywood.client.uploads import Data, Reading
+from tallywood.client.uploads import Data, Reading, frame_cells
 from tallywood.errors import Fault, InvalidInput
 
 if TYPE_CHECKING:
@@ -47,10 +47,8 @@ def source_of(rows: Rows, reading: Reading = None) -> Source:
         return rows
     if isinstance(rows, str | PathLike):
         return source_of_cells(read_file(rows, reading))
-    if hasattr(rows, "columns"):
-        from tallywood.tables.frames import cells_of, named_columns
-
-        return source_of_cells(cells_of(named_columns(rows)))
+    if hasattr(rows, "collect") or hasattr(rows, "columns"):
+        return source_of_cells(frame_cells(rows))
     listed: list[Any] = [rows] if hasattr(rows, "items") else list(rows)
     if not all(hasattr(row, "items") for row in listed):
         raise InvalidInput("Rows need column names. Send a path, a data frame, a dict or a list of dicts.")
@@ -94,13 +92,15 @@ def predict(
     connection: Connection, name: str, version: int | str | None, source: Source, options: PredictOptions
 ) -> PredictResponse:
     path = route("models", name, "predict")
+    if source.length < 1:
+        raise InvalidInput("There are no rows to predict. Send at least one.", "no_rows")
     size = max(1, BATCH_CELLS // max(source.width, 1))
     if options.get("votes") or options.get("paths") or options.get("explain"):
         size = min(size, BATCH_DETAILED_ROWS)
     parts: list[PredictResponse] = []
     done = 0
     with progress_bar("Predicting", connection.progress and source.length > size) as (bar, task):
-        while done < source.length or not parts:
+        while done < source.length:
             rows = [_sendable(row) for row in source.take(done, min(done + size, source.length))]
             try:
                 part = connection.call(

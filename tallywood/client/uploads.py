@@ -3,11 +3,10 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import msgspec
 
@@ -16,6 +15,9 @@ from tallywood.client.errors import ServiceError
 from tallywood.client.shapes import Dataset
 from tallywood.errors import InvalidInput
 from tallywood.names import MAX_NAME_LENGTH, NAME_PATTERN, name_from
+
+if TYPE_CHECKING:
+    from tallywood.tables.cells import Cells
 
 DIGEST_LENGTH = 10
 FRAME_NAME = "table"
@@ -75,19 +77,25 @@ def default_name(data: Data, for_a_frame: str) -> str:
     return name_from(Path(data).name if isinstance(data, str | PathLike) else for_a_frame)
 
 
-@contextmanager
-def _opened(data: Data) -> Iterator[BinaryIO]:
-    with Path(data).open("rb") if isinstance(data, str | PathLike) else _as_parquet(data) as file:
-        yield file
+def frame_cells(frame: Any) -> "Cells":
+    from tallywood.tables.frames import cells_of, is_named, named_columns
+
+    if hasattr(frame, "collect"):  # A lazy frame.
+        frame = frame.collect()
+    if not is_named(frame):
+        raise InvalidInput(f"Send a path or a data frame, not this {type(frame).__name__}.")
+    return cells_of(named_columns(frame))
+
+
+def _opened(data: Data) -> BinaryIO:
+    return Path(data).open("rb") if isinstance(data, str | PathLike) else _as_parquet(data)
 
 
 def _as_parquet(frame: Frame) -> BinaryIO:
     """Parquet keeps the frame's types, so a column of codes stays a category."""
     import polars as pl
 
-    from tallywood.tables.frames import cells_of, named_columns
-
-    cells = cells_of(named_columns(frame))
+    cells = frame_cells(frame)
     for name in cells.declared:
         cells.columns[name] = cells.columns[name].cast(pl.String).cast(pl.Categorical)
     file = io.BytesIO()

@@ -26,7 +26,7 @@ def test_every_kind_of_rows_gives_the_answers_of_plain_http(client, api, iris_fi
     frame = pl.read_csv(iris_file)
     frame.write_parquet(parquet := tmp_path / "iris.parquet")
 
-    for rows in (iris_file, str(parquet), frame, pd.read_csv(iris_file), frame.to_dicts()):
+    for rows in (iris_file, str(parquet), frame, frame.lazy(), pd.read_csv(iris_file), frame.to_dicts()):
         assert client.predict("iris", rows, explain=True) == expected
     for row in (frame.row(0, named=True), pd.read_csv(iris_file).iloc[0]):
         assert client.predict("iris", row, explain=True)["predictions"] == expected["predictions"][:1]
