@@ -16,6 +16,8 @@ class Labels:
         self.keys = list(keys)
         self.by_number = np.array([*classes, None], object)
         """The number −1 stands for no class."""
+        self.typed = np.array(classes, object if any(isinstance(label, str) for label in classes) else None)
+        """As a tensor holds them."""
         self.per_class = _object_with_keys(self.keys)
         """Makes a JSON object from one number per class."""
 

@@ -45,6 +45,8 @@ class Coded(NamedTuple):
     def of(cls, series: pl.Series) -> Self:
         if isinstance(series.dtype, pl.Enum):
             texts = series.dtype.categories.to_list()
+        elif series.dtype == pl.Boolean:
+            texts, series = ["false", "true"], series.cast(pl.UInt8)
         else:
             known = pl.Categories.random()
             series = as_text(series).cast(pl.Categorical(known))

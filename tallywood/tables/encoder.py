@@ -103,12 +103,13 @@ class Encoder:
                     faults.append(Fault(line=line, column=name, message=f"{quote(columns[name][row])} {error}"))
         return faults
 
-    def cells(self, cells: Cells) -> tuple[Floats, list[str]]:
-        self.require(cells.columns)
-        values = np.empty((len(self.names), len(cells)))
+    def cells(self, cells: Cells, read: Mapping[str, np.ndarray] = {}) -> tuple[Floats, list[str]]:
+        """`read` holds the columns that are numbers or codes already."""
+        self.require({**cells.columns, **read})
+        values = np.empty((len(self.names), max([len(cells), *map(len, read.values())])))
         for position, (name, reader) in enumerate(zip(self.names, self.readers, strict=True)):
             try:
-                values[position] = reader.series(cells.columns[name])
+                values[position] = read[name] if name in read else reader.series(cells.columns[name])
             except BadCells as error:
                 raise error.located(cells, name) from None
         return self._finish(values, lambda name: cells.columns[name].to_list())

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tallywood.arrays import Integers
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, check_shape, check_size, unreadable
 from tallywood.tables.layout import distinct_names
 from tallywood.tables.messages import quote
+from tallywood.tables.parsing import as_text
 from tallywood.tables.records import series_of
 
 
@@ -40,6 +42,13 @@ def as_rows(frame: Any) -> np.ndarray:
     if array.ndim != 2:
         raise InvalidInput(f"Expected rows and columns, but the array's shape is {array.shape}. Reshape it to 2D.")
     return np.asarray(array)
+
+
+def column_names(frame: Any) -> list[Any]:
+    """Of a data frame or a mapping of arrays, as they are."""
+    if isinstance(frame, pl.DataFrame):
+        return frame.columns
+    return list(frame) if isinstance(frame, Mapping) else frame.columns.tolist()
 
 
 def named_columns(frame: Any) -> list[tuple[str, Any]]:
@@ -73,9 +82,25 @@ def cells_of(columns: Iterable[tuple[str, Any]]) -> Cells:
     return cells
 
 
+def pandas_factors(values: Any) -> tuple[Any, Integers] | None:
+    """For a pandas column of categories or strings: its distinct values, and each row's place there, or −1."""
+    kind = getattr(values.dtype, "name", None) if hasattr(values, "iloc") else None
+    if kind == "category":
+        return values.array.categories, values.array.codes
+    if kind in ("str", "string"):
+        codes, distinct = values.array.factorize()
+        return np.asarray(distinct), codes
+    return None
+
+
 def _as_series(name: str, values: Any) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
+    if factors := pandas_factors(values):
+        texts = as_text(_as_series(name, factors[0]))
+        if values.dtype.name == "category":
+            texts = texts.cast(pl.Enum(texts.unique(maintain_order=True)))
+        return texts.extend_constant(None, 1).gather(factors[1])
     if hasattr(values, "isna") and not (isinstance(values.dtype, np.dtype) and values.dtype != object):
         # pandas has several kinds of missing value, and Polars would need PyArrow for these columns.
         values = values.astype(object).to_numpy(dtype=object, na_value=None)
@@ -91,7 +116,7 @@ def _as_series(name: str, values: Any) -> pl.Series:
     if array.dtype.kind in "biu":
         return pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
     items = array.tolist()
-    if any(isinstance(item, np.generic | bytes) for item in items):
+    if any(issubclass(kind, np.generic | bytes) for kind in set(map(type, items))):
         items = [_python_value(item) for item in items]
     return series_of(items)
 
@@ -103,7 +128,7 @@ def _python_value(item: Any) -> Any:
 
 
 def _plain(name: str, series: pl.Series) -> pl.Series:
-    """As text, booleans, integers that fit 64 bits, 64-bit floats or instants."""
+    """As text, coded text, booleans, integers that fit 64 bits, 64-bit floats or instants."""
     dtype = series.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise InvalidInput(
@@ -120,4 +145,4 @@ def _plain(name: str, series: pl.Series) -> pl.Series:
         return narrow if narrow.null_count() == series.null_count() else series.cast(pl.Float64)
     if dtype.is_numeric():
         return series.cast(pl.Float64)
-    return series if dtype == pl.Boolean else series.cast(pl.String)
+    return series if dtype in (pl.Boolean, pl.Enum) else series.cast(pl.String)

@@ -1,6 +1,6 @@
 """From a typed table and its roles to the numbers that a learner takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -44,21 +44,25 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
         cells = Cells({name: series.gather(rows) for name, series in cells.columns.items()})
 
     by_name = {column.name: column for column in table.columns}
-    schema = Schema(columns=[_model_column(by_name[name], cells.columns[name]) for name in planned.features])
+    schema = Schema(columns=[model_column(by_name[name], cells.columns[name]) for name in planned.features])
     target = _target(by_name[roles.target], cells.columns[roles.target], planned.task, limits)
-    matrix = schema.encode_cells(cells).matrix
+    examples = examples_of(schema, target, schema.encode_cells(cells).matrix, target.encode_cells(cells), weights)
+    if roles.group_column:
+        examples = replace(examples, groups=_groups(cells.columns[roles.group_column]))
+    return Prepared(schema, target, examples, rows, planned.warnings + row_warnings + _leak_warnings(schema, examples))
+
+
+def examples_of(schema: Schema, target: Target, matrix: Floats, values: Floats, weights: Floats) -> Examples:
     instants = [index for index, feature in enumerate(schema.features) if feature.part == "instant"]
-    examples = Examples(
+    return Examples(
         matrix=matrix,
         categories=np.array([len(feature.categories) for feature in schema.features], dtype=np.int64),
-        target=target.encode_cells(cells),
+        target=values,
         n_classes=len(target.classes),
         weights=weights,
         classes=tuple(target.classes),
-        groups=_groups(cells.columns[roles.group_column]) if roles.group_column else None,
         times=matrix[:, instants[0]].copy() if instants else None,
     )
-    return Prepared(schema, target, examples, rows, planned.warnings + row_warnings + _leak_warnings(schema, examples))
 
 
 def _usable_rows(table: Table, roles: Roles) -> tuple[Integers, Floats, list[str]]:
@@ -78,7 +82,7 @@ def _usable_rows(table: Table, roles: Roles) -> tuple[Integers, Floats, list[str
     return rows, weights[rows], warnings
 
 
-def _model_column(column: Column, series: pl.Series) -> ModelColumn:
+def model_column(column: Column, series: pl.Series) -> ModelColumn:
     if column.type in ("number", "datetime"):
         origin = 0
         if series.dtype == pl.Int64 and max(abs(int(end or 0)) for end in (column.minimum, column.maximum)) > 2**53:
@@ -90,13 +94,17 @@ def _model_column(column: Column, series: pl.Series) -> ModelColumn:
     return ModelColumn(name=column.name, type="category", categories=categories, spelling=column.spelling)
 
 
-def _target(column: Column, series: pl.Series, task: Task, limits: Limits) -> Target:
+def check_magnitude(name: str, series: pl.Series) -> None:
     if series.dtype.is_float() and (extreme := series.abs() > _LARGEST_TARGET).any():
         raise InvalidInput(
-            f"The target {quote(column.name)} holds {series.filter(extreme)[0]}, which is too large to learn. "
+            f"The target {quote(name)} holds {series.filter(extreme)[0]}, which is too large to learn. "
             f"Give numbers within ±{_LARGEST_TARGET}, or no value.",
             "invalid_target",
         )
+
+
+def _target(column: Column, series: pl.Series, task: Task, limits: Limits) -> Target:
+    check_magnitude(column.name, series)
     classes = []
     if task == "classification":
         classes = sorted(series.unique().to_list())

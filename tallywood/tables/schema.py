@@ -1,5 +1,6 @@
 """The columns that a model was trained on, and the features that it makes of them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,9 +16,10 @@ from tallywood.tables.cells import Cells
 from tallywood.tables.csv_rows import encode_csv
 from tallywood.tables.dates import MICROSECONDS, PARTS, Part, calendar_part, iso_text
 from tallywood.tables.encoder import Encoder
-from tallywood.tables.frames import as_rows, cells_of, is_named, named_columns
+from tallywood.tables.frames import as_rows, cells_of, column_names, is_named, named_columns
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.readers import ModelColumn, NumberReader
+from tallywood.tables.shortcuts import few_records, number_rows, read_column
 from tallywood.tables.spelling import tidy
 
 
@@ -81,9 +83,7 @@ class Schema(BaseModel):
         """A data frame or a mapping of arrays by name, or a 2D array with the columns in training order."""
         names = self.encoder.names
         if is_named(frame):
-            given = {tidy(name): values for name, values in named_columns(frame)}
-            self.encoder.require(given)
-            return self.encode_cells(cells_of((name, given[name]) for name in names))
+            return self._encode_named(frame)
         rows = as_rows(frame)
         if rows.shape[1] != len(names):
             raise InvalidInput(
@@ -93,7 +93,25 @@ class Schema(BaseModel):
             )
         if rows.dtype.kind in "fiub" and self._takes_floats:
             return Encoded(np.require(rows, np.float64, ["C", "W", "A"]), [])
-        return self.encode_cells(cells_of(zip(names, rows.T, strict=True)))
+        return self._encode_named(dict(zip(names, rows.T, strict=True)))
+
+    def _encode_named(self, frame: Any) -> Encoded:
+        names = self.encoder.names
+        if self._takes_floats and column_names(frame) == names and (rows := number_rows(frame)) is not None:
+            return self.encode_frame(rows)
+        if len(self.features) == len(self.columns) and (records := few_records(frame)):
+            # Only clean rows may take this short cut: a cell of an odd type needs its column to be understood.
+            with suppress(ValueError, TypeError):
+                if not (encoded := self.encode_rows(records)).warnings:
+                    return encoded
+        given = {tidy(name): values for name, values in named_columns(frame)}
+        self.encoder.require(given)
+        columns = zip(names, self.encoder.readers, strict=True)
+        read = {name: values for name, reader in columns if (values := read_column(reader, given[name])) is not None}
+        cells = cells_of((name, given[name]) for name in names if name not in read)
+        if len({*map(len, read.values()), *map(len, cells.columns.values())}) > 1:
+            raise InvalidInput("The columns differ in length. Give every column the same length.")
+        return self._expand(*self.encoder.cells(cells, read))
 
     @cached_property
     def _takes_floats(self) -> bool:
