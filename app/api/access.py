@@ -7,13 +7,13 @@ from functools import lru_cache
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.paths import DOCS_ASSETS, PREDICT_PATH
+from app.api.paths import DOCS_ASSETS, INFERENCE_PATH, PREDICT_PATH
 from app.problems import Forbidden, Unauthorized
 from app.scopes import KeyScope
 from app.services.directory import Directory
 from app.services.keys import digest
 
-OPEN_PATHS = re.compile(rf"/health|/docs|/openapi\.json|{DOCS_ASSETS}/[\w.-]+")
+OPEN_PATHS = re.compile(rf"/health|/v2/health/(?:live|ready)|/docs|/openapi\.json|{DOCS_ASSETS}/[\w.-]+")
 FORWARDING_HEADERS = frozenset(
     [b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"]
 )
@@ -35,6 +35,9 @@ class Gate:
             await self._admit(scope, KeyScope.PREDICT)
             await self._app(scope, receive, send)
         elif OPEN_PATHS.fullmatch(scope["path"]):
+            await self._app(scope, receive, send)
+        elif INFERENCE_PATH.fullmatch(scope["path"]):
+            await self._admit(scope, KeyScope.PREDICT)
             await self._app(scope, receive, send)
         else:
             await self._admit(scope, KeyScope.ADMIN)

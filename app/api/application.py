@@ -6,19 +6,30 @@ from importlib.metadata import version
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 
-from app.api import datasets, jobs, models, overview
+from app.api import datasets, diagnostics, jobs, metrics, models, overview, transfer
 from app.api.access import Gate
 from app.api.errors import AnswerErrors, answer_errors
+from app.api.observing import Observer
+from app.api.open_inference import OpenInference
 from app.api.openapi import build_document
 from app.api.paths import DOCS_ASSETS
 from app.api.predict import Predictions
 from app.services.runtime import Runtime
 
-ROUTERS = [datasets.router, models.router, jobs.router, overview.algorithms_router, overview.health_router]
+ROUTERS = [
+    datasets.router,
+    models.router,
+    transfer.router,
+    diagnostics.router,
+    jobs.router,
+    overview.algorithms_router,
+    overview.health_router,
+    metrics.router,
+]
 
 
 def create_application(runtime: Runtime) -> ASGIApp:
-    """Outermost first: errors, access, the prediction route, then FastAPI for everything else."""
+    """Outermost first: logs and metrics, errors, access, the prediction routes, then FastAPI for everything else."""
     api = FastAPIOffline(
         title="Tallywood",
         version=version("tallywood"),
@@ -33,4 +44,4 @@ def create_application(runtime: Runtime) -> ASGIApp:
     for router in ROUTERS:
         api.include_router(router)
     api.openapi = cache(partial(build_document, api))  # type: ignore[method-assign]
-    return AnswerErrors(Gate(Predictions(api, runtime), runtime.directory))
+    return Observer(AnswerErrors(Gate(Predictions(OpenInference(api, runtime), runtime), runtime.directory)))

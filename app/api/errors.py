@@ -1,6 +1,6 @@
-"""Every error leaves as application/problem+json (RFC 9457)."""
+"""Every error leaves as application/problem+json (RFC 9457), but for those of the Open Inference Protocol."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.api.paths import INFERENCE_PATH
 from app.problems import Invalid, Problem, Unauthorized, Unavailable, as_problem
 from tallywood.errors import Fault
 
@@ -50,6 +51,15 @@ def problem_response(
     return Response(content, status, headers or EXTRA_HEADERS.get(status), PROBLEM_TYPE)
 
 
+def protocol_response(
+    status: int, detail: str, code: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
+) -> Response:
+    """The Open Inference Protocol's error, which is a 400 for any bad request."""
+    status = 400 if status == Invalid.status else status
+    content = msgspec.json.encode({"error": detail})
+    return Response(content, status, headers or EXTRA_HEADERS.get(status), "application/json")
+
+
 def invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Invalid:
     """Pydantic's errors by field. They never echo the input, which may be huge or not encodable."""
     messages = [
@@ -80,7 +90,8 @@ class AnswerErrors:
         except Exception as error:
             if started:
                 raise
-            await _respond(error)(scope, receive, send)
+            respond = protocol_response if INFERENCE_PATH.fullmatch(scope["path"]) else problem_response
+            await _respond(error, respond)(scope, receive, send)
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -94,10 +105,10 @@ async def _handle(request: Request, error: Exception) -> Response:
     return _respond(error)
 
 
-def _respond(error: Exception) -> Response:
+def _respond(error: Exception, respond: Callable[..., Response] = problem_response) -> Response:
     if isinstance(error, HTTPException):
         status = HTTPStatus(error.status_code)
         detail = f"{status.description}. /docs lists the calls."
-        return problem_response(status.value, detail, status.name.lower(), headers=error.headers)
+        return respond(status.value, detail, status.name.lower(), headers=error.headers)
     problem = invalid_fields(error.errors()) if isinstance(error, RequestValidationError) else as_problem(error)
-    return problem_response(problem.status, problem.detail, problem.code, problem.faults)
+    return respond(problem.status, problem.detail, problem.code, problem.faults)

@@ -17,6 +17,7 @@ from app.services.backend import Backend
 from app.services.directory import Directory
 from app.services.parsing import Parsers
 from app.services.serving import ModelCache
+from app.services.transfer import Transfers
 from tallywood.ensemble import model
 
 log = logging.getLogger(__name__)
@@ -28,8 +29,10 @@ class Runtime:
         self.directory = Directory(backend)
         self.models = ModelCache(backend, self.directory)
         self.parsers = Parsers(backend.settings)
+        self.transfers = Transfers(backend)
         # Each kind of slow request has its own threads, so that none can starve another.
         self.upload_threads = CapacityLimiter(backend.settings.concurrent_uploads)
+        self.transfer_thread = CapacityLimiter(1)
         self.prediction_threads = ThreadPoolExecutor(backend.settings.threads)
         self.is_stopping = False
         self._worker_is_warm = worker_is_warm

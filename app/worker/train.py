@@ -1,14 +1,12 @@
 """The job that trains a version."""
 
-from typing import Any
-
 import msgspec
 
 from app.messages import Outcome
+from app.services.registry import describe
 from app.storage import MODEL_FILE, REPORT_FILE
 from app.worker.task import Task
 from tallywood import training
-from tallywood.ensemble.model import Model
 
 
 def train(task: Task) -> Outcome:
@@ -30,12 +28,3 @@ def save_version(task: Task, trained: training.Trained) -> Outcome:
         summary={"params": trained.params, "metrics": trained.metrics, "training_seconds": trained.training_seconds},
         details=describe(trained.model) | {"predictions": list(predictions)},
     )
-
-
-def describe(model: Model) -> dict[str, Any]:
-    return {
-        "columns": [column.model_dump(include={"name", "type", "categories"}) for column in model.schema.columns],
-        "classes": model.target.classes or None,
-        "n_trees": len(model.ensemble.members),
-        "voting_rules": model.ensemble.rules(),
-    }

@@ -54,7 +54,7 @@ def answer(
     model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1
 ) -> list[ClassPrediction] | list[ValuePrediction]:
     """One prediction for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
-    rule = _rule(model, options)
+    rule = chosen_rule(model, options)
     if options.explain:
         _limit_explanations(model, len(matrix), limits)
     votes = list_votes(model, matrix, rule, options.paths, limits) if options.votes or options.paths else None
@@ -83,7 +83,7 @@ def answer(
 
 def predictions_frame(model: Model, matrix: Floats, options: PredictOptions, threads: int = 1) -> pl.DataFrame:
     """Predictions in bulk, by the voting rule and with the interval that the options ask for."""
-    rule = _rule(model, options)
+    rule = chosen_rule(model, options)
     predicted = model.ensemble.predict(matrix, rule, threads)
     frame = as_frame(model, predicted)
     if options.interval is None:
@@ -111,7 +111,7 @@ def _add(predictions: list, field: str, values: list) -> None:
         setattr(prediction, field, value)
 
 
-def _rule(model: Model, options: PredictOptions) -> Rule | None:
+def chosen_rule(model: Model, options: PredictOptions) -> Rule | None:
     """None for the model's own."""
     if options.veto_class is None:
         is_own = options.voting is None and options.veto_votes is None

@@ -1,0 +1,135 @@
+"""An Open Inference request: from tensors to rows, and from predictions to tensors."""
+
+import math
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from pydantic_core import from_json
+
+from app.api.tensors import NAMES, Input, read_tensors, write_tensor
+from app.config import Settings
+from app.problems import Invalid, Oversized
+from app.services.serving import Served
+from tallywood.ensemble.answers import PredictOptions, chosen_rule
+from tallywood.ensemble.model import Model
+from tallywood.tables.messages import listed, quote
+from tallywood.tables.readers import ModelColumn
+
+CONTAINERS_PER_INPUT = 8
+JSON_LENGTH_HEADER = b"inference-header-content-length"
+
+
+class RequestParameters(PredictOptions, frozen=True, kw_only=True):
+    binary_data_output: bool = False
+
+
+class OutputParameters(msgspec.Struct):
+    binary_data: bool | None = None
+
+
+class RequestedOutput(msgspec.Struct):
+    name: str
+    parameters: OutputParameters | None = None
+
+
+class InferRequest(msgspec.Struct):
+    """Unknown fields are let through: clients add their own."""
+
+    inputs: Annotated[list[Input], msgspec.Meta(min_length=1)]
+    id: str | None = None
+    parameters: RequestParameters | None = None
+    outputs: Annotated[list[RequestedOutput], msgspec.Meta(max_length=16)] | None = None
+
+    def count_rows(self) -> int:
+        return max(tensor.shape[0] for tensor in self.inputs)
+
+
+class Reply(NamedTuple):
+    json: bytes
+    binary: bytes
+
+
+def decode(body: bytes, json_length: bytes, settings: Settings) -> tuple[InferRequest, memoryview]:
+    """The request, and the binary tensors that follow it."""
+    if json_length and not (json_length.isdigit() and len(json_length) < 20 and int(json_length) <= len(body)):
+        raise Invalid("Inference-Header-Content-Length must be the JSON's length in bytes.", "invalid_request")
+    text = body[: int(json_length)] if json_length else body
+    # Decoded, `[],` takes twenty times its size, so millions of them are refused while still bytes.
+    most = CONTAINERS_PER_INPUT * settings.max_columns + max(16 * settings.max_prediction_rows, len(text) // 16)
+    if len(text) > most and text.count(b"[") + text.count(b"{") > most:
+        raise Oversized("The request has too many nested lists. Send each tensor's data flat.", "too_many_rows")
+    try:
+        # Unlike msgspec's, this parser takes the NaN that clients write for a missing number.
+        request = msgspec.convert(from_json(text, allow_inf_nan=True), InferRequest)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise Invalid(f"This is no inference request: {str(error)[:300]}.", "invalid_request") from None
+    if max(math.prod(tensor.shape) for tensor in request.inputs) > len(body):
+        raise Invalid("An input's shape has more values than the request holds. Mend its shape.", "invalid_tensor")
+    if request.count_rows() > settings.max_prediction_rows:
+        raise Oversized(
+            f"The request has more than {settings.max_prediction_rows:,} rows. Send fewer at a time.", "too_many_rows"
+        )
+    return request, memoryview(body)[len(text) :]
+
+
+def infer(served: Served, request: InferRequest, binary: memoryview, threads: int) -> Reply:
+    model, parameters = served.model, request.parameters or RequestParameters()
+    if parameters.votes or parameters.paths or parameters.explain or parameters.interval is not None:
+        raise Invalid("Votes, explanations and intervals are no tensors. Ask /api/v1 for them.", "invalid_request")
+    matrix, warnings = model.schema.encode_frame(_as_rows(model, read_tensors(request.inputs, binary)))
+    predicted = model.ensemble.predict(matrix, chosen_rule(model, parameters), threads)
+    arrays = _outputs(model, predicted)
+
+    outputs = []
+    for output in request.outputs or map(RequestedOutput, arrays):
+        if output.name not in arrays:
+            raise Invalid(f"There is no output {quote(output.name)}. Ask for {listed(arrays)}.", "unknown_output")
+        is_binary = output.parameters.binary_data if output.parameters else None
+        is_binary = parameters.binary_data_output if is_binary is None else is_binary
+        outputs.append(write_tensor(output.name, arrays[output.name], is_binary))
+
+    reply: dict[str, Any] = {"model_name": served.name, "model_version": str(served.version)}
+    if request.id is not None:
+        reply["id"] = request.id
+    if warnings:
+        reply["parameters"] = {"warnings": " ".join(warnings)}
+    reply["outputs"] = [described for described, _ in outputs]
+    return Reply(msgspec.json.encode(reply), b"".join(content for _, content in outputs))
+
+
+def describe_tensors(model: Model) -> dict[str, Any]:
+    """The `inputs` and `outputs` of a model's metadata."""
+    columns, no_rows = model.schema.columns, np.empty((0, len(model.ensemble.base)))
+    outputs: list[dict[str, Any]] = [
+        {"name": name, "datatype": NAMES[array.dtype], "shape": [-1, *array.shape[1:]]}
+        for name, array in _outputs(model, no_rows).items()
+    ]
+    if model.labels:
+        outputs[-1]["parameters"] = {"classes": model.target.classes}
+    inputs = [{"name": column.name, "datatype": _datatype(column), "shape": [-1, 1]} for column in columns]
+    return {"inputs": inputs, "outputs": outputs}
+
+
+def _datatype(column: ModelColumn) -> str:
+    return "BYTES" if column.type != "number" else "INT64" if column.origin else "FP64"
+
+
+def _as_rows(model: Model, arrays: dict[str, np.ndarray]) -> np.ndarray | dict[str, np.ndarray]:
+    """A lone matrix, whatever its name, has the columns in training order. Otherwise each tensor is a column."""
+    names = model.schema.encoder.names
+    (first_name, first), *others = arrays.items()
+    if not others and first_name not in names:
+        return first if first.ndim == 2 else first.reshape(-1, 1) if len(names) == 1 else first[None]
+    if not others and first.shape[1:] == (len(names),):
+        return first
+    for name, array in arrays.items():
+        if array.size != len(array):
+            raise Invalid(f"The input {quote(name)} is one column. Give it the shape [n, 1] or [n].", "invalid_tensor")
+    return {name: array.ravel() for name, array in arrays.items()}
+
+
+def _outputs(model: Model, predicted: np.ndarray) -> dict[str, np.ndarray]:
+    if not model.labels:
+        return {"value": predicted[:, 0]}
+    return {"label": model.labels.typed[predicted.argmax(axis=1)], "probabilities": predicted}

@@ -1,0 +1,119 @@
+"""Model files out of the service and into it.
+
+A child process reads a stranger's file, and builds an ONNX graph: either could stall predictions for seconds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+import msgspec
+import numpy as np
+
+from app.children import Child, ChildDied
+from app.config import Settings
+from app.problems import Invalid, Oversized
+from app.services import folders, registry
+from app.services.backend import Backend
+from app.services.directory import ready_folder
+from app.storage import MODEL_FILE, REPORT_FILE
+from tallywood.analysis.candidates import Candidate
+from tallywood.analysis.report import build_report
+from tallywood.ensemble.model import Model
+from tallywood.tables.cells import check_shape
+from tallywood.tables.roles import check_classes
+
+Format = Literal["tallywood", "onnx"]
+
+
+@dataclass(frozen=True)
+class Inspect:
+    folder: Path
+    """In scratch space; holds the model file."""
+
+
+@dataclass(frozen=True)
+class Export:
+    source: Path
+    destination: Path
+
+
+class Transfers:
+    """For one thread at a time. The child starts on first use."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._child = Child(__name__, backend.settings)
+
+    def open_onnx(self, folder: str) -> BinaryIO:
+        artifacts = self._backend.artifacts
+        with artifacts.scratch() as scratch:
+            export = Export(artifacts.local_path(folder, MODEL_FILE, scratch), scratch / "model.onnx")
+            self._call(export)
+            return export.destination.open("rb")  # An open file outlives its folder.
+
+    def add(self, name: str, source: Path) -> registry.Version:
+        """Make the model file in the folder `source` the next version of this name."""
+        summary, details = self._call(Inspect(source))
+        with folders.provisional(self._backend) as folder:
+            self._backend.artifacts.store(source, folder)
+            with self._backend.database.write() as session:
+                folders.adopt(session, folder)
+                version = registry.add_version(session, name, summary, None, folder)
+                version.details, number = details, version.number
+        return registry.get_version(self._backend, name, str(number))
+
+    def _call(self, request: Inspect | Export) -> Any:
+        try:
+            return self._child.call(request, self._backend.settings.max_parse_seconds)
+        except ChildDied:
+            raise Invalid(
+                "The model ended the process that read it: it is damaged, or too large for the server's memory. "
+                "Save it again, or use a smaller model.",
+                "invalid_model_file",
+            ) from None
+
+
+def find_ready(backend: Backend, name: str, reference: str) -> tuple[int, str]:
+    """The version's number and its folder."""
+    with backend.database.read() as session:
+        version = registry.find(session, name, reference)
+    return version.number, ready_folder(version)
+
+
+def work(request: Inspect | Export, settings: Settings, progress: Callable[[float], None]) -> Any:
+    if isinstance(request, Inspect):
+        return _inspect(request.folder, settings)
+    from tallywood.export.model import to_onnx
+
+    return request.destination.write_bytes(to_onnx(Model.load(request.source)))
+
+
+def warm_up(settings: Settings) -> None:
+    """Nothing: the child starts only when a request is already waiting."""
+
+
+def _inspect(folder: Path, settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Hold the model to what training here allows, try it, and write its report. Gives its summary and details."""
+    model = Model.load(folder / MODEL_FILE)
+    _check_limits(model, settings)
+    learner = Candidate(algorithm=model.algorithm, params=model.params).learner(
+        len(model.categories), len(model.target.classes), settings
+    )
+    if not np.isfinite(model.ensemble.predict(np.full((1, len(model.categories)), np.nan))).all():
+        raise Invalid("The model's answers are not finite numbers. Save it again.", "invalid_model_file")
+    (folder / REPORT_FILE).write_bytes(msgspec.json.encode(build_report(model, {})))
+    summary = {"algorithm": model.algorithm, "target": model.target.name, "task": model.target.task}
+    return summary | {"params": learner.params.model_dump(mode="json")}, registry.describe(model)
+
+
+def _check_limits(model: Model, settings: Settings) -> None:
+    check_shape(0, len(model.schema.columns), settings)
+    if model.target.classes:
+        check_classes(model.target.name, len(model.target.classes), settings)
+    if (n_trees := len(model.ensemble.members)) > settings.max_trees:
+        raise Oversized(
+            f"The model has {n_trees:,} trees, and the limit is {settings.max_trees:,}. Raise TALLYWOOD_MAX_TREES.",
+            "too_many_trees",
+        )
