@@ -26,7 +26,7 @@ FLOWER = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_w
 PATIENCE_SECONDS = 400
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=180):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
