@@ -130,3 +130,11 @@ def test_a_loaded_row_and_its_command_keep_quotes_and_long_numbers(page, server,
         expect(region(page, "Prediction").locator(".figure")).to_have_text(json.dumps(label))
         answer = subprocess.run(["sh", "-c", page.locator("pre").text_content()], capture_output=True, check=True)
         assert json.loads(answer.stdout)["predictions"][0]["label"] is label
+
+
+def test_a_huge_forest_is_drawn_by_a_sample_and_counted_in_full(page, api, show, name):
+    api.train(name, algorithm="random_forest", params={"n_estimators": 1200, "max_depth": 2}, evaluation="none")
+    tally = show(name)["votes"]["tally"]
+    expect(page.locator(".total")).to_have_text("1,200")
+    expect(page.locator(".legend li")).to_contain_text([f"{n:,} tree" for n in tally.values()])
+    assert marks(page).count() < 610

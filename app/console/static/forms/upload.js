@@ -6,6 +6,9 @@ import { go, toDataset } from "../lib/links.js";
 import { action } from "../lib/notices.js";
 import { field, fold } from "../lib/widgets.js";
 
+const PLACEHOLDERS = { day_first: "true or false", header: "true, false or a number", decimal: ". or ," };
+
+/** The last upload, kept so that its file can be read again. */
 let latest = {};
 
 /** With a `dataset`, the form reads its file again under another name. */
@@ -15,7 +18,8 @@ export async function uploadForm(signal, dataset) {
   const { file: formats, ...options } = properties;
   let file = dataset && latest.name === dataset.name ? latest.file : null;
 
-  const inputs = new Map(Object.keys(options).map((name) => [name, h("input", { spellcheck: "false" })]));
+  const inputs = new Map(Object.keys(options).map((name) =>
+    [name, h("input", { placeholder: PLACEHOLDERS[name], spellcheck: "false" })]));
   if (dataset) inputs.get("name").value = `${dataset.name}-2`;
   const again = h("button", { class: "primary", hidden: !file }, "Read the file again");
   const folded = fold("Name and reading options",

@@ -9,7 +9,9 @@ export function problem({ message, errors = [] }) {
   const more = errors.filter((fault) => !message.includes(fault.message));
   return h("div", { class: "notice problem", role: "alert" },
     h("p", {}, prose(message)),
-    more.length > 0 && h("ul", {}, more.map((fault) => h("li", {}, place(fault), prose(fault.message)))));
+    more.length > 0 && h("details", {},
+      h("summary", {}, `${more.length} more`),
+      h("ul", {}, more.map((fault) => h("li", {}, place(fault), prose(fault.message))))));
 }
 
 function place({ line, column }) {

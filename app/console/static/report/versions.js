@@ -37,7 +37,7 @@ export function versionsView({ model, version: shown }) {
       deleteButton(`version ${version}`, "This cannot be undone.", outlet, discard));
   }
 
-  const names = ({ version, state }) => h("div", { class: "row" },
+  const names = ({ version, state }) => h("div", { class: "row unbroken" },
     h("a", { href: toModel(name, version, "report") }, `Version ${version}`),
     state !== "ready" && badge(state),
     version === model.default_version && badge("served", "good"),

@@ -1,15 +1,19 @@
 // The votes as marks, any of which can be picked by pointer or by the arrow keys.
 
-import { legend, responsive, sum } from "../charts/frame.js";
+import { label, legend, responsive, sum } from "../charts/frame.js";
 import { fill, h, svg } from "../lib/dom.js";
 import { count, number, percent, title } from "../lib/format.js";
 import { byDistance, byValue, chamber, runningSum } from "./layouts.js";
 import { isRunningSum, sidesOf } from "./sides.js";
 
 const MOST_MARKS = 1000;
+const MOST_NAMED = 5;
 const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1, Home: -Infinity, End: Infinity };
 
 export const memberName = (vote) => (vote.kind ? `${title(vote.kind)} (member ${vote.tree})` : `Tree ${vote.tree}`);
+
+const nameTag = ({ vote, x, y, r }, width) =>
+  vote.kind && label(x, y - r - 8, title(vote.kind), x > width - 60 ? "end" : "middle", "strong");
 
 export class VoteChart {
   #ballot;
@@ -35,7 +39,8 @@ export class VoteChart {
       [side.paint, h("b", {}, side.name), `${count(side.votes.length, noun)}${share(side)}`])));
 
     const every = Math.ceil(votes.trees.length / MOST_MARKS);
-    const thinned = sides.map((side) => ({ ...side, votes: side.votes.filter((_, at) => at % every === 0) }));
+    const hasMark = (vote, at) => at % every === 0 || vote.tree === picked;
+    const thinned = sides.map((side) => ({ ...side, votes: side.votes.filter(hasMark) }));
     this.#ballot = { votes, sides: thinned, prediction, noun, every };
     this.#picked = picked;
     this.#chart.redraw();
@@ -65,7 +70,7 @@ export class VoteChart {
     });
     this.picture = svg("svg",
       { width, height, role: "listbox", tabindex: 0, "aria-label": "Votes", onkeydown: (event) => this.#move(event) },
-      svg("g", { "aria-hidden": "true" }, backdrop),
+      svg("g", { "aria-hidden": "true" }, backdrop, marks.length <= MOST_NAMED && marks.map((mark) => nameTag(mark, width))),
       this.#marks.map((mark) => mark.circle));
     this.picture.classList.toggle("crowded", marks.length > width / 4);
     this.#highlight();

@@ -7,10 +7,12 @@ import { ranked } from "./sides.js";
 
 const TRIES = 48;
 
+const heaviest = (votes) => Math.max(...votes.map((vote) => vote.weight)) || 1;
+
 /** Area follows weight. A member with no say keeps a speck, so that it can still be picked. */
 function sizer(votes, largest) {
-  const heaviest = votes.reduce((most, vote) => Math.max(most, vote.weight), 0) || 1;
-  return (vote) => Math.max(2, largest * Math.sqrt(Math.max(0, vote.weight) / heaviest));
+  const most = heaviest(votes);
+  return (vote) => Math.max(2, largest * Math.sqrt(Math.max(0, vote.weight) / most));
 }
 
 const fitting = (area, n) => Math.min(22, Math.max(2.5, 0.3 * Math.sqrt(area / n)));
@@ -42,7 +44,7 @@ function halfCircle(width) {
 }
 
 /** Seats in a chamber, one side after another. */
-export function chamber({ sides }, width) {
+export function chamber({ votes: { trees }, sides }, width) {
   const votes = sides.flatMap((side) => side.votes);
   const { outer, at, centre } = halfCircle(width);
   const nRows = Math.max(1, Math.round(Math.sqrt(votes.length / 4.2)));
@@ -56,7 +58,7 @@ export function chamber({ sides }, width) {
   const radius = sizer(votes, Math.min(30, gap * 0.42));
   return {
     height: outer + 28,
-    backdrop: label(centre[0], centre[1] - 8, number(votes.length), "middle", "total"),
+    backdrop: label(centre[0], centre[1] - 8, number(trees.length), "middle", "total"),
     marks: seats.map(({ turn, reach }, seat) => {
       const [x, y] = at(turn, reach);
       return { vote: votes[seat], x, y, r: radius(votes[seat]) };
@@ -69,9 +71,11 @@ export function chamber({ sides }, width) {
 export function byDistance({ sides }, width) {
   const votes = sides.flatMap((side) => side.votes);
   const { outer, at, arc, centre } = halfCircle(width);
-  const largest = fitting(outer * outer * 2, votes.length);
-  const reach = scale(extent(votes.map((vote) => vote.distance)), [outer * 0.24, outer - largest - 6]);
   const total = sum(sides.map((side) => side.weight));
+  // Sized for the mean weight, or one very near tree would shrink all the others to specks.
+  const radius = sizer(votes, fitting(outer * outer * 0.6 * heaviest(votes), total));
+  const largest = Math.max(...votes.map(radius));
+  const reach = scale(extent(votes.map((vote) => vote.distance)), [outer * 0.24, outer - largest - 6]);
   // Part of the width goes by head count, so that a side with no say still has room.
   const widths = sides.map((side) => (0.9 * side.weight) / total + (0.1 * side.votes.length) / votes.length);
   const wedges = sides.map((side, index) => ({ ...side, from: sum(widths.slice(0, index)), width: widths[index] }));
@@ -79,7 +83,7 @@ export function byDistance({ sides }, width) {
 
   const place = (vote, attempt, index) => {
     const wedge = wedgeOf.get(vote);
-    const edge = Math.min(wedge.width / 2, largest / reach(vote.distance) / Math.PI);
+    const edge = Math.min(wedge.width / 2, (radius(vote) + 2) / reach(vote.distance) / Math.PI);
     const along = (index * 0.618 + attempt) % 1;
     return at(wedge.from + edge + along * (wedge.width - 2 * edge), reach(vote.distance));
   };
@@ -104,8 +108,8 @@ export function byDistance({ sides }, width) {
       label(centre[0], centre[1] + 20, "this row", "middle", "strong"),
       label(centre[0] - outer, centre[1] + 18, "distance", "start"),
     ],
-    marks: spread(votes.toSorted((a, b) => a.distance - b.distance), sizer(votes, largest), place),
-    caption: "It stands as far off as its centroid is from this row. Size shows weight.",
+    marks: spread(votes.toSorted((a, b) => a.distance - b.distance), radius, place),
+    caption: "One grown nearer to this row lies nearer the centre, and its size shows its weight.",
   };
 }
 

@@ -8,7 +8,7 @@ import { action } from "../lib/notices.js";
 import { card, field, fold, select } from "../lib/widgets.js";
 
 const SAMPLE_CELLS = 10_000;
-const FIELDS_SHOWN = 14;
+const FIELDS_SHOWN = 15;
 const LONGEST_MENU = 200;
 
 // The row survives a change of tab or version, so that versions can be compared on it.
@@ -19,8 +19,8 @@ export async function rowEditor(version, importance, onChange) {
   const limit = Math.min(LONGEST_PAGE, Math.ceil(SAMPLE_CELLS / version.columns.length));
   // A model outlives its dataset.
   const sample = version.dataset ? await get(`${rowsPath}?limit=${limit}`).catch(() => null) : null;
-  const rank = new Map(importance.map((each, at) => [each.column, at]));
-  const columns = version.columns.toSorted((a, b) => rank.get(a.name) - rank.get(b.name));
+  const gain = new Map(importance.map((each) => [each.column, each.impurity]));
+  const columns = version.columns.toSorted((a, b) => gain.get(b.name) - gain.get(a.name));
   const inputs = new Map(columns.map((column) => [column.name, input(column)]));
   const [origin, outlet] = [h("small", {}), h("div", {})];
   const read = () => Object.fromEntries([...inputs].map(([name, each]) => [name, each.read()]));
