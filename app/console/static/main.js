@@ -7,7 +7,11 @@ import { homePage } from "./pages/home.js";
 import { jobPage } from "./pages/job.js";
 import { modelPage } from "./pages/model.js";
 
-const PAGES = new Map([["datasets", datasetPage], ["jobs", jobPage], ["models", modelPage]]);
+const PAGES = new Map([
+  ["datasets", datasetPage],
+  ["jobs", jobPage],
+  ["models", modelPage],
+]);
 const main = document.querySelector("main");
 let visit = new AbortController();
 
@@ -30,10 +34,13 @@ async function show() {
 }
 
 function failurePage(error) {
-  return h("div", { class: "stack narrow" },
+  return h(
+    "div",
+    { class: "stack narrow" },
     h("h1", {}, "This page cannot be shown"),
     problem(error),
-    h("div", { class: "row" }, h("button", { onclick: show }, "Try again"), h("a", { href: "#/" }, "Models and data")));
+    h("div", { class: "row" }, h("button", { onclick: show }, "Try again"), h("a", { href: "#/" }, "Models and data")),
+  );
 }
 
 addEventListener("hashchange", show);

@@ -10,10 +10,13 @@ export function bars(items, { shown = 10, reach = 0 } = {}) {
   const x = scale(values.some(Number) ? extent([0, reach, ...values]) : [0, 1], [0, 100]);
   const bar = ({ name, value, text, paint = "var(--series-0)" }) => {
     const style = { left: `${x(Math.min(0, value))}%`, width: `${Math.abs(x(value) - x(0))}%`, background: paint };
-    return h("li", {},
+    return h(
+      "li",
+      {},
       h("span", { class: "name" }, name),
       h("span", { class: "track", style: { "--zero": `${x(0)}%` } }, h("span", { style })),
-      h("span", { class: "numeric" }, text));
+      h("span", { class: "numeric" }, text),
+    );
   };
   const list = (some) => h("ul", { class: "bars" }, some.map(bar));
   const rest = items.slice(shown);

@@ -11,7 +11,11 @@ export const swatch = (paint) => h("span", { class: "swatch", style: { backgroun
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 export const legend = (entries) =>
-  h("ul", { class: "legend" }, entries.map(([paint, ...text]) => h("li", {}, swatch(paint), text)));
+  h(
+    "ul",
+    { class: "legend" },
+    entries.map(([paint, ...text]) => h("li", {}, swatch(paint), text)),
+  );
 
 /** The least and the greatest, moved apart if they are equal. */
 export function extent(values) {
@@ -30,7 +34,10 @@ export function scale([low, high], [from, to]) {
 export function ticks({ low, high }, count, smallestStep = 0) {
   const rough = (high - low) / count;
   const steps = [1, 2, 5, 10].map((digit) => digit * 10 ** Math.floor(Math.log10(rough)));
-  const step = Math.max(smallestStep, steps.find((each) => each >= rough * 0.8));
+  const step = Math.max(
+    smallestStep,
+    steps.find((each) => each >= rough * 0.8),
+  );
   const first = Math.ceil(low / step - 1e-9);
   return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, at) => (first + at) * step);
 }
@@ -53,7 +60,13 @@ export function plane(width, height, across, up) {
   const margin = 18 + 7 * Math.max(...levels.map((level) => format(level).length));
   const x = scale(across.extent, [margin, width - 18]);
   const grid = levels.map((level) => [
-    line([[x.from, y(level)], [x.to, y(level)]], "grid"),
+    line(
+      [
+        [x.from, y(level)],
+        [x.to, y(level)],
+      ],
+      "grid",
+    ),
     label(x.from - 12, y(level) + 4, format(level), "end"),
   ]);
   return { x, y, axes: [grid, bottomAxis(x, y.from + 6, across.name, across)] };

@@ -14,17 +14,25 @@ export class ColumnPicker {
     const usual = new Set(this.usual);
     this.#rows = columns.map((column) => ({
       ...column,
-      tick: h("input", { type: "checkbox", checked: usual.has(column.name), "aria-label": `Learn from ${column.name}` }),
+      tick: h("input", {
+        type: "checkbox",
+        checked: usual.has(column.name),
+        "aria-label": `Learn from ${column.name}`,
+      }),
       mark: badge("target", "good"),
     }));
-    this.element = table("Table of columns", [
-      { head: "Use", cell: (row) => [row.tick, row.mark] },
-      { head: "Column", cell: (row) => h("b", {}, row.name) },
-      { head: "Type", cell: (row) => badge(row.identifier ? "ID" : row.type) },
-      { head: "Missing", numeric: true, cell: (row) => (row.missing ? number(row.missing) : "–") },
-      { head: "Distinct", numeric: true, cell: (row) => number(row.distinct) },
-      { head: "Values", cell: (row) => h("span", { class: "muted clipped" }, values(row)) },
-    ], this.#rows);
+    this.element = table(
+      "Table of columns",
+      [
+        { head: "Use", cell: (row) => [row.tick, row.mark] },
+        { head: "Column", cell: (row) => h("b", {}, row.name) },
+        { head: "Type", cell: (row) => badge(row.identifier ? "ID" : row.type) },
+        { head: "Missing", numeric: true, cell: (row) => (row.missing ? number(row.missing) : "–") },
+        { head: "Distinct", numeric: true, cell: (row) => number(row.distinct) },
+        { head: "Values", cell: (row) => h("span", { class: "muted clipped" }, values(row)) },
+      ],
+      this.#rows,
+    );
   }
 
   markTarget(target) {
@@ -42,5 +50,7 @@ export class ColumnPicker {
 
 function values({ minimum, maximum, commonest, distinct }) {
   if (minimum != null) return [minimum, maximum].map((end) => (isNumber(end) ? number(end) : end)).join(" to ");
-  return commonest.map(({ value }) => value).join(", ") + (commonest.length && distinct > commonest.length ? ", …" : "");
+  return (
+    commonest.map(({ value }) => value).join(", ") + (commonest.length && distinct > commonest.length ? ", …" : "")
+  );
 }

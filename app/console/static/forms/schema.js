@@ -13,11 +13,17 @@ export class SchemaFields {
 
   /** The fields for those of `names` that the schema has. */
   show(names) {
-    return h("div", { class: "fields" }, names.filter((name) => name in this.properties).map((name) => {
-      const schema = this.properties[name];
-      this.#inputs.set(name, input(schema));
-      return field(h("code", {}, name), this.#inputs.get(name).control, schema.description);
-    }));
+    return h(
+      "div",
+      { class: "fields" },
+      names
+        .filter((name) => name in this.properties)
+        .map((name) => {
+          const schema = this.properties[name];
+          this.#inputs.set(name, input(schema));
+          return field(h("code", {}, name), this.#inputs.get(name).control, schema.description);
+        }),
+    );
   }
 
   values() {

@@ -31,7 +31,9 @@ export async function trainingForm(dataset, columns, modelName) {
 
   const aColumn = (role) => ({ enum: names, description: request[role].description });
   const options = new SchemaFields({
-    ...request, weight_column: aColumn("weight_column"), group_column: aColumn("group_column"),
+    ...request,
+    weight_column: aColumn("weight_column"),
+    group_column: aColumn("group_column"),
   });
 
   function showTarget() {
@@ -74,7 +76,9 @@ export async function trainingForm(dataset, columns, modelName) {
 
   showTarget();
   showAlgorithm();
-  return h("form", { class: "stack", onsubmit: action(outlet, train) },
+  return h(
+    "form",
+    { class: "stack", onsubmit: action(outlet, train) },
     field("Column to predict", target),
     field("Algorithm", algorithm, summary),
     common,
@@ -82,5 +86,6 @@ export async function trainingForm(dataset, columns, modelName) {
     fold("Task and evaluation", options.show(Object.keys(request).filter((key) => !ASKED_ELSEWHERE.includes(key)))),
     field("Model name", name, nameHint),
     outlet,
-    h("button", { class: "primary" }, "Train"));
+    h("button", { class: "primary" }, "Train"),
+  );
 }

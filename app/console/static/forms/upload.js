@@ -18,20 +18,32 @@ export async function uploadForm(signal, dataset) {
   const { file: formats, ...options } = properties;
   let file = dataset && latest.name === dataset.name ? latest.file : null;
 
-  const inputs = new Map(Object.keys(options).map((name) =>
-    [name, h("input", { placeholder: PLACEHOLDERS[name], spellcheck: "false" })]));
+  const inputs = new Map(
+    Object.keys(options).map((name) => [name, h("input", { placeholder: PLACEHOLDERS[name], spellcheck: "false" })]),
+  );
   if (dataset) inputs.get("name").value = `${dataset.name}-2`;
   const again = h("button", { class: "primary", hidden: !file }, "Read the file again");
-  const folded = fold("Name and reading options",
-    h("div", { class: "fields" },
-      [...inputs].map(([name, input]) => field(h("code", {}, name), input, options[name].description))),
-    h("div", {}, again));
+  const folded = fold(
+    "Name and reading options",
+    h(
+      "div",
+      { class: "fields" },
+      [...inputs].map(([name, input]) => field(h("code", {}, name), input, options[name].description)),
+    ),
+    h("div", {}, again),
+  );
   folded.open = Boolean(dataset);
 
   const outlet = h("div", {});
   const status = h("span", { class: "muted", role: "status" }, file?.name ?? formats.description);
   const picker = h("input", { type: "file", class: "unseen", onchange: () => take(picker.files[0]) });
-  const zone = h("label", { class: "drop-zone" }, picker, h("strong", {}, "Drop a table here, or choose a file"), status);
+  const zone = h(
+    "label",
+    { class: "drop-zone" },
+    picker,
+    h("strong", {}, "Drop a table here, or choose a file"),
+    status,
+  );
   zone.addEventListener("dragover", () => zone.classList.add("over"));
   zone.addEventListener("dragleave", () => zone.classList.remove("over"));
   zone.addEventListener("drop", (event) => take(event.dataTransfer.files[0]));

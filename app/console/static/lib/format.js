@@ -17,7 +17,10 @@ export const points = formatter({ style: "percent", minimumFractionDigits: 1, si
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const moment = (text) => new Date(text).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 
-const PROPER_NAMES = new Map([["flt", "Forest of Local Trees"], ["adaboost", "AdaBoost"]]);
+const PROPER_NAMES = new Map([
+  ["flt", "Forest of Local Trees"],
+  ["adaboost", "AdaBoost"],
+]);
 
 /** An identifier such as `random_forest`, as words. */
 export const title = (name) => PROPER_NAMES.get(name) ?? name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");

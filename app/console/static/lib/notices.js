@@ -7,11 +7,22 @@ export const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2
 
 export function problem({ message, errors = [] }) {
   const more = errors.filter((fault) => !message.includes(fault.message));
-  return h("div", { class: "notice problem", role: "alert" },
+  return h(
+    "div",
+    { class: "notice problem", role: "alert" },
     h("p", {}, prose(message)),
-    more.length > 0 && h("details", {},
-      h("summary", {}, `${more.length} more`),
-      h("ul", {}, more.map((fault) => h("li", {}, place(fault), prose(fault.message))))));
+    more.length > 0 &&
+      h(
+        "details",
+        {},
+        h("summary", {}, `${more.length} more`),
+        h(
+          "ul",
+          {},
+          more.map((fault) => h("li", {}, place(fault), prose(fault.message))),
+        ),
+      ),
+  );
 }
 
 function place({ line, column }) {
@@ -20,7 +31,12 @@ function place({ line, column }) {
 }
 
 export const warnings = (texts) =>
-  texts.length > 0 && h("div", { class: "notice warning" }, texts.map((text) => h("p", {}, prose(text))));
+  texts.length > 0 &&
+  h(
+    "div",
+    { class: "notice warning" },
+    texts.map((text) => h("p", {}, prose(text))),
+  );
 
 /** An event handler that ignores presses while it is at work, and shows its failure in `outlet`. */
 export function action(outlet, work) {

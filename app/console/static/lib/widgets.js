@@ -4,14 +4,20 @@ import { h, newId } from "./dom.js";
 import { action, prose } from "./notices.js";
 
 export const card = (heading, lead, ...content) =>
-  h("section", { class: "card", "aria-label": heading },
+  h(
+    "section",
+    { class: "card", "aria-label": heading },
     h("header", {}, h("h2", {}, heading), lead && h("p", { class: "muted" }, lead)),
-    content);
+    content,
+  );
 
 export const pageHead = (kind, name, summary, ...actions) =>
-  h("header", { class: "page-head" },
+  h(
+    "header",
+    { class: "page-head" },
     h("div", {}, h("p", { class: "eyebrow" }, kind), h("h1", {}, name), h("p", { class: "muted" }, summary)),
-    h("div", { class: "row" }, actions));
+    h("div", { class: "row" }, actions),
+  );
 
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
@@ -35,25 +41,57 @@ export function select(choices, chosen, attributes = {}) {
 /** Each column is `{ head, cell(item), numeric }`. A wide table scrolls, by keyboard too. */
 export function table(label, columns, items) {
   const style = (column) => ({ class: column.numeric && "numeric" });
-  const line = (item) => h("tr", {}, columns.map((column) => h("td", style(column), column.cell(item))));
-  return h("div", { class: "scroller", tabindex: 0, role: "group", "aria-label": label },
-    h("table", {},
-      h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col", ...style(column) }, column.head)))),
-      h("tbody", {}, items.map(line))));
+  const line = (item) =>
+    h(
+      "tr",
+      {},
+      columns.map((column) => h("td", style(column), column.cell(item))),
+    );
+  return h(
+    "div",
+    { class: "scroller", tabindex: 0, role: "group", "aria-label": label },
+    h(
+      "table",
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          columns.map((column) => h("th", { scope: "col", ...style(column) }, column.head)),
+        ),
+      ),
+      h("tbody", {}, items.map(line)),
+    ),
+  );
 }
 
 export const facts = (pairs) =>
-  h("dl", { class: "facts" }, pairs.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))));
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))),
+  );
 
 /** A modal question. Resolves to whether it was confirmed. */
 export function ask(question, confirmation, content) {
-  const dialog = h("dialog", { "aria-label": question },
-    h("form", { method: "dialog", class: "stack" },
+  const dialog = h(
+    "dialog",
+    { "aria-label": question },
+    h(
+      "form",
+      { method: "dialog", class: "stack" },
       h("h2", {}, question),
       content,
-      h("div", { class: "row end" },
+      h(
+        "div",
+        { class: "row end" },
         h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        h("button", { class: "primary", value: "confirmed" }, confirmation))));
+        h("button", { class: "primary", value: "confirmed" }, confirmation),
+      ),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {

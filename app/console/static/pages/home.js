@@ -11,42 +11,75 @@ import { jobName, stateBadge } from "./job.js";
 
 export async function homePage(signal) {
   const [form, models, datasets, { items: jobs }] = await Promise.all([
-    uploadForm(signal), list("/models"), list("/datasets"), get("/jobs?limit=6"),
+    uploadForm(signal),
+    list("/models"),
+    list("/datasets"),
+    get("/jobs?limit=6"),
   ]);
-  return h("div", { class: "stack" },
-    h("section", { class: "hero" },
-      h("div", {},
+  return h(
+    "div",
+    { class: "stack" },
+    h(
+      "section",
+      { class: "hero" },
+      h(
+        "div",
+        {},
         h("h1", {}, "See how every tree voted"),
-        h("p", {}, "Upload a table and pick a column to predict. You get a model behind an API, a report on rows " +
-          "that it never saw, and the reasons for each answer.")),
-      form),
+        h(
+          "p",
+          {},
+          "Upload a table and pick a column to predict. You get a model behind an API, a report on rows " +
+            "that it never saw, and the reasons for each answer.",
+        ),
+      ),
+      form,
+    ),
     models.length > 0 && card("Models", null, modelTable(models)),
-    h("div", { class: "pair" },
+    h(
+      "div",
+      { class: "pair" },
       datasets.length > 0 && card("Datasets", null, datasetTable(datasets)),
-      jobs.length > 0 && card("Latest jobs", null, jobTable(jobs))));
+      jobs.length > 0 && card("Latest jobs", null, jobTable(jobs)),
+    ),
+  );
 }
 
 const link = (href, text) => h("a", { href }, text);
 
 function modelTable(models) {
   const served = (model) => model.versions.find(({ version }) => version === model.default_version);
-  return table("Table of models", [
-    { head: "Name", cell: (model) => link(toModel(model.name), model.name) },
-    { head: "Predicts", cell: (model) => model.target },
-    { head: "Serving", cell: (model) => (served(model) ? `Version ${model.default_version}` : badge("training")) },
-    { head: "Algorithm", cell: (model) => title((served(model) ?? model.versions[0]).algorithm) },
-    { head: "Score", cell: (model) => served(model) && headline(served(model).metrics) },
-  ], models);
+  return table(
+    "Table of models",
+    [
+      { head: "Name", cell: (model) => link(toModel(model.name), model.name) },
+      { head: "Predicts", cell: (model) => model.target },
+      { head: "Serving", cell: (model) => (served(model) ? `Version ${model.default_version}` : badge("training")) },
+      { head: "Algorithm", cell: (model) => title((served(model) ?? model.versions[0]).algorithm) },
+      { head: "Score", cell: (model) => served(model) && headline(served(model).metrics) },
+    ],
+    models,
+  );
 }
 
-const datasetTable = (datasets) => table("Table of datasets", [
-  { head: "Name", cell: ({ name }) => link(toDataset(name), name) },
-  { head: "Rows", numeric: true, cell: ({ rows }) => number(rows) },
-  { head: "Columns", numeric: true, cell: ({ columns }) => number(columns.length) },
-], datasets);
+const datasetTable = (datasets) =>
+  table(
+    "Table of datasets",
+    [
+      { head: "Name", cell: ({ name }) => link(toDataset(name), name) },
+      { head: "Rows", numeric: true, cell: ({ rows }) => number(rows) },
+      { head: "Columns", numeric: true, cell: ({ columns }) => number(columns.length) },
+    ],
+    datasets,
+  );
 
-const jobTable = (jobs) => table("Table of jobs", [
-  { head: "Job", cell: (job) => link(toJob(job.id), jobName(job)) },
-  { head: "State", cell: stateBadge },
-  { head: "Sent", cell: (job) => moment(job.created_at) },
-], jobs);
+const jobTable = (jobs) =>
+  table(
+    "Table of jobs",
+    [
+      { head: "Job", cell: (job) => link(toJob(job.id), jobName(job)) },
+      { head: "State", cell: stateBadge },
+      { head: "Sent", cell: (job) => moment(job.created_at) },
+    ],
+    jobs,
+  );

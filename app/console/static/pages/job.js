@@ -32,11 +32,13 @@ export async function jobPage(signal, id) {
     bar.value = job.progress;
     bar.hidden = cancel.hidden = !isUnfinished(job);
     if (isUnfinished(job)) return;
-    fill(ending,
+    fill(
+      ending,
       job.error && problem({ message: job.error, errors: job.errors }),
       job.state === "succeeded" && job.model
         ? h("a", { href: toModel(job.model, job.version) }, "Open the model")
-        : h("div", {}, h("button", { onclick: () => history.back() }, "Go back")));
+        : h("div", {}, h("button", { onclick: () => history.back() }, "Go back")),
+    );
   }
 
   async function watch() {
@@ -55,8 +57,11 @@ export async function jobPage(signal, id) {
 
   show();
   keepWatching();
-  return h("div", { class: "stack narrow" },
+  return h(
+    "div",
+    { class: "stack narrow" },
     pageHead("Job", jobName(job), null, state),
     h("div", { class: "card" }, bar, h("div", { class: "row apart" }, status, cancel), outlet, ending),
-    warnings(job.warnings));
+    warnings(job.warnings),
+  );
 }

@@ -11,7 +11,11 @@ import { versionsView } from "../report/versions.js";
 import { voteView } from "../votes/view.js";
 import { jobPage } from "./job.js";
 
-const TABS = new Map([["votes", voteView], ["report", reportView], ["versions", versionsView]]);
+const TABS = new Map([
+  ["votes", voteView],
+  ["report", reportView],
+  ["versions", versionsView],
+]);
 
 export async function modelPage(signal, name, number, tab = "votes") {
   const model = await get(`/models/${name}`);
@@ -24,13 +28,24 @@ export async function modelPage(signal, name, number, tab = "votes") {
   const onchange = (event) => go(toModel(name, event.target.value, tab));
   const nWarnings = version.warnings.length;
   const tabLink = (each) =>
-    h("a", { href: toModel(name, version.version, each), "aria-current": each === tab && "page" },
-      title(each), each === "report" && nWarnings > 0 && badge(count(nWarnings, "warning"), "caution"));
-  return h("div", { class: "stack" },
-    pageHead("Model", name, ["Predicts ", h("b", {}, model.target), " · ", headline(version.metrics)],
+    h(
+      "a",
+      { href: toModel(name, version.version, each), "aria-current": each === tab && "page" },
+      title(each),
+      each === "report" && nWarnings > 0 && badge(count(nWarnings, "warning"), "caution"),
+    );
+  return h(
+    "div",
+    { class: "stack" },
+    pageHead(
+      "Model",
+      name,
+      ["Predicts ", h("b", {}, model.target), " · ", headline(version.metrics)],
       version.version === model.default_version && badge("served", "good"),
       select(choices, version.version, { "aria-label": "Version", onchange }),
-      version.dataset && h("a", { class: "button", href: toDataset(version.dataset, name) }, "Train another version")),
+      version.dataset && h("a", { class: "button", href: toDataset(version.dataset, name) }, "Train another version"),
+    ),
     h("nav", { class: "tabs", "aria-label": "Model" }, [...TABS.keys()].map(tabLink)),
-    await (TABS.get(tab) ?? voteView)({ model, version, report }));
+    await (TABS.get(tab) ?? voteView)({ model, version, report }),
+  );
 }

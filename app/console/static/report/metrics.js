@@ -28,16 +28,27 @@ export function headline(metrics) {
 export const method = (metrics) =>
   metrics ? `${metrics.method.replaceAll("_", " ")}, ${count(metrics.rows, "row")}` : "not scored";
 
-export const metricTiles = (metrics) => h("div", { class: "tiles" }, metricsIn(metrics).map((metric) => {
-  const { key, name, format, isLoss } = metric;
-  const [score, baseline] = [metrics[key], metrics[`baseline_${key}`]];
-  const isWorse = baseline != null && beats(metric, baseline, score);
-  return h("div", { class: "tile", role: "group", "aria-label": name },
-    h("h3", {}, name, isLoss && h("span", { class: "muted" }, " · lower is better")),
-    h("p", { class: "figure" }, format(score)),
-    bars([
-      { name: "Model", value: score, text: format(score), paint: isWorse ? "var(--bad)" : undefined },
-      { name: "Baseline", value: baseline ?? 0, text: format(baseline), paint: "var(--neutral)" },
-    ], { reach: isLoss ? 0 : 1 }),
-    isWorse && h("small", { class: "bad" }, "Worse than the baseline"));
-}));
+export const metricTiles = (metrics) =>
+  h(
+    "div",
+    { class: "tiles" },
+    metricsIn(metrics).map((metric) => {
+      const { key, name, format, isLoss } = metric;
+      const [score, baseline] = [metrics[key], metrics[`baseline_${key}`]];
+      const isWorse = baseline != null && beats(metric, baseline, score);
+      return h(
+        "div",
+        { class: "tile", role: "group", "aria-label": name },
+        h("h3", {}, name, isLoss && h("span", { class: "muted" }, " · lower is better")),
+        h("p", { class: "figure" }, format(score)),
+        bars(
+          [
+            { name: "Model", value: score, text: format(score), paint: isWorse ? "var(--bad)" : undefined },
+            { name: "Baseline", value: baseline ?? 0, text: format(baseline), paint: "var(--neutral)" },
+          ],
+          { reach: isLoss ? 0 : 1 },
+        ),
+        isWorse && h("small", { class: "bad" }, "Worse than the baseline"),
+      );
+    }),
+  );

@@ -14,8 +14,11 @@ export function versionsView({ model, version: shown }) {
   const { name, versions, aliases } = model;
   const outlet = h("div", {});
   const scored = versions.filter((each) => each.metrics);
-  const tests = new Set(scored.map((each) =>
-    written([each.dataset_hash, each.validation_dataset, each.seed, method(each.metrics), each.metrics.held_out])));
+  const tests = new Set(
+    scored.map((each) =>
+      written([each.dataset_hash, each.validation_dataset, each.seed, method(each.metrics), each.metrics.held_out]),
+    ),
+  );
 
   function metricColumn(metric) {
     const { key, format } = metric;
@@ -32,37 +35,66 @@ export function versionsView({ model, version: shown }) {
       await remove(`/models/${name}/versions/${version}`);
       go(rest.length ? toModel(name, (version === shown.version ? rest[0] : shown).version, "versions") : "#/");
     };
-    return state === "ready" && h("div", { class: "row end unbroken" },
-      aliases.default !== version && h("button", { "aria-label": `Promote version ${version}`, onclick: promote }, "Promote"),
-      deleteButton(`version ${version}`, "This cannot be undone.", outlet, discard));
+    return (
+      state === "ready" &&
+      h(
+        "div",
+        { class: "row end unbroken" },
+        aliases.default !== version &&
+          h("button", { "aria-label": `Promote version ${version}`, onclick: promote }, "Promote"),
+        deleteButton(`version ${version}`, "This cannot be undone.", outlet, discard),
+      )
+    );
   }
 
-  const names = ({ version, state }) => h("div", { class: "row unbroken" },
-    h("a", { href: toModel(name, version, "report") }, `Version ${version}`),
-    state !== "ready" && badge(state),
-    version === model.default_version && badge("served", "good"),
-    Object.keys(aliases).filter((alias) => alias !== "default" && aliases[alias] === version).map((alias) => badge(alias)));
+  const names = ({ version, state }) =>
+    h(
+      "div",
+      { class: "row unbroken" },
+      h("a", { href: toModel(name, version, "report") }, `Version ${version}`),
+      state !== "ready" && badge(state),
+      version === model.default_version && badge("served", "good"),
+      Object.keys(aliases)
+        .filter((alias) => alias !== "default" && aliases[alias] === version)
+        .map((alias) => badge(alias)),
+    );
 
   const lead = aliases.default
     ? `Callers get version ${aliases.default} until you promote another.`
     : "Callers get the newest version until you promote one.";
   const discardModel = () => remove(`/models/${name}`).then(() => go("#/"));
-  return card("Versions", lead,
+  return card(
+    "Versions",
+    lead,
     warnings(tests.size > 1 ? ["These versions were not all scored on the same rows, so small gaps mean little."] : []),
-    table("Table of versions", [
-      { head: "Version", cell: names },
-      { head: "Algorithm", cell: (each) => [title(each.algorithm), paramList(differences(each, versions))] },
-      ...METRICS.filter(({ key }) => scored.some((each) => key in each.metrics)).map(metricColumn),
-      { head: "Scored by", cell: (each) => [method(each.metrics), h("small", {}, each.validation_dataset ?? each.dataset)] },
-      { head: h("span", { class: "unseen" }, "Actions"), cell: buttons },
-    ], versions.toReversed()),
+    table(
+      "Table of versions",
+      [
+        { head: "Version", cell: names },
+        { head: "Algorithm", cell: (each) => [title(each.algorithm), paramList(differences(each, versions))] },
+        ...METRICS.filter(({ key }) => scored.some((each) => key in each.metrics)).map(metricColumn),
+        {
+          head: "Scored by",
+          cell: (each) => [method(each.metrics), h("small", {}, each.validation_dataset ?? each.dataset)],
+        },
+        { head: h("span", { class: "unseen" }, "Actions"), cell: buttons },
+      ],
+      versions.toReversed(),
+    ),
     outlet,
-    h("div", { class: "row end" }, h("span", { class: "muted" }, "The whole model:"),
-      deleteButton(name, "Every version goes, and its callers get errors.", outlet, discardModel)));
+    h(
+      "div",
+      { class: "row end" },
+      h("span", { class: "muted" }, "The whole model:"),
+      deleteButton(name, "Every version goes, and its callers get errors.", outlet, discardModel),
+    ),
+  );
 }
 
 /** The parameters that tell a version from the others of its algorithm. */
 function differences({ algorithm, params }, versions) {
   const peers = versions.filter((other) => other.algorithm === algorithm);
-  return Object.entries(params).filter(([name, value]) => peers.some((peer) => written(peer.params[name]) !== written(value)));
+  return Object.entries(params).filter(([name, value]) =>
+    peers.some((peer) => written(peer.params[name]) !== written(value)),
+  );
 }

@@ -22,28 +22,42 @@ const DIVERSITY = [
 
 export function reportView({ version, report }) {
   const diversity = DIVERSITY.filter(([key]) => report[key] != null);
-  return h("div", { class: "stack" },
+  return h(
+    "div",
+    { class: "stack" },
     warnings(version.warnings),
     metricsCard(version),
-    report.leaderboard?.length > 0 && card("Leaderboard",
-      "What the search tried, and each one's weight in the model. These scores chose the winner, so they flatter it.",
-      entryTable("Table of candidates", report.leaderboard)),
-    h("div", { class: "pair" },
+    report.leaderboard?.length > 0 &&
+      card(
+        "Leaderboard",
+        "What the search tried, and each one's weight in the model. These scores chose the winner, so they flatter it.",
+        entryTable("Table of candidates", report.leaderboard),
+      ),
+    h(
+      "div",
+      { class: "pair" },
       report.confusion_matrix && confusionCard(report.confusion_matrix),
       report.calibration && calibrationCard(report.calibration),
       importanceCard(report.importance ?? [], version.task),
       report.rounds?.length > 1 && roundsCard(report.rounds),
       report.stack && card("Members of the stack", null, entryTable("Table of members", report.stack.members)),
-      diversity.length > 0 && card("Diversity", "An ensemble gains most from strong members that err on different rows.",
-        facts(diversity.map(([key, name, format]) => [name, format(report[key])])))),
-    settingsCard(version));
+      diversity.length > 0 &&
+        card(
+          "Diversity",
+          "An ensemble gains most from strong members that err on different rows.",
+          facts(diversity.map(([key, name, format]) => [name, format(report[key])])),
+        ),
+    ),
+    settingsCard(version),
+  );
 }
 
 function metricsCard({ metrics, task }) {
   if (!metrics) return card("Metrics", "This version was not scored.");
   const baseline = task === "regression" ? "the mean" : "the classes' shares";
   const heldOut = metrics.held_out ? ` (${metrics.held_out})` : "";
-  const lead = `On rows that the model had not seen: ${method(metrics)}${heldOut}. ` +
+  const lead =
+    `On rows that the model had not seen: ${method(metrics)}${heldOut}. ` +
     `The baseline always answers with ${baseline}.`;
   return card("Metrics", lead, metricTiles(metrics));
 }
@@ -56,19 +70,33 @@ function importanceCard(importance, task) {
     const [change, format] = task === "regression" ? ["RMSE gained", signed] : ["Accuracy lost", percent];
     return card("Importance", `${change} when a column is shuffled.`, chart(shuffled, "permutation", format));
   }
-  return importance.some((each) => each.impurity > 0) &&
-    card("Importance", "Each column's share of the gain of all splits.", chart(importance, "impurity", percent));
+  return (
+    importance.some((each) => each.impurity > 0) &&
+    card("Importance", "Each column's share of the gain of all splits.", chart(importance, "impurity", percent))
+  );
 }
 
 function roundsCard(rounds) {
-  const chart = (key) => responsive((width) => {
-    const across = { extent: [1, rounds.length], name: "Round", smallestStep: 1 };
-    const { x, y, axes } = plane(width, ROUNDS_HEIGHT, across, { extent: extent(rounds.map((round) => round[key])) });
-    const summary = `${title(key)}, from ${number(rounds[0][key])} to ${number(rounds.at(-1)[key])}`;
-    return svg("svg", { width, height: ROUNDS_HEIGHT, role: "img", "aria-label": summary },
-      axes, line(rounds.map((round, at) => [x(at + 1), y(round[key])]), "curve"));
-  });
-  return card("Boosting rounds", null, Object.keys(rounds[0]).map((key) => [h("h3", {}, title(key)), chart(key)]));
+  const chart = (key) =>
+    responsive((width) => {
+      const across = { extent: [1, rounds.length], name: "Round", smallestStep: 1 };
+      const { x, y, axes } = plane(width, ROUNDS_HEIGHT, across, { extent: extent(rounds.map((round) => round[key])) });
+      const summary = `${title(key)}, from ${number(rounds[0][key])} to ${number(rounds.at(-1)[key])}`;
+      return svg(
+        "svg",
+        { width, height: ROUNDS_HEIGHT, role: "img", "aria-label": summary },
+        axes,
+        line(
+          rounds.map((round, at) => [x(at + 1), y(round[key])]),
+          "curve",
+        ),
+      );
+    });
+  return card(
+    "Boosting rounds",
+    null,
+    Object.keys(rounds[0]).map((key) => [h("h3", {}, title(key)), chart(key)]),
+  );
 }
 
 /** A column for every field that the entries have. */
@@ -89,14 +117,22 @@ function inWords(value) {
 }
 
 export const paramList = (entries) =>
-  h("span", { class: "params" }, entries.map(([name, value]) => h("code", {}, `${name}=${written(value)}`)));
+  h(
+    "span",
+    { class: "params" },
+    entries.map(([name, value]) => h("code", {}, `${name}=${written(value)}`)),
+  );
 
-const settingsCard = (version) => card("How it was trained", null,
-  facts([
-    ["Algorithm", title(version.algorithm)],
-    ["Dataset", version.dataset ?? "–"],
-    ["Seed", number(version.seed)],
-    ["Seconds to fit", number(version.training_seconds)],
-    ["Made", moment(version.created_at)],
-  ]),
-  paramList(Object.entries(version.params).filter(([, value]) => value != null)));
+const settingsCard = (version) =>
+  card(
+    "How it was trained",
+    null,
+    facts([
+      ["Algorithm", title(version.algorithm)],
+      ["Dataset", version.dataset ?? "–"],
+      ["Seed", number(version.seed)],
+      ["Seconds to fit", number(version.training_seconds)],
+      ["Made", moment(version.created_at)],
+    ]),
+    paramList(Object.entries(version.params).filter(([, value]) => value != null)),
+  );

@@ -14,13 +14,23 @@ export function verdict(prediction, version) {
     const [low, high] = prediction.interval ?? [];
     return [
       h("div", {}, heading, h("p", { class: "figure" }, number(prediction.value))),
-      prediction.interval && h("p", {}, `${INTERVAL * 100}% interval: `, h("b", {}, `${number(low)} to ${number(high)}`)),
+      prediction.interval &&
+        h("p", {}, `${INTERVAL * 100}% interval: `, h("b", {}, `${number(low)} to ${number(high)}`)),
     ];
   }
-  const chances = ranked(prediction).map(([name, value]) =>
-    ({ name, value, text: percent(value), paint: classColour(version, name) }));
+  const chances = ranked(prediction).map(([name, value]) => ({
+    name,
+    value,
+    text: percent(value),
+    paint: classColour(version, name),
+  }));
   return [
-    h("div", {}, heading, h("p", { class: "figure" }, swatch(classColour(version, prediction.label)), `${prediction.label}`)),
+    h(
+      "div",
+      {},
+      heading,
+      h("p", { class: "figure" }, swatch(classColour(version, prediction.label)), `${prediction.label}`),
+    ),
     h("div", {}, bars(chances, { shown: 3, reach: 1 })),
   ];
 }
@@ -35,13 +45,23 @@ export function contributions(prediction, row, version) {
   const [down, up] = version.classes ? [rival, classColour(version, label)] : [colour(0), colour(1)];
   const end = baseline + sum(parts.map(([, value]) => value));
   return [
-    h("p", { class: "muted" }, `How each column moves ${subject}, from a usual `, h("b", {}, level(baseline)), " to ",
-      h("b", {}, level(end)), "."),
-    bars(parts.map(([name, value]) => ({
-      name: [name, " ", h("span", { class: "muted" }, `${row[name] ?? "missing"}`)],
-      value,
-      text: step(value),
-      paint: value < 0 ? down : up,
-    })), { shown: 7 }),
+    h(
+      "p",
+      { class: "muted" },
+      `How each column moves ${subject}, from a usual `,
+      h("b", {}, level(baseline)),
+      " to ",
+      h("b", {}, level(end)),
+      ".",
+    ),
+    bars(
+      parts.map(([name, value]) => ({
+        name: [name, " ", h("span", { class: "muted" }, `${row[name] ?? "missing"}`)],
+        value,
+        text: step(value),
+        paint: value < 0 ? down : up,
+      })),
+      { shown: 7 },
+    ),
   ];
 }

@@ -34,9 +34,14 @@ export class VoteChart {
     const sides = sidesOf(votes, prediction, this.version);
     const total = sum(sides.map((side) => side.weight));
     const noun = votes.trees.some((vote) => vote.kind) ? "member" : "tree";
-    const share = (side) => (isRunningSum(votes, this.version) ? "" : `, ${percent(side.weight / total)} of the weight`);
-    fill(this.#legend, legend(sides.map((side) =>
-      [side.paint, h("b", {}, side.name), `${count(side.votes.length, noun)}${share(side)}`])));
+    const share = (side) =>
+      isRunningSum(votes, this.version) ? "" : `, ${percent(side.weight / total)} of the weight`;
+    fill(
+      this.#legend,
+      legend(
+        sides.map((side) => [side.paint, h("b", {}, side.name), `${count(side.votes.length, noun)}${share(side)}`]),
+      ),
+    );
 
     const every = Math.ceil(votes.trees.length / MOST_MARKS);
     const hasMark = (vote, at) => at % every === 0 || vote.tree === picked;
@@ -62,16 +67,25 @@ export class VoteChart {
     this.#marks = marks.map(({ vote, x, y, r }) => {
       const { name, paint } = sideOf.get(vote);
       const says = vote.value == null ? name : number(vote.value);
-      const circle = svg("circle",
+      const circle = svg(
+        "circle",
         { cx: x, cy: y, r, id: `mark-${vote.tree}`, class: "mark", role: "option", style: { fill: paint } },
-        svg("title", {}, `${memberName(vote)}: ${says}, weight ${number(vote.weight)}`));
+        svg("title", {}, `${memberName(vote)}: ${says}, weight ${number(vote.weight)}`),
+      );
       circle.addEventListener("click", () => this.#pick(vote.tree));
       return { tree: vote.tree, circle };
     });
-    this.picture = svg("svg",
+    this.picture = svg(
+      "svg",
       { width, height, role: "listbox", tabindex: 0, "aria-label": "Votes", onkeydown: (event) => this.#move(event) },
-      svg("g", { "aria-hidden": "true" }, backdrop, marks.length <= MOST_NAMED && marks.map((mark) => nameTag(mark, width))),
-      this.#marks.map((mark) => mark.circle));
+      svg(
+        "g",
+        { "aria-hidden": "true" },
+        backdrop,
+        marks.length <= MOST_NAMED && marks.map((mark) => nameTag(mark, width)),
+      ),
+      this.#marks.map((mark) => mark.circle),
+    );
     this.picture.classList.toggle("crowded", marks.length > width / 4);
     this.#highlight();
     return this.picture;

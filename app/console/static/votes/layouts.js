@@ -36,8 +36,10 @@ function spread(votes, radius, place) {
 
 function halfCircle(width) {
   const outer = Math.min(width / 2 - 16, 290);
-  const at = (turn, reach) =>
-    [width / 2 - reach * Math.cos(turn * Math.PI), outer + 16 - reach * Math.sin(turn * Math.PI)];
+  const at = (turn, reach) => [
+    width / 2 - reach * Math.cos(turn * Math.PI),
+    outer + 16 - reach * Math.sin(turn * Math.PI),
+  ];
   const arc = (from, to, reach, attributes) =>
     svg("path", { d: `M${at(from, reach)} A${reach},${reach} 0 0 1 ${at(to, reach)}`, ...attributes });
   return { outer, at, arc, centre: at(0, 0) };
@@ -50,10 +52,12 @@ export function chamber({ votes: { trees }, sides }, width) {
   const nRows = Math.max(1, Math.round(Math.sqrt(votes.length / 4.2)));
   const reaches = Array.from({ length: nRows }, (_, row) => outer * (0.38 + (0.62 * (row + 0.5)) / nRows));
   const seated = (rows) => Math.round((votes.length * sum(reaches.slice(0, rows))) / sum(reaches));
-  const seats = reaches.flatMap((reach, row) => {
-    const n = seated(row + 1) - seated(row);
-    return Array.from({ length: n }, (_, seat) => ({ reach, turn: (seat + 0.5) / n }));
-  }).sort((a, b) => a.turn - b.turn);
+  const seats = reaches
+    .flatMap((reach, row) => {
+      const n = seated(row + 1) - seated(row);
+      return Array.from({ length: n }, (_, seat) => ({ reach, turn: (seat + 0.5) / n }));
+    })
+    .sort((a, b) => a.turn - b.turn);
   const gap = Math.min((outer * 0.62) / nRows, (Math.PI * sum(reaches)) / votes.length);
   const radius = sizer(votes, Math.min(30, gap * 0.42));
   return {
@@ -108,7 +112,11 @@ export function byDistance({ sides }, width) {
       label(centre[0], centre[1] + 20, "this row", "middle", "strong"),
       label(centre[0] - outer, centre[1] + 18, "distance", "start"),
     ],
-    marks: spread(votes.toSorted((a, b) => a.distance - b.distance), radius, place),
+    marks: spread(
+      votes.toSorted((a, b) => a.distance - b.distance),
+      radius,
+      place,
+    ),
     caption: "One grown nearer to this row lies nearer the centre, and its size shows its weight.",
   };
 }
@@ -126,9 +134,21 @@ export function byValue({ sides, prediction }, width) {
   return {
     height: floor + 48,
     backdrop: [
-      line([[x.from, floor], [x.to, floor]], "grid"),
+      line(
+        [
+          [x.from, floor],
+          [x.to, floor],
+        ],
+        "grid",
+      ),
       bottomAxis(x, floor, "Value"),
-      line([[middle, 22], [middle, floor]], "guide"),
+      line(
+        [
+          [middle, 22],
+          [middle, floor],
+        ],
+        "guide",
+      ),
       label(middle, 14, "prediction", "middle", "strong"),
     ],
     marks: spread(votes, sizer(votes, fitting(width * 100, votes.length)), place),
@@ -155,8 +175,18 @@ export function runningSum({ votes, sides, prediction }, width) {
     height,
     backdrop: [
       axes,
-      !isNumeric && line([[x.from, y(0)], [x.to, y(0)]], "guide"),
-      line([start, ...totals].map((value, step) => [x(step - 1), y(value)]), "trail"),
+      !isNumeric &&
+        line(
+          [
+            [x.from, y(0)],
+            [x.to, y(0)],
+          ],
+          "guide",
+        ),
+      line(
+        [start, ...totals].map((value, step) => [x(step - 1), y(value)]),
+        "trail",
+      ),
     ],
     marks: shown.map((vote) => ({ vote, x: x(vote.tree), y: y(totals[vote.tree]), r: radius(vote) })),
     caption: isNumeric

@@ -12,37 +12,49 @@ const MOST_SCORES = 3;
 const MOST_CATEGORIES = 8;
 
 export function voteFacts(vote, version) {
-  const scores = Object.entries(vote.scores ?? {}).sort((a, b) => b[1] - a[1]).slice(0, MOST_SCORES);
+  const scores = Object.entries(vote.scores ?? {})
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, MOST_SCORES);
   const isUnmixed = scores.length === 1 && Number(scores[0][1]) === 1;
-  return facts([
-    vote.label != null && ["Votes for", [swatch(classColour(version, vote.label)), `${vote.label}`]],
-    vote.value != null && ["Value", number(vote.value)],
-    ["Weight", number(vote.weight)],
-    vote.distance != null && ["Distance", number(vote.distance)],
-    ...(isUnmixed ? [] : scores.map(([name, score]) => [`Score for ${name}`, number(score)])),
-  ].filter(Boolean));
+  return facts(
+    [
+      vote.label != null && ["Votes for", [swatch(classColour(version, vote.label)), `${vote.label}`]],
+      vote.value != null && ["Value", number(vote.value)],
+      ["Weight", number(vote.weight)],
+      vote.distance != null && ["Distance", number(vote.distance)],
+      ...(isUnmixed ? [] : scores.map(([name, score]) => [`Score for ${name}`, number(score)])),
+    ].filter(Boolean),
+  );
 }
 
 export function rules(path, row) {
   if (!path?.length) return h("p", { class: "muted" }, "This tree has no splits: it gives every row the same vote.");
   return [
     h("h3", {}, `${count(path.length, "rule")} led there`),
-    h("ol", { class: "rules", tabindex: 0, "aria-label": "Rules" }, path.map((condition) => rule(condition, row))),
+    h(
+      "ol",
+      { class: "rules", tabindex: 0, "aria-label": "Rules" },
+      path.map((condition) => rule(condition, row)),
+    ),
   ];
 }
 
 function rule({ column, part, operator, value, or_missing: orMissing }, row) {
-  return h("li", {},
+  return h(
+    "li",
+    {},
     part && `${part.replaceAll("_", " ")} of `,
     h("b", {}, column),
     ` ${OPERATORS[operator] ?? operator} `,
     value != null && h("span", { class: "operand" }, operand(value, operator)),
-    orMissing && value != null && row[column] == null && " or missing");
+    orMissing && value != null && row[column] == null && " or missing",
+  );
 }
 
 function operand(value, operator) {
   // Enough digits to tell a threshold from the values beside it, without the noise of binary fractions.
-  if (!Array.isArray(value)) return isNumber(value) && !Number.isInteger(+value) ? `${+value.toPrecision(8)}` : `${value}`;
+  if (!Array.isArray(value))
+    return isNumber(value) && !Number.isInteger(+value) ? `${+value.toPrecision(8)}` : `${value}`;
   const more = value.length - MOST_CATEGORIES;
   const names = [...value.slice(0, MOST_CATEGORIES), ...(more > 0 ? [`${more} more`] : [])];
   return names.join(operator === "in" ? " or " : " nor ") || "any known value";

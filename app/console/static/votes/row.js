@@ -35,19 +35,32 @@ export async function rowEditor(version, importance, onChange) {
     onChange();
   }
 
-  const position = h("input",
-    { type: "number", min: 1, max: sample?.total, required: true, placeholder: "Row no.", "aria-label": "Row number" });
+  const position = h("input", {
+    type: "number",
+    min: 1,
+    max: sample?.total,
+    required: true,
+    placeholder: "Row no.",
+    "aria-label": "Row number",
+  });
   const loadRow = action(outlet, async () => {
-    const { items: [row] } = await get(`${rowsPath}?limit=1&offset=${position.value - 1}`);
-    load(row, `Row ${number(position.value)}, where ${version.target} is `, h("b", {}, `${row[version.target] ?? "missing"}`),
-      ". The model learnt from this row, so it may be surer than on a new one.");
+    const {
+      items: [row],
+    } = await get(`${rowsPath}?limit=1&offset=${position.value - 1}`);
+    load(
+      row,
+      `Row ${number(position.value)}, where ${version.target} is `,
+      h("b", {}, `${row[version.target] ?? "missing"}`),
+      ". The model learnt from this row, so it may be surer than on a new one.",
+    );
     changed();
   });
   const pickAtRandom = () => (position.value = 1 + Math.floor(Math.random() * sample.total));
 
   const typical = Object.fromEntries(columns.map((column) => [column.name, typicalValue(column, sample?.items ?? [])]));
   if (kept.model === version.model) load({ ...typical, ...kept.row }, "Your row.");
-  else load(typical, sample ? "Typical values, to start from." : "The dataset is not here, so numbers start out missing.");
+  else
+    load(typical, sample ? "Typical values, to start from." : "The dataset is not here, so numbers start out missing.");
 
   const fields = [...inputs].map(([name, each]) => field(name, each.control));
   const group = (some) => h("div", { class: "row-fields" }, some);
@@ -55,14 +68,26 @@ export async function rowEditor(version, importance, onChange) {
     fill(origin, "Your row.");
     changed();
   };
-  const element = card("Row", "Change a value and the trees vote again.",
-    sample && h("form", { class: "row unbroken", onsubmit: loadRow },
-      position, h("button", {}, "Load row"), h("button", { onclick: pickAtRandom }, "Random")),
+  const element = card(
+    "Row",
+    "Change a value and the trees vote again.",
+    sample &&
+      h(
+        "form",
+        { class: "row unbroken", onsubmit: loadRow },
+        position,
+        h("button", {}, "Load row"),
+        h("button", { onclick: pickAtRandom }, "Random"),
+      ),
     origin,
     outlet,
-    h("div", { class: "stack", oninput },
+    h(
+      "div",
+      { class: "stack", oninput },
       group(fields.slice(0, FIELDS_SHOWN)),
-      fields.length > FIELDS_SHOWN && fold(`${fields.length - FIELDS_SHOWN} more`, group(fields.slice(FIELDS_SHOWN)))));
+      fields.length > FIELDS_SHOWN && fold(`${fields.length - FIELDS_SHOWN} more`, group(fields.slice(FIELDS_SHOWN))),
+    ),
+  );
   return { element, read };
 }
 

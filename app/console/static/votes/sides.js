@@ -5,8 +5,7 @@ import { colour, sum } from "../charts/frame.js";
 export const classColour = (version, label) => colour(version.classes.findIndex((each) => `${each}` === `${label}`));
 
 /** Whether the votes are steps from a start, as in boosting, and not shares of an average. */
-export const isRunningSum = ({ link, base }, version) =>
-  link === "softmax" || (!version.classes && Number(base) !== 0);
+export const isRunningSum = ({ link, base }, version) => link === "softmax" || (!version.classes && Number(base) !== 0);
 
 /** The sides that have votes, each as `{ name, paint, votes, weight }`. */
 export function sidesOf(votes, prediction, version) {
@@ -19,7 +18,9 @@ export function sidesOf(votes, prediction, version) {
 
 const classSides = ({ classes }) => [
   ...classes.map((label, at) => ({
-    name: `${label}`, paint: colour(at), holds: (vote) => vote.label != null && `${vote.label}` === `${label}`,
+    name: `${label}`,
+    paint: colour(at),
+    holds: (vote) => vote.label != null && `${vote.label}` === `${label}`,
   })),
   { name: "Only against a class", paint: "var(--faint)", holds: (vote) => vote.label == null },
 ];

@@ -33,8 +33,11 @@ export async function voteView({ version, report }) {
   });
   // A veto needs a class, which only training gives it here.
   const otherRules = version.voting_rules.filter((name) => name !== version.params.voting && !name.includes("veto"));
-  const rule = select([["", "Its own voting rule"], ...otherRules.map((name) => [name, title(name)])], "",
-    { "aria-label": "Voting rule", hidden: version.voting_rules.length < 2, onchange: predict });
+  const rule = select([["", "Its own voting rule"], ...otherRules.map((name) => [name, title(name)])], "", {
+    "aria-label": "Voting rule",
+    hidden: version.voting_rules.length < 2,
+    onchange: predict,
+  });
   const back = h("button", { hidden: true, onclick: () => enter(opened.slice(0, -1)) }, "Back to all members");
 
   const path = `/models/${version.model}/predict?version=${version.version}`;
@@ -48,7 +51,11 @@ export async function voteView({ version, report }) {
     const body = { rows: [row], voting: rule.value || undefined };
     const request = (options) => post(path, { ...body, ...options });
     // Asked for one by one, since a model may be able to give some and not others.
-    const extra = (options) => request(options).then(({ predictions }) => predictions[0], (error) => ({ error }));
+    const extra = (options) =>
+      request(options).then(
+        ({ predictions }) => predictions[0],
+        (error) => ({ error }),
+      );
     const asked = (latest = Promise.all([
       request({ votes: true }),
       extra({ explain: true }),
@@ -67,7 +74,10 @@ export async function voteView({ version, report }) {
     shown = { row, prediction, traced };
     fill(outlet, warnings(response.warnings));
     fill(answer, verdict(prediction, version));
-    fill(why, explained.error ? absence(explained.error) : contributions({ ...explained, ...prediction }, row, version));
+    fill(
+      why,
+      explained.error ? absence(explained.error) : contributions({ ...explained, ...prediction }, row, version),
+    );
     fill(command, curlCommand(path, { ...body, votes: true }));
     showVotes();
   }
@@ -83,11 +93,13 @@ export async function voteView({ version, report }) {
   function showMember() {
     const { row, prediction, traced } = shown;
     const vote = inside(prediction).trees[picked];
-    fill(member,
+    fill(
+      member,
       h("header", {}, h("h2", {}, memberName(vote)), h("small", {}, "Click another mark, or use the arrow keys.")),
       voteFacts(vote, version),
       vote.leaf != null && (traced.error ? absence(traced.error) : rules(inside(traced).trees[picked].path, row)),
-      vote.votes && h("div", {}, h("button", { onclick: () => enter([...opened, picked]) }, "See its own votes")));
+      vote.votes && h("div", {}, h("button", { onclick: () => enter([...opened, picked]) }, "See its own votes")),
+    );
   }
 
   function enter(members) {
@@ -96,12 +108,17 @@ export async function voteView({ version, report }) {
     chart.picture.focus();
   }
 
-  fill(results,
-    h("section", { class: "card", "aria-label": "Prediction" },
+  fill(
+    results,
+    h(
+      "section",
+      { class: "card", "aria-label": "Prediction" },
       h("div", { class: "row apart" }, answer, back, rule),
-      h("div", { class: "ballot" }, chart.element, member)),
+      h("div", { class: "ballot" }, chart.element, member),
+    ),
     card("Why this answer", null, why),
-    fold("Ask for this from code", command));
+    fold("Ask for this from code", command),
+  );
   await predict();
   return h("div", { class: "with-side votes" }, editor.element, h("div", { class: "stack" }, outlet, results));
 }
