@@ -4,7 +4,6 @@ import itertools
 import logging
 import re
 import secrets
-from functools import cache
 from http import HTTPMethod
 from time import perf_counter
 from typing import Any
@@ -28,6 +27,7 @@ PREDICTION_ROUTES = {
 PROBES = frozenset(["/health", "/v2/health/live", "/v2/health/ready"])
 METHODS = frozenset(HTTPMethod)
 MOST_MODEL_LABELS = 200
+MOST_SHORT_CUTS = 10_000
 LONGEST_PATH = 300
 CALLER_LEFT = 499
 
@@ -38,6 +38,8 @@ class Observer:
         self._id_format = secrets.token_hex(8).encode() + b"-%x"
         self._numbers = itertools.count()
         self._models: set[str] = set()
+        self._by_path: dict[str, Histogram] = {}
+        """A short cut for paths that have answered a prediction before."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,18 +59,24 @@ class Observer:
         try:
             return await self._app(scope, receive, send_with_id)
         finally:
-            self._record(scope, response, perf_counter() - started)
+            if response["status"] == 200 and (series := self._by_path.get(scope["path"])):
+                series.observe(perf_counter() - started)
+            else:
+                self._record(scope, response, perf_counter() - started)
 
     def _record(self, scope: Scope, response: Message, seconds: float) -> None:
         status, method = response["status"], scope["method"]
         route, model = _route(scope)
         # Labels come from fixed sets, or name a model that answered: a caller cannot make up new series.
         label = self._model_label(model) if model and status == 200 else ""
-        _series(route, method if method in METHODS else "other", status, label).observe(seconds)
+        series = REQUEST_SECONDS.labels(route, method if method in METHODS else "other", status, label)
+        series.observe(seconds)
         is_routine = scope["path"] in PROBES or (status == 200 and (model or route == "/metrics"))
         level = logging.DEBUG if is_routine else logging.WARNING if status >= 500 else logging.INFO
         if log.isEnabledFor(level):
             log.log(level, "Request", extra={"fields": _fields(scope, response, seconds)})
+        elif label and len(self._by_path) < MOST_SHORT_CUTS:
+            self._by_path[scope["path"]] = series
 
     def _model_label(self, model: str) -> str:
         if len(self._models) < MOST_MODEL_LABELS:
@@ -82,11 +90,6 @@ def _route(scope: Scope) -> tuple[str, str | None]:
         if match := pattern.fullmatch(scope["path"]):
             return template, match[1]
     return getattr(scope.get("route"), "path", "other"), None
-
-
-@cache
-def _series(route: str, method: str, status: int, model: str) -> Histogram:
-    return REQUEST_SECONDS.labels(route, method, status, model)
 
 
 def _fields(scope: Scope, response: Message, seconds: float) -> dict[str, Any]:

@@ -14,6 +14,7 @@ commands = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=T
 def create(
     name: Annotated[str, typer.Option(help="What the key is for.")] = "",
     scope: Annotated[KeyScope, typer.Option(help="`predict` allows predictions and nothing else.")] = KeyScope.ADMIN,
+    if_none: Annotated[bool, typer.Option("--if-none", help="Do nothing if there has ever been a key.")] = False,
 ) -> None:
     """Make a key and print it. From the first key on, every call needs one."""
     from app.services import keys
@@ -21,6 +22,8 @@ def create(
     if not name.isprintable():
         fail("A key's name cannot hold control characters.")
     with connected() as backend:
+        if if_none and keys.any_exist(backend):
+            return
         key_id, key = keys.create(backend, name, scope)
     typer.echo(f"Made {scope} key {key_id}. Keep it now: only its hash is stored.", err=True)
     typer.echo(key)

@@ -32,6 +32,11 @@ def list_all(backend: Backend) -> list[KeyRow]:
         return list(session.scalars(select(KeyRow).order_by(KeyRow.created_at)))
 
 
+def any_exist(backend: Backend) -> bool:
+    """Revoked ones count: they too have closed the service."""
+    return bool(backend.settings.api_key or list_all(backend))
+
+
 def revoke(backend: Backend, key_id: str) -> None:
     with backend.database.write() as session:
         if (key := session.get(KeyRow, key_id)) is None:

@@ -39,13 +39,14 @@ def measure(backend: Backend) -> Workload:
         recent = session.execute(endings.where(JobRow.finished_at > moment - RECENT)).all()
 
     # A state with no jobs is 0, not absent, so that an alert on it can clear.
-    jobs = {(kind, state.value): 0 for kind, *_ in groups for state in JobState}
+    jobs: dict[tuple[str, ...], int] = {(kind, state.value): 0 for kind, *_ in groups for state in JobState}
+    jobs.update(((kind, state), count) for kind, state, count, _ in groups)
     durations = defaultdict(list)
     for job in recent:
         if job.state == JobState.SUCCEEDED:
             durations[job.kind].append((job.finished_at - job.started_at).total_seconds())
     return Workload(
-        jobs={**jobs, **{(kind, state): count for kind, state, count, _ in groups}},
+        jobs=jobs,
         oldest_queued_seconds=(moment - oldest).total_seconds() if oldest else 0,
         lost=sum(lost for *_, lost in groups),
         failures=Counter((job.failure["error_code"],) for job in recent if job.state == JobState.FAILED),

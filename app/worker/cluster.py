@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pickle import PickleBuffer
 from time import monotonic, sleep
 from typing import Any
@@ -41,15 +42,13 @@ class DaskCluster:
         # Dask takes equal keys for equal tasks: with the attempt in them, none inherits a dead one's work.
         self._attempt = attempt
         self._numbers = itertools.count()
-        self._client: Client = None
         self._sent: dict[bytes, Future] = {}
 
     def close(self) -> None:
-        if self._client is not None:
+        if "_client" in vars(self):
             self._client.close()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        self._client = self._client or self._connect()
         running: Batches = {}
         try:
             with _explaining_failures():
@@ -116,7 +115,8 @@ class DaskCluster:
     def _key(self, kind: str) -> tuple[str, int]:
         return f"{kind}-{self._attempt}", next(self._numbers)
 
-    def _connect(self) -> Client:
+    @cached_property
+    def _client(self) -> Client:
         address = self._settings.dask_scheduler
         try:
             return Client(address, timeout=self._settings.dask_wait_seconds, set_as_default=False)

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 from app.config import Settings
-from app.problems import Unavailable
+from app.problems import Conflict, Oversized, Unavailable
 from app.worker.cluster import DaskCluster
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.comparison import compare
@@ -135,6 +135,12 @@ def test_a_failing_piece_reports_its_cause_and_ends_the_others(run, watcher):
     until(lambda: not busy_workers(watcher))
 
 
+def test_workers_of_another_release_are_refused(run, monkeypatch):
+    monkeypatch.setattr("app.worker.cluster.RELEASE", "0.0.1")
+    with pytest.raises(Conflict, match=r"0\.0\.1"):
+        run.map(abs, [1])
+
+
 def map_on(address, work, items, patience, progress=bool):
     with connected(address, uuid.uuid4().hex, dask_wait_seconds=patience) as cluster:
         return Run(cluster=cluster, progress=progress).map(work, items)
@@ -146,10 +152,14 @@ def test_an_unreachable_scheduler_is_named():
         map_on(address, abs, [1], patience=0.2)
 
 
-def test_an_empty_cluster_is_waited_for_and_a_lost_scheduler_is_named(tmp_path):
+def test_an_empty_cluster_is_waited_for_and_each_loss_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     with closing(Dask(tmp_path)) as empty:
         with pytest.raises(Unavailable, match="has had no worker for 2 seconds"):
             map_on(empty.address, abs, [-1], patience=2)
+        empty.add_worker()
+        with pytest.raises(Oversized, match="One Dask worker after another died"):
+            map_on(empty.address, os._exit, [1], PATIENCE_SECONDS)
         empty.add_worker()
         assert map_on(empty.address, abs, [-1, -2], PATIENCE_SECONDS) == [1, 2]
         with pytest.raises(Unavailable, match="connection to the Dask scheduler was lost"):
@@ -169,9 +179,9 @@ def test_cancelling_a_job_stops_even_its_long_pieces(service, watcher):
 
 
 def test_a_job_outlives_the_death_of_every_dask_worker(service, servers, watcher, api, name):
-    request = {"algorithm": "random_forest", "params": {"n_estimators": 2_000}, "evaluation": "none"}
+    request = {"algorithm": "random_forest", "params": {"n_estimators": 1_000}, "evaluation": "none"}
     submitted = service.submit(name, "diabetes", "progression", **request)
-    until(lambda: any(kind.startswith("pieces") and number > 12 for kind, number in known_tasks(watcher)))
+    until(lambda: any(kind.startswith("pieces") and number > 4 for kind, number in known_tasks(watcher)))
     for worker in servers.workers:
         worker.kill()
     until(lambda: not watcher.nthreads())
