@@ -20,7 +20,7 @@ lint: .venv/installed-for-tests
 	touch $@
 
 .venv/installed-for-tests: pyproject.toml constraints.txt | .venv/bin/pip
-	$(INSTALL) '.[test]'
+	$(INSTALL) '.[test,dask,postgres,s3]'
 	touch $@ .venv/installed
 
 .venv/bin/pip:

@@ -6,6 +6,7 @@ the dataset and the model `iris`. What cannot run here, such as installing or se
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from sqlalchemy import case, update
 
 from app.models import ModelRow
 from tallywood import Client
+from tests.needs import require, require_curl
 from tests.service.harness import PATIENCE_SECONDS, diabetes_csv, iris_csv
 
 ROOT = Path(__file__).parents[1]
@@ -61,6 +63,8 @@ def run_page(examples_server, tmp_path, monkeypatch):
             if block[1] == "python":
                 exec(compile(code, filename, "exec"), namespace)
             else:
+                require_curl()
+                require(shutil.which("jq"), "the shell examples need jq")
                 command = ["bash", "-c", SHELL.format(code=code.strip())]
                 subprocess.run(command, check=True, stdin=subprocess.DEVNULL, timeout=PATIENCE_SECONDS)
 

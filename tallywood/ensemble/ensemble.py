@@ -91,4 +91,7 @@ class Ensemble:
         members, weights, _ = self._ballot(matrix, rule)
         totals = members.total(matrix, weights)
         totals += self.base
-        return softmax(totals) if self.link == "softmax" else totals
+        if self.link == "softmax":
+            return softmax(totals)
+        # Rounding can carry a unanimous vote just past 1.
+        return np.minimum(totals, 1.0, out=totals) if len(self.base) > 1 else totals

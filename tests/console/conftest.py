@@ -1,10 +1,11 @@
 """A real Chromium for the console's tests."""
 
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.needs import require
 
 PATIENCE_MS = 120_000
 
@@ -13,8 +14,7 @@ PATIENCE_MS = 120_000
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on the PATH")
+    require(chromium, "chromium is not on the PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)

@@ -58,6 +58,11 @@ def test_row_weights_decide_between_rows_that_disagree(algorithm):
     np.testing.assert_allclose(probabilities, [[0.9, 0.1], [0.1, 0.9]], atol=0.03)
 
 
+def test_a_unanimous_vote_is_a_probability_of_no_more_than_one():
+    examples = examples_of(np.arange(100) // 50, np.arange(100) // 50, 2)
+    assert fit("random_forest", examples).ensemble.predict(examples.matrix).max() == 1
+
+
 @pytest.mark.parametrize("algorithm", ["flt", "random_forest"])
 def test_another_seed_gives_another_forest(algorithm):
     examples, rows = mixed_examples(200, 0), mixed_examples(20, 0, seed=1).matrix

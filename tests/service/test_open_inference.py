@@ -13,6 +13,7 @@ from tritonclient.http import InferenceServerClient, InferInput, InferRequestedO
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from tallywood import load
+from tests.needs import require
 from tests.service.harness import FLOWER
 from tests.trained import TARGETS, houses
 
@@ -112,9 +113,7 @@ def test_a_request_may_choose_the_voting_rule(api, triton):
 
 def test_kserves_client_is_answered(api, server):
     python = os.environ.get("TALLYWOOD_TEST_KSERVE_PYTHON")
-    if not python:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("KServe pins older pandas, protobuf and psutil: set TALLYWOOD_TEST_KSERVE_PYTHON to a Python that has it")
+    require(python, "KServe pins older packages than ours: set TALLYWOOD_TEST_KSERVE_PYTHON to a Python that has it")
     command = [python, Path(__file__).with_name("kserve_caller.py"), server.url, "iris", json.dumps(FLOWERS.tolist())]
     called = subprocess.run(command, capture_output=True, text=True)
     assert called.returncode == 0, called.stderr
