@@ -97,3 +97,13 @@ def test_a_full_database_is_reported_as_a_full_disk(backend):
 
     with pytest.raises(StorageFull):
         jobs.submit(backend, None, None, overfill)
+
+
+def test_a_cancelled_attempts_folder_is_removed_even_if_it_is_written_after_the_first_sweep(backend, deployment):
+    job_id = submit(backend)
+    claim = leases.claim_next(backend)
+    jobs.cancel(backend, job_id)
+    folders.sweep(backend)
+    write_result(backend, claim.folder)
+
+    until(lambda: folders.sweep(backend) or not deployment.stored_folders(), seconds=20)

@@ -1,0 +1,75 @@
+"""What each release stored must open in this one, and give the answers that it gave then."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.numpy
+
+from app.storage import MODEL_FILE
+from tallywood.ensemble.model_file import KINDS
+from tests.releases.make import KEY, MODELS, ROWS, ask, submit
+from tests.service.harness import problem
+
+RELEASES = sorted(answers.parent for answers in Path(__file__).parent.glob("*/answers.jsonl"))
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda release: release.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def server(release, new_deployment):
+    with new_deployment("sqlite", lease_seconds=120) as deployment:
+        shutil.copytree(release / "data", deployment.settings["data_dir"])
+        yield deployment.serve()
+
+
+@pytest.fixture
+def api(server):
+    return server.client(KEY)
+
+
+def assert_holds(answer, then, place):
+    """A later release may add fields, but must keep those that were there."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(answer[key], value, (*place, key))
+    elif isinstance(then, list):
+        for index, pair in enumerate(zip(answer, then, strict=True)):
+            assert_holds(*pair, (*place, index))
+    else:
+        assert answer == (pytest.approx(then, rel=1e-5, abs=1e-5) if isinstance(then, float) else then), place
+
+
+def test_the_answers_are_those_of_the_release(release, api):
+    for line in (release / "answers.jsonl").read_text().splitlines():
+        exchange = json.loads(line)
+        assert_holds(ask(api, exchange["request"]), exchange["answer"], (exchange["request"]["url"],))
+
+
+def test_the_service_stays_closed_and_its_work_goes_on(server, api):
+    problem(server.api.get("/models"), 401)
+    queued = api.get("/jobs", params={"limit": 1}).json()["items"][0]
+
+    assert submit(api, "queued", *MODELS["flt"]).json()["id"] == queued["id"]
+    assert api.job(queued, wait=300)["state"] == "succeeded"
+    assert api.finished(submit(api, "flt", *MODELS["flt"], evaluation="auto"))["version"] == 3
+    assert api.finished(api.post("/models/online/update", json={"dataset": "houses"}))["version"] == 2
+
+
+def test_a_downloaded_model_file_can_be_imported(api):
+    file = api.get("/models/stacking/versions/1/file").raise_for_status().content
+    api.post("/models/copy/import", files={"file": file}).raise_for_status()
+
+    assert api.predict("copy", ROWS).json()["predictions"] == api.predict("stacking", ROWS).json()["predictions"]
+
+
+def test_every_kind_of_stored_part_is_in_a_saved_release():
+    files = [file for release in RELEASES for file in release.rglob(MODEL_FILE)]
+    manifests = b"".join(safetensors.numpy.load_file(file)["manifest"].tobytes() for file in files).decode()
+
+    assert {kind.__name__ for kind in KINDS} <= set(re.findall(r'"kind":"(\w+)"', manifests))
