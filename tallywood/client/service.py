@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 
 from tallywood.client import uploads
 from tallywood.client.batches import Rows
@@ -103,6 +103,9 @@ class Client:
         **options: Unpack[TrainOptions],
     ) -> Job:
         """As `train`, without the wait."""
+        if uploads.has_coded_labels(data, target):
+            data = cast(Any, data).astype({target: object})
+            options["task"] = options.get("task") or "classification"
         dataset = uploads.stored_name(self._connection, data, reading)
         name = name or (dataset if isinstance(data, str) and data == dataset else uploads.default_name(data, target))
         request = {"name": name, "dataset": dataset, "target": target, **options}

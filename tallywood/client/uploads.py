@@ -77,6 +77,13 @@ def default_name(data: Data, for_a_frame: str) -> str:
     return name_from(Path(data).name if isinstance(data, str | PathLike) else for_a_frame)
 
 
+def has_coded_labels(data: Any, target: str) -> bool:
+    """Whether the target is a pandas Categorical of numbers or booleans, which would travel as text."""
+    if not hasattr(data, "iloc") or list(data.columns).count(target) != 1:
+        return False
+    return data[target].dtype.name == "category" and data[target].cat.categories.dtype.kind in "biuf"
+
+
 def frame_cells(frame: Any) -> "Cells":
     from tallywood.tables.frames import cells_of, is_named, named_columns
 

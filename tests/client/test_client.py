@@ -46,6 +46,17 @@ def test_a_file_is_read_as_it_was_spelt_in_training(client, api, tmp_path, name)
     assert model.predict(typed)["predictions"] == expected["predictions"]
 
 
+@pytest.mark.parametrize("classes", [[False, True], [3, 10], list(range(25)), [0.5, 1.5, 2.5], ["1", "2"]])
+def test_the_labels_of_a_categorical_target_keep_their_type(client, name, classes):
+    labels = pd.Categorical([*classes, None] * 8)
+    frame = pd.DataFrame({"x": labels.codes, "y": labels})
+    model = client.train(frame, "y", name=name, validation=frame[: len(classes)], params={"n_estimators": 3})
+
+    predicted = [each["label"] for each in model.predict(frame[: len(classes)])["predictions"]]
+    assert repr(predicted) == repr(classes)
+    assert model.describe()["metrics"]["accuracy"] == 1
+
+
 def test_a_frame_keeps_its_types_and_its_missing_and_infinite_values(client, name):
     frame = pd.DataFrame(
         {
