@@ -17,8 +17,10 @@ NODES_PER_TASK = 5_000_000
 def explained_trees(ensemble: Ensemble) -> Trees:
     if not isinstance(ensemble.members, Trees):
         raise InvalidInput(
-            "Contributions are defined for trees on the original columns, and this model has other members. "
-            "Leave out explain, and read the permutation importance in its report.",
+            "Contributions need plain trees on the original columns, and this model has rotated trees, other base "
+            "learners or a blend of models. Leave out explain and read the permutation importance in its report, or "
+            "train flt without rotate, random_forest, extra_trees, gradient_boosting or online_forest; adaboost, "
+            "bagging and random_subspace explain too when their estimator is tree.",
             "explain_unavailable",
         )
     return ensemble.members

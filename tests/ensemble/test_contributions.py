@@ -1,3 +1,4 @@
+import re
 from itertools import combinations
 from math import comb
 
@@ -7,7 +8,8 @@ import pytest
 import shap
 
 from tallywood.ensemble.contributions import contributions
-from tallywood.errors import TooLarge
+from tallywood.errors import InvalidInput, TooLarge
+from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tests.trained import FOUR_ALGORITHMS, TARGETS, ask, houses, new_rows, train_on, trained
 
@@ -116,3 +118,15 @@ def test_more_explaining_than_the_limit_is_refused_with_the_rows_that_fit():
     limits = Limits(max_explained_nodes=3 * len(model.ensemble.members.feature))
     with pytest.raises(TooLarge, match="can explain 3 rows"):
         ask(model, new_rows(model, 4), limits, explain=True)
+
+
+def test_a_blend_refuses_to_explain_and_names_the_algorithms_that_do():
+    blend = trained("sold", "voting").model
+    with pytest.raises(InvalidInput, match="blend") as refusal:
+        ask(blend, new_rows(blend, 1), explain=True)
+
+    named = set(re.findall(r"\w+", refusal.value.detail)).intersection(ALGORITHMS)
+    assert named == set(ALGORITHMS) - {"rotation_forest", "voting", "stacking", "auto"}
+    for algorithm in named:
+        model = trained("sold", algorithm).model
+        assert ask(model, new_rows(model, 1), explain=True)[0]["contributions"]["area"] != 0
