@@ -28,6 +28,11 @@ def submit(backend: Backend, request: TrainRequest, idempotency_key: str | None)
         inputs = {"dataset": datasets.as_input(dataset)}
         if request.validation_dataset:
             validation = datasets.find(session, request.validation_dataset)
+            if (validation.sha256, validation.options.get("sheet")) == (dataset.sha256, dataset.options.get("sheet")):
+                checked.warnings.append(
+                    "`validation_dataset` holds the training rows, so the metrics flatter the model. "
+                    "Give other rows, or leave it out to have some held out."
+                )
             features = plan(columns, request, backend.settings).features
             datasets.require_columns(validation, [*features, request.target])
             inputs["validation"] = datasets.as_input(validation)

@@ -127,6 +127,14 @@ def test_metrics_come_from_the_validation_dataset(api, name):
     assert api.get(f"/models/{name}/versions/1").json()["metrics"]["accuracy"] == 0.75
 
 
+def test_the_training_rows_as_a_validation_dataset_draw_a_warning_under_any_name(api, name):
+    api.upload(name, iris_csv())
+    job = api.train(name, validation_dataset=name, params={"n_estimators": 3})
+
+    assert "holds the training rows" in job["warnings"][0]
+    assert api.get(f"/models/{name}/versions/1").json()["warnings"] == job["warnings"]
+
+
 def test_a_failed_job_names_the_bad_cell_and_leaves_no_model(api, name):
     api.upload(name, as_csv([*FLOWER, "species"], [["wide", 1, 1, 1, "setosa"]] * 2), header="true")
     job = api.job(api.submit(name, validation_dataset=name).json(), wait=300)
