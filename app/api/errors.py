@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.paths import INFERENCE_PATH
 from app.problems import Invalid, Problem, Unauthorized, Unavailable, as_problem
 from tallywood.errors import Fault
+from tallywood.names import PATTERNS_IN_WORDS
 
 PROBLEM_TYPE = "application/problem+json"
 MOST_FAULTS = 20
@@ -63,10 +64,14 @@ def protocol_response(
 def invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Invalid:
     """Pydantic's errors by field. They never echo the input, which may be huge or not encodable."""
     messages = [
-        f"{'.'.join(map(str, error['loc']))[:LONGEST_FIELD]}: {error['msg']}." for error in errors[:MOST_FAULTS]
+        f"{'.'.join(map(str, error['loc']))[:LONGEST_FIELD]}: {_reason(error)}." for error in errors[:MOST_FAULTS]
     ]
     detail = f"{' '.join(messages[:3])} /docs describes each field."
     return Invalid(detail, "invalid_request", [Fault(message=message) for message in messages])
+
+
+def _reason(error: Mapping[str, Any]) -> str:
+    return PATTERNS_IN_WORDS.get(error.get("ctx", {}).get("pattern"), str(error["msg"]))
 
 
 class AnswerErrors:

@@ -29,14 +29,14 @@ from app.services.training import TrainRequest
 from app.services.updating import UpdateRequest
 from tallywood.ensemble.readable import readable_tree
 from tallywood.errors import InvalidInput
-from tallywood.names import MAX_NAME_LENGTH
+from tallywood.names import ALIAS_PATTERN, MAX_NAME_LENGTH
 
 router = resource("/models", "Models")
 
 AliasInPath = Annotated[
     str,
     Path(
-        pattern=r"^[A-Za-z][A-Za-z0-9._-]*$",
+        pattern=ALIAS_PATTERN,
         max_length=MAX_NAME_LENGTH,
         description="Starts with a letter. `default` decides what is served.",
         examples=["default"],

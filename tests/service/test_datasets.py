@@ -87,6 +87,15 @@ def test_a_bad_name_is_refused(api, bad):
     problem(api.upload(bad, iris_csv()), 422, "invalid_request")
 
 
+def test_the_rule_for_names_is_given_in_words(api):
+    for refusal in (
+        api.upload("my data", iris_csv()),
+        api.submit("my model"),
+        api.put("/models/iris/aliases/2nd", json={"version": 1}),
+    ):
+        assert "digits, `.`, `_` and `-`" in problem(refusal, 422, "invalid_request")["detail"]
+
+
 def test_a_form_that_is_malformed_or_cut_short_is_refused(api):
     form = {"Content-Type": "multipart/form-data; boundary=B"}
     cut = b'--B\r\nContent-Disposition: form-data; name="file"; filename="cut.csv"\r\n\r\na,b\n1,2\n'
