@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.archives import ZIP, unpack
 from tallywood.tables.arff import read_arff
@@ -21,6 +22,7 @@ from tallywood.tables.workbook import read_workbook
 _XLS = b"\xd0\xcf\x11\xe0"
 _ARFF = re.compile(rb"(?:\s|%[^\r\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _JSON = re.compile(rb'\s*+(?:\{\s*+["}]|\[\s*+[\[\]{"]|\[[-0-9.,\s]++\]\s*+$)')
+_DOCUMENT = re.compile(rb"\s*+(?:<(?:!doctype|\?xml|html|table)[\s>]|%PDF-\d|\{\\rtf)", re.IGNORECASE)
 
 
 def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
@@ -50,6 +52,12 @@ def _read(path: Path, options: ReadOptions, limits: Limits, parse_numbers: bool)
         cells = read_parquet(data, limits)
     else:
         data, warnings = to_utf8(data, options.encoding)
+        if _DOCUMENT.match(data) and options.separator is None:
+            raise InvalidInput(
+                "The file is a web page or a document (HTML, XML, PDF or RTF), not a table. "
+                "Save its table as CSV or .xlsx; if it is CSV after all, set `separator`.",
+                "unreadable_file",
+            )
         if _ARFF.match(data):
             cells = read_arff(data, limits)
         elif _JSON.match(data) and options.separator is None:

@@ -243,3 +243,24 @@ def test_a_stray_distant_cell_is_named_but_only_on_the_sheet_that_is_read(values
 
     assert values(buffer.getvalue()) == TABLE
     assert "column ZZ and row 500,000" in refused(buffer.getvalue(), sheet="stray").detail
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        "<!DOCTYPE html>\n<title>Not found</title>\n",
+        "\ufeff\n<html lang=en>\n<body>Sign in</body>\n</html>\n",
+        "<table>\n<tr><td>1</td></tr>\n</table>\n",
+        '<?xml version="1.0"?>\n<Workbook>\n</Workbook>\n',
+        "%PDF-1.4\n1 0 obj\nendobj\n",
+        "{\\rtf1\\ansi\nsome words\n}\n",
+    ],
+)
+def test_a_web_page_or_a_document_is_no_table(read, document):
+    with pytest.raises(InvalidInput, match="web page or a document"):
+        read(document.encode())
+
+
+def test_column_names_may_look_like_tags(read):
+    assert read(b"<DATE>,<CLOSE>\nx,2\n").preview(0, 1) == [{"<DATE>": "x", "<CLOSE>": 2}]
+    assert read(b"<table>,n\nx,2\n", separator=",").preview(0, 1) == [{"<table>": "x", "n": 2}]
