@@ -62,7 +62,8 @@ class RotatedTrees(Assembled):
     def fit(self) -> None:
         def rotated_tree(index: int) -> tuple[Floats, Any]:
             rotation = self.rotation(Run(self.seed).random(index))
-            member = self.member(index, criterion=self.params.criterion)
+            settings = self.params.model_dump(include={"criterion", "max_features", "min_samples_leaf"})
+            member = self.member(index, **settings)
             return rotation, member.fit(self.rows @ rotation, self.target)
 
         self.model = list(in_threads(rotated_tree, range(self.params.n_estimators), self.threads))

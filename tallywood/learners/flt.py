@@ -8,7 +8,7 @@ from pydantic import Field
 from tallywood.ensemble.locality import Locality, UnitSpace
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
 from tallywood.learners.recipe import Fitted
-from tallywood.learners.rotation import RotatedTreeTrainer, for_rotation
+from tallywood.learners.rotation import RotatedTreeTrainer
 from tallywood.learners.trainers import TreeTrainer
 from tallywood.learners.tree import FeatureCount
 from tallywood.learners.voted import RuleName, voted
@@ -20,18 +20,20 @@ class FltParams(ForestParams):
     max_features: FeatureCount | None = 0.3
     """Columns tried at each node: a count, a share, `sqrt` or `log2`."""
     bootstrap: bool = False
-    """Draw each tree's rows with replacement. The published method gives every tree every row."""
+    """Draw each tree's rows with replacement. If left out, only with `rotate` and for classes."""
     kernel: Literal["exponential", "gaussian"] = "exponential"
     """A row at distance d from a centroid counts exp(−d/2), or exp(−d²/2)."""
     bandwidth: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     """The unit of distance. A smaller one makes the trees more local."""
     rotate: bool = False
-    """Give each tree its own rotation of the columns, and a rotation forest's defaults for criterion and leaf size."""
+    """Give each tree its own rotation of the columns. For classes, this makes entropy and bootstrap the defaults."""
     voting: Literal["distance", RuleName] = "distance"  # type: ignore[assignment]
     """`distance` gives trees more say near their centroids. The dynamic rules keep training rows in the model."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        params = for_rotation(self, n_classes) if self.rotate else self
+        params = self
+        if self.rotate and n_classes:
+            params = self.with_defaults(criterion="entropy").unless_given(bootstrap=True)
         return ForestParams.resolved(params, n_features, n_classes)
 
 

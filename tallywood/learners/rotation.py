@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,18 +20,11 @@ from tallywood.learners.trainers import Trainer
 from tallywood.learners.tree import TrainingSet, TreeParams
 from tallywood.tables.examples import Examples
 
-Growing = TypeVar("Growing", bound=TreeParams)
-
 GROUP_SIZE = 3
 MOST_CATEGORIES_ROTATED = 32
 LEAST_SPAN = 1e-5
 AXES_PER_TURN = 2_048
 """Trees predict together, as long as a block of rows on all their axes stays small."""
-
-
-def for_rotation(params: Growing, n_classes: int) -> Growing:
-    """Entropy and two rows a leaf by default, as in C4.5: with no bootstrap, every tree would learn every outlier."""
-    return params.with_defaults(criterion="entropy").unless_given(min_samples_leaf=2) if n_classes else params
 
 
 class RotatedPiece(NamedTuple):
