@@ -26,10 +26,11 @@ SUITES: dict[str, Callable[[Options], None]] = {
     "prediction": partial(library.run, cases.PREDICTION, library.prediction),
     "http": serving.run,
     "shapes": partial(library.run, cases.SHAPES, library.training),
+    "auto": partial(library.run, cases.AUTO, library.training),
     "soak": soak.run,
     "paper": paper.run,
 }
-ON_REQUEST = ["soak", "paper"]
+ON_REQUEST = ["auto", "soak", "paper"]
 CORES = available_threads()
 
 
@@ -52,7 +53,7 @@ def main(
     """Time Tallywood beside its peers, and print Markdown tables.
 
     DATA_FOLDER holds tables/*.csv.gz and paper/*.arff, each with the target last; without it, data is generated.
-    By default every suite runs but soak and paper.
+    By default every suite runs but auto, soak and paper.
     """
     suites = list(words or [])
     folder = Path(suites.pop(0)) if suites and suites[0] not in SUITES and Path(suites[0]).is_dir() else None

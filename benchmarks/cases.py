@@ -43,6 +43,7 @@ ACCURACY = {
     "adaboost": Case("adaboost", [scikit.DefaultAdaBoost, scikit.AdaBoost], rows=8_000),
     "boosting": Case("gradient_boosting", [DefaultLightGbm]),
 }
+AUTO = {"auto": Case("auto", [DefaultLightGbm])}
 TRAINING = {
     "forest": Case("random_forest", FORESTS),
     "flt": Case("flt", [LocalTrees], SOME),

@@ -21,7 +21,8 @@ class Contender:
     def __init__(self, train: Examples, algorithm: str, settings: dict[str, Any], threads: int, seed: int = 0) -> None:
         self.train, self.algorithm, self.threads, self.seed = train, algorithm, threads, seed
         # Peers read Tallywood's resolved parameters, so the two sides cannot drift apart.
-        params = ALGORITHMS[algorithm].params.model_validate(settings)
+        kind = ALGORITHMS[algorithm].params
+        params = kind.model_validate({name: value for name, value in settings.items() if name in kind.model_fields})
         self.params: Any = params.resolved(train.n_features, train.n_classes)
         self.target: Any = train.target.astype(np.int32) if train.n_classes else train.target
         self.rows = self.encode(train.matrix)

@@ -110,8 +110,9 @@ def enter(kind: type[Contender], case: Case, train: Examples, options: Options) 
     if train.matrix.size > kind.most_cells and not options.full:
         return "skipped (slow)"
     threads = case.threads or options.threads
+    brief = {"n_estimators": 2, "time_budget": 0.1}
     try:
-        kind(train.take(np.arange(min(len(train), 300))), case.algorithm, {"n_estimators": 2}, threads).fit()
+        kind(train.take(np.arange(min(len(train), 300))), case.algorithm, brief, threads).fit()
     except ModuleNotFoundError:
         return "not installed"
     except Exception as error:

@@ -1,6 +1,7 @@
 """A first look: trains on the iris flowers and predicts one, all through the public API."""
 
 import json
+import logging
 import time
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,7 @@ def run_demo(url: str, api_key: str | None) -> None:
     with httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=60, trust_env=False) as client:
         _say("Starting. The first start compiles the kernels, which takes a minute or two.")
         _await_health(client, url)
+        logging.disable(logging.INFO)  # A line for each request would bury the demo.
         try:
             _call(client, "POST", "/datasets", files={"file": ("iris.csv", _iris_csv())})
             _say("\nUploaded the dataset iris: 150 flowers of three species.\n")
@@ -31,6 +33,8 @@ def run_demo(url: str, api_key: str | None) -> None:
         except (httpx.HTTPError, RuntimeError) as error:
             _say(f"The demo stopped, and the service keeps running. {error}")
             return
+        finally:
+            logging.disable(logging.NOTSET)
     _show_prediction(answer["predictions"][0])
     _show_commands(url, bool(api_key))
 
