@@ -29,6 +29,7 @@ HANDLERS: dict[str, Callable[[Task], Outcome]] = {
 def warm_up(settings: Settings) -> None:
     # A service manager signals every process at once. Dying of it would cost the job an attempt.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    Artifacts(settings)  # Imports a bucket's client, which would otherwise count against the first job's time.
     training.warm_up()
 
 

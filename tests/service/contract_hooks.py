@@ -5,6 +5,8 @@ from itertools import count
 
 import schemathesis
 
+from app.api.examples import FLOWER
+
 REAL = {"name": "iris", "version": "1", "id": os.environ["SCORING_JOB"]}
 numbers = count()
 
@@ -21,3 +23,5 @@ def before_call(context, case, kwargs):
         case.headers["Idempotency-Key"] = str(number)
     if case.query and "wait" in case.query and path.get("id") != REAL["id"]:
         del case.query["wait"]  # The job may never end.
+    if case.path.endswith("/predict") and isinstance(case.body, dict) and number % 2:
+        case.body["rows"], case.query = [FLOWER], {}

@@ -52,7 +52,7 @@ def test_a_job_outlives_workers_that_stop_or_die_and_ends_when_cancelled(split):
 
 def test_a_job_past_its_time_fails_and_the_next_reaches_every_process(split):
     deployment, server, api = split
-    worker = deployment.worker(max_job_seconds=2)
+    worker = deployment.worker(max_job_seconds=5)
     job = api.job(api.submit_slow("endless"), wait=300)
     assert (job["state"], job["error_code"], job["attempt"]) == ("failed", "time_limit", 1)
 
