@@ -46,7 +46,8 @@ def build_document(app: FastAPI) -> dict[str, Any]:
     document["paths"] = {f"{API}/models/{{name}}/predict": {"post": _predict_operation(schemas)}, **document["paths"]}
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]
-    document["tags"] = [{"name": name} for name in ("Datasets", "Models", "Prediction", "Diagnostics", "Jobs", "Service")]
+    sections = ("Datasets", "Models", "Prediction", "Diagnostics", "Jobs", "Service")
+    document["tags"] = [{"name": name} for name in sections]
     return document
 
 

@@ -7,9 +7,9 @@ HEALTH_SIZE = 4
 RECENT_ROWS, LASTING_ROWS = 100, 500
 YOUNG_ROWS = 200
 """Until it has been judged on this many rows, a tree is left alone."""
-MOST_RISE = 0.15
-"""Of an error rate: over four standard errors of the recent mean, at any rate."""
-RISE_PER_FOLD = 0.3
+MOST_RISE = 0.2
+"""Of an error rate: four standard errors of the recent mean, and room for a lowest rate that was luck."""
+RISE_PER_FOLD = 0.4
 """Makes an absolute error that is up by half count as that much."""
 
 

@@ -10,7 +10,8 @@ from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsi
 from tallywood.engine.lanes import repeat, store
 from tallywood.engine.leaves import prune, score_leaves
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact, new_nodes
-from tallywood.engine.search import GINI, Binned, Growth, Node, Scratch, find_split, new_scratch
+from tallywood.engine.scratch import GINI, Binned, Growth, Node, Scratch, new_scratch
+from tallywood.engine.search import find_split
 from tallywood.engine.sides import FIRST_SUBSET, partition_rows, subset_bytes
 
 CLASSES_UNKNOWN = 0

@@ -4,7 +4,7 @@ import numpy as np
 
 from tallywood.engine.jit import Array, inline, kernel
 from tallywood.engine.nodes import Nodes
-from tallywood.engine.search import Binned
+from tallywood.engine.scratch import Binned
 
 CONFIDENCE = 0.25
 Z = 0.6745

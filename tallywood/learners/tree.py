@@ -12,7 +12,7 @@ from tallywood.engine.binning import Bins, transposed
 from tallywood.engine.grow import grow_tree
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import count_draws, random_state
-from tallywood.engine.search import ENTROPY, GAIN_RATIO, GINI, Binned, Growth
+from tallywood.engine.scratch import ENTROPY, GAIN_RATIO, GINI, Binned, Growth
 from tallywood.learners.recipe import Params, check_choice
 from tallywood.tables.examples import Examples
 

@@ -107,7 +107,7 @@ def test_a_column_of_many_categories_is_not_rotated_and_still_counts():
     random = np.random.default_rng(0)
     matrix = np.column_stack([random.integers(200, size=4_000), random.integers(30, size=(4_000, 25))])
     learnt, unseen = halves(labelled(matrix, matrix[:, 0] % 2, [200] + [30] * 25))
-    fitted = fit("rotation_forest", learnt, n_estimators=2)
+    fitted = fit("rotation_forest", learnt, n_estimators=2, max_features=1.0)
     assert len(fitted.ensemble.members.design) == MOST_LEVELS
     assert accuracy(fitted, unseen) > 0.99
 

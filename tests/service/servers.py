@@ -11,15 +11,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import httpx
-import pytest
+
+from tests.needs import require
 
 HOST = "127.0.0.1"
-
-
-def require(is_present, reason):
-    """Skip on a machine that lacks something, but never in CI."""
-    if not is_present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def free_port():

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from tests.needs import require
 from tests.service.harness import iris_csv, problem, until
-from tests.service.servers import require
 
 MIB = 2**20
 
