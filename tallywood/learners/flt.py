@@ -17,8 +17,8 @@ from tallywood.tables.examples import Examples
 
 
 class FltParams(ForestParams):
-    max_features: FeatureCount | None = 0.3
-    """Columns tried at each node: a count, a share, `sqrt` or `log2`."""
+    max_features: FeatureCount | None = None
+    """Columns tried at each node: a count, a share, `sqrt` or `log2`. By default 0.3, or half for regression."""
     bootstrap: bool = False
     """Draw each tree's rows with replacement. If left out, only with `rotate` and for classes."""
     kernel: Literal["exponential", "gaussian"] = "exponential"
@@ -31,9 +31,9 @@ class FltParams(ForestParams):
     """`distance` gives trees more say near their centroids. The dynamic rules keep training rows in the model."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        params = self
+        params = self.with_defaults(max_features=0.3 if n_classes else 0.5)
         if self.rotate and n_classes:
-            params = self.with_defaults(criterion="entropy").unless_given(bootstrap=True)
+            params = params.with_defaults(criterion="entropy").unless_given(bootstrap=True)
         return ForestParams.resolved(params, n_features, n_classes)
 
 
