@@ -1,8 +1,9 @@
 """How a piece of training is carried out: its seed, its threads and where its progress goes."""
 
 import hashlib
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeVar
@@ -19,13 +20,26 @@ def available_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
-    """Each item's result, in order."""
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """Each item's result, in order. Threads help themselves to items: a future for each would cost a small tree."""
     if threads == 1 or len(items) < 2:
-        yield from map(work, items)
-        return
+        return list(map(work, items))
+    results: dict[int, Result] = {}
+    waiting = iter(range(len(items)))
+
+    def work_through() -> None:
+        try:
+            for index in waiting:
+                results[index] = work(items[index])
+        finally:
+            list(waiting)  # After a failure, the other threads find nothing left.
+
     with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(work, items)
+        others = [pool.submit(work_through) for _ in range(min(threads, len(items)) - 1)]
+        work_through()
+        for other in others:
+            other.result()
+    return [results[index] for index in range(len(items))]
 
 
 class Cluster(Protocol):
@@ -53,7 +67,7 @@ class Run:
     seed: int = 0
     threads: int = field(default_factory=available_threads)
     progress: Callable[[float], None] = _ignore
-    """Told the fraction done. It may raise to end the run."""
+    """Told the fraction done, from any thread. It may raise to end the run."""
     cluster: Cluster | None = None
 
     def random(self, *piece: int) -> np.random.Generator:
@@ -62,12 +76,15 @@ class Run:
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run independent pieces on the cluster or in threads."""
-        pending = self.cluster.map(work, items) if self.cluster else in_threads(work, items, self.threads)
-        results = []
-        for result in pending:
-            results.append(result)
-            self.progress(len(results) / len(items))
-        return results
+        done = itertools.count(1)
+
+        def counted(result: Result) -> Result:
+            self.progress(next(done) / len(items))
+            return result
+
+        if self.cluster:
+            return list(map(counted, self.cluster.map(work, items)))
+        return in_threads(lambda item: counted(work(item)), items, self.threads)
 
     def part(self, start: float, end: float) -> Self:
         """The run of a stage that covers this stretch of the progress."""

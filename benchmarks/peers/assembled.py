@@ -40,7 +40,7 @@ class LocalTrees(Assembled):
             member = self.member(index, max_features=count_of(self.params.max_features, self.train.n_features))
             return member.fit(self.rows, self.target, sample_weight=weights)
 
-        self.model = list(in_threads(local_tree, range(len(centres)), self.threads))
+        self.model = in_threads(local_tree, range(len(centres)), self.threads)
 
     def predict(self, rows: Any) -> Any:
         distances = self.space.distances(self.space.place(rows.astype(np.float64)), self.centroids)
@@ -66,7 +66,7 @@ class RotatedTrees(Assembled):
             member = self.member(index, **settings)
             return rotation, member.fit(self.rows @ rotation, self.target)
 
-        self.model = list(in_threads(rotated_tree, range(self.params.n_estimators), self.threads))
+        self.model = in_threads(rotated_tree, range(self.params.n_estimators), self.threads)
 
     def rotation(self, random: np.random.Generator) -> Any:
         rotation = np.eye(self.rows.shape[1], dtype=np.float32)

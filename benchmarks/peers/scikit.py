@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from joblib import parallel_config
 from sklearn import ensemble, tree
 
 from benchmarks.contender import Contender
@@ -102,6 +103,11 @@ class AdaBoost(DefaultAdaBoost):
 class Bagging(Scikit):
     def estimator(self) -> Any:
         return self.for_task(ensemble, "Bagging", n_estimators=self.params.n_estimators, n_jobs=self.threads)
+
+    def fit(self) -> None:
+        # Its default, processes, would have to start first, and fails on the read-only arrays that they get.
+        with parallel_config(backend="threading"):
+            super().fit()
 
 
 class Subspace(Bagging):

@@ -37,5 +37,5 @@ def out_of_bag_frame(model: Model, fitted: Fitted, prepared: Prepared, threads: 
         blocks,
         threads,
     )
-    outcomes = Outcomes(examples.target[rows], np.concatenate(list(means)), examples.weights[rows])
+    outcomes = Outcomes(examples.target[rows], np.concatenate(means), examples.weights[rows])
     return rows_frame(model, prepared.rows[rows], outcomes)

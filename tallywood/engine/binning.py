@@ -37,7 +37,7 @@ class Bins:
             return choose_edges(column)
 
         worth_threads = len(matrix) >= 5_000
-        edges = list(in_threads(edges_of, range(len(categories)), threads if worth_threads else 1))
+        edges = in_threads(edges_of, range(len(categories)), threads if worth_threads else 1)
         starts = np.cumsum([0, *map(len, edges)], dtype=np.int64)
         return cls(np.concatenate(edges), starts, categories.astype(np.int32))
 
@@ -66,7 +66,7 @@ class Bins:
         def fill(start: int) -> None:
             fill_codes(matrix[start : start + step], self.ladders, codes, start)
 
-        list(in_threads(fill, range(0, len(matrix), step), threads))
+        in_threads(fill, range(0, len(matrix), step), threads)
         return codes
 
     def check(self, categories: Integers) -> None:

@@ -112,8 +112,9 @@ def add_values(site: Site, output: int, values: Array) -> None:
 
 @kernel
 def help_until_dismissed(site: Site, shard: int) -> None:
-    post = site.board[shard]
-    while (task := await_post(post, IDLE)) != DISMISSED:
+    post, task = site.board[shard], signed(IDLE)
+    while task != DISMISSED:
+        task = await_post(post, IDLE)
         if task >= FIRST_TASK and replace_post(post, task, TAKEN):
             perform(site, task, shard)
             replace_post(post, TAKEN, IDLE)

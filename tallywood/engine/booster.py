@@ -61,11 +61,12 @@ class Booster:
         shards = range(1, len(self.site.board))
         with ThreadPoolExecutor(len(self.site.board)) as pool:
             try:
-                for shard in shards:
-                    pool.submit(boost.help_until_dismissed, self.site, shard)
+                helpers = [pool.submit(boost.help_until_dismissed, self.site, shard) for shard in shards]
                 yield
             finally:
                 self.site.board[:, 0] = DISMISSED
+        for helper in helpers:
+            helper.result()
 
     def grow(self, features: Integers) -> Grown:
         """A tree of Newton steps that splits on these features, given in rising order."""

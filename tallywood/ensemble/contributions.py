@@ -39,7 +39,7 @@ def contributions(
             # Boosting scores just one class of two, so the other is explained by its log-odds against it.
             shares[rows] -= _shares(ensemble, matrix[rows], 1 - outputs[rows], rule)
 
-    list(in_threads(explain, list(row_blocks(len(matrix), len(trees.feature), NODES_PER_TASK)), threads))
+    in_threads(explain, list(row_blocks(len(matrix), len(trees.feature), NODES_PER_TASK)), threads)
     return shares[:, -1], shares[:, :-1]
 
 

@@ -48,7 +48,7 @@ class Ensemble:
         if len(matrix) <= size:
             return self._predict_block(matrix, rule)
         blocks = np.array_split(matrix, -(-len(matrix) // size))
-        return np.concatenate(list(in_threads(lambda block: self._predict_block(block, rule), blocks, threads)))
+        return np.concatenate(in_threads(lambda block: self._predict_block(block, rule), blocks, threads))
 
     def ballot(self, matrix: Floats, rule: Rule | None = None) -> Ballot:
         """Who votes on these rows, and with what weight."""

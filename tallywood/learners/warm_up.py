@@ -20,9 +20,9 @@ TRIALS: list[tuple[str, dict[str, object]]] = [
 
 def warm_up() -> None:
     # Enough cells for boosting to call in a second thread.
-    matrix = np.random.default_rng(0).integers(0, 3, (CELLS_PER_SHARD // 10, 20)).astype(np.float64)
+    matrix = np.random.default_rng(0).random((CELLS_PER_SHARD // 10, 20))
     for n_classes in (0, 3):
-        examples = Examples(matrix, np.zeros(20, np.int32), matrix[:, 0].copy(), n_classes, np.ones(len(matrix)))
+        examples = Examples(matrix, np.zeros(20, np.int32), np.floor(3 * matrix[:, 0]), n_classes, np.ones(len(matrix)))
         for name, params in TRIALS:
             algorithm = ALGORITHMS[name]
             fitted = algorithm.fit(

@@ -44,6 +44,9 @@ def plain_number_columns(
             dtypes[position] = pl.Float64()
         if missing and position in dtypes:
             markers[position] = missing.pop()
+    if len(spellings := set(markers.values())) == 1:
+        # A file that has one marker may use it in any number column, further down than the sample goes.
+        markers = dict.fromkeys(dtypes, spellings.pop())
     return dtypes, markers
 
 
