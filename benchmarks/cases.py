@@ -50,7 +50,7 @@ TRAINING = {
     "boosting-1-thread": Case("gradient_boosting", BOOSTERS, threads=1),
     "boosting": Case("gradient_boosting", BOOSTERS),
     "adaboost": Case("adaboost", [scikit.AdaBoost], SOME, trees=50),
-    "extra-trees": Case("extra_trees", [scikit.IntelForest, scikit.Forest], SOME),
+    "extra-trees": Case("extra_trees", [scikit.IntelForest, scikit.Forest]),
     "bagging": Case("bagging", [scikit.Bagging], SOME, trees=20),
     "subspace": Case("random_subspace", [scikit.Subspace], SOME, trees=20),
     "rotation": Case("rotation_forest", [RotatedTrees], SOME, trees=10),
