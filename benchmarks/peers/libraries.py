@@ -7,6 +7,7 @@ import numpy as np
 from benchmarks.contender import Contender
 from tallywood.arrays import Floats
 from tallywood.learners.tree import count_of
+from tallywood.tables.examples import Examples
 
 
 class LightGbm(Contender):
@@ -38,6 +39,10 @@ class LightGbm(Contender):
 
 
 class DefaultLightGbm(LightGbm):
+    def __init__(self, train: Examples, algorithm: str, settings: dict[str, Any], threads: int, seed: int = 0) -> None:
+        # It is also the peer of `auto`, which has no rounds to read.
+        super().__init__(train, "gradient_boosting", settings, threads, seed)
+
     def settings(self) -> dict[str, Any]:
         return {}
 

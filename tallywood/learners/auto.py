@@ -63,8 +63,11 @@ def fit(examples: Examples, params: AutoParams, run: Run) -> Fitted:
             entries.append(try_candidate(member, examples, folds, deadline - refits, quiet))
             weights = choose_blend(unseen, entries, params.max_members, deadline - time.time())
 
-    chosen = np.flatnonzero(weights)
-    fitted = [entries[place].member.fit(examples, quiet) for place in chosen]
+    heaviest_first = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    fitted = fit_until([entries[place].member for place in heaviest_first], examples, deadline, quiet)
+    chosen = heaviest_first[: len(fitted)]
+    weights[heaviest_first[len(fitted) :]] = 0
+    weights /= weights.sum()
     notes = {"leaderboard": leaderboard(unseen, entries, weights)}
     if len(fitted) == 1:
         return replace(fitted[0], notes=fitted[0].notes | notes)
@@ -96,6 +99,21 @@ def try_candidate(member: Member, examples: Examples, folds: list[Fold], deadlin
 
     predictions = np.concatenate(run.map(predict_fold, folds))
     return Entry(member, predictions, (time.time() - started) * refit_share)
+
+
+def fit_until(members: list[Member], examples: Examples, deadline: float, run: Run) -> list[Fitted]:
+    """The first member, and as many more as end in time: how long a fit on all rows takes was only an estimate."""
+
+    def watch_clock(done: float) -> None:
+        run.progress(done)
+        if time.time() > deadline:
+            raise OutOfTime
+
+    fitted = [members[0].fit(examples, run)]
+    with suppress(OutOfTime):
+        for member in members[1:]:
+            fitted.append(member.fit(examples, replace(run, progress=watch_clock)))
+    return fitted
 
 
 def choose_blend(unseen: Examples, entries: list[Entry], max_members: int, seconds: float) -> Floats:

@@ -8,6 +8,8 @@ from tallywood.tables.examples import Examples
 SMALL_TABLE = 3_000
 MOST_TREES = 20_000
 """Per candidate, so that boosting on hundreds of classes cannot make a model too large to serve."""
+MOST_LINEAR_CELLS = 300_000
+"""A linear model's fit cannot be stopped at a deadline."""
 
 
 def _boosting(rounds: int, rate: float, leaves: int, **others: Any) -> tuple[str, dict[str, Any]]:
@@ -51,9 +53,13 @@ LARGE_FIRST: list[tuple[str, dict[str, Any]]] = [
 def candidates_for(examples: Examples) -> list[Member]:
     """The portfolio for a table of this size, less whatever does not fit its task."""
     n_classes = examples.n_classes
-    unfit = "model_tree" if n_classes else "naive_bayes"
+    unfit = {"model_tree" if n_classes else "naive_bayes"}
+    if examples.matrix.size > MOST_LINEAR_CELLS:
+        unfit.add("linear")
     portfolio = SMALL_FIRST if len(examples) <= SMALL_TABLE else LARGE_FIRST
     members = [
-        Member(algorithm=name, params=params) for name, params in portfolio if params.get("estimator", name) != unfit
+        Member(algorithm=name, params=params)
+        for name, params in portfolio
+        if params.get("estimator", name) not in unfit
     ]
     return [member for member in members if member.parsed(n_classes)[1].tree_count(n_classes) <= MOST_TREES]

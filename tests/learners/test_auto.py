@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallywood.learners.auto import Entry, OutOfTime, choose_blend, try_candidate
+from tallywood.learners.auto import Entry, OutOfTime, choose_blend, fit_until, try_candidate
 from tallywood.learners.committee import Member
 from tallywood.learners.splits import Fold
 from tallywood.limits import Limits
@@ -33,6 +33,11 @@ def test_a_candidate_past_the_deadline_is_given_up():
     fold = Fold(np.arange(100), np.arange(100, 200))
     with pytest.raises(OutOfTime):
         try_candidate(Member(algorithm="flt"), mixed_examples(200, 2), [fold], deadline=0, run=Run())
+
+
+@pytest.mark.parametrize(("deadline", "expected"), [(0, 1), (np.inf, 3)])
+def test_past_the_deadline_only_the_heaviest_member_is_fitted(deadline, expected):
+    assert len(fit_until([Member(algorithm="flt")] * 3, mixed_examples(50, 2), deadline, Run())) == expected
 
 
 @pytest.mark.parametrize(
