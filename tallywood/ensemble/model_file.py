@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar, Union, get_args, get_origin, get_type
 import msgspec
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import BaseModel
 from safetensors import SafetensorError
 
@@ -165,8 +166,9 @@ def _restore(held: Any, hint: Any, rank: int, arrays: Arrays, depth: int) -> Any
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType) and len(arguments) == 2 and arguments[1] is NoneType:
         return None if held is None else _restore(held, arguments[0], rank, arrays, depth)
-    if origin is np.ndarray:
-        return _restore_array(held, get_args(arguments[1])[0], rank, arrays)
+    if origin is get_origin(NDArray[Any]):
+        # NumPy spells this hint ndarray[shape, dtype[type]] before 2.5, and NDArray[type] since.
+        return _restore_array(held, (get_args(arguments[-1]) or arguments)[0], rank, arrays)
     if origin is tuple:
         return tuple(_restore(item, arguments[0], rank, arrays, depth) for item in msgspec.convert(held, list))
     if origin is None and issubclass(hint, BaseModel):
