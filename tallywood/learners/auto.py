@@ -119,7 +119,7 @@ def fit_until(members: list[Member], examples: Examples, deadline: float, run: R
 def choose_blend(unseen: Examples, entries: list[Entry], max_members: int, seconds: float) -> Floats:
     """Add, again and again, the candidate that most lowers the blend's squared error (Caruana et al. 2004).
 
-    Only candidates that can all be fitted again in the time that is left are taken, or else the quickest.
+    The best single one is always taken. Others join only if all can be fitted again in the time that is left.
     """
     truth = np.eye(unseen.n_classes)[unseen.target.astype(np.int64)] if unseen.n_classes else unseen.target[:, None]
     scale = np.sqrt(unseen.weights / unseen.weights.max())[:, None]
@@ -130,7 +130,7 @@ def choose_blend(unseen: Examples, entries: list[Entry], max_members: int, secon
     picks = np.zeros(len(entries))
     for _ in range(BLEND_STEPS):
         taken = picks > 0
-        affordable = (costs + costs[taken].sum() <= max(seconds, costs.min())) & (taken.sum() < max_members)
+        affordable = (costs + costs[taken].sum() <= seconds) & (taken.sum() < max_members) | ~taken.any()
         picks[np.where(taken | affordable, 2 * products @ picks + products.diagonal(), np.inf).argmin()] += 1
     return picks / BLEND_STEPS
 

@@ -49,6 +49,11 @@ def test_the_blend_cancels_errors_as_far_as_members_and_time_allow(max_members, 
     np.testing.assert_allclose(choose_blend(unseen, entries, max_members, seconds), expected)
 
 
+def test_with_no_time_left_the_best_candidate_is_kept_and_not_the_quickest():
+    entries = [Entry(None, np.full((4, 1), error), cost) for error, cost in [(9.0, 0.01), (1.0, 3)]]
+    assert choose_blend(examples_of(np.zeros(4), np.zeros(4)), entries, 5, seconds=-1).tolist() == [0, 1]
+
+
 def test_on_pure_noise_it_reports_chance():
     random = np.random.default_rng(0)
     frame = pl.DataFrame(random.normal(size=(600, 5))).with_columns(y=pl.Series(random.permutation(600) % 2))
