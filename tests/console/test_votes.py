@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.looking import drawn_marks, enter_row, labelled, marks, press, region
+from tests.needs import require_curl
 from tests.service.harness import as_csv, diabetes_csv, iris_csv
 
 DOUBTFUL = {"sepal_length": 6.0, "sepal_width": 2.6, "petal_length": 4.9, "petal_width": 1.65}
@@ -118,6 +119,7 @@ def test_a_model_answers_after_its_dataset_is_deleted(page, api, show, name):
 
 
 def test_a_loaded_row_and_its_command_keep_quotes_and_long_numbers(page, server, api, name):
+    require_curl()
     column = "it's $(echo x)"
     api.upload(name, as_csv([column, "late"], [[2**60 + n % 20, n % 20 >= 10] for n in range(60)]))
     api.train_quickly(name, dataset=name, target="late")
