@@ -193,3 +193,10 @@ def test_a_search_shows_its_leaderboard(page, server, api, name):
     rows = region(page, "Leaderboard").locator("tbody tr")
     expect(rows).to_have_count(len(entries))
     expect(rows).to_contain_text([f"{entry['accuracy']:.1%}" for entry in entries])
+
+
+def test_a_job_that_has_already_ended_leads_to_its_model(page, server, api, name):
+    api.train(name)
+    job = next(job for job in api.get("/jobs").json()["items"] if job["model"] == name)
+    page.goto(f"{server.url}/#/jobs/{job['id']}")
+    expect(page.get_by_role("listbox", name="Votes")).to_be_visible()

@@ -18,6 +18,7 @@ const STATES = {
 export const jobName = ({ kind, model, version }) => `${title(kind)}${model ? ` ${model}, version ${version}` : ""}`;
 export const stateBadge = ({ state }) => badge(state, TONES[state]);
 const isUnfinished = ({ state }) => state === "queued" || state === "running";
+const hasModel = ({ state, model }) => state === "succeeded" && model;
 
 export async function jobPage(signal, id) {
   let job = await get(`/jobs/${id}`);
@@ -31,13 +32,11 @@ export async function jobPage(signal, id) {
     fill(status, STATES[job.state] ?? `${Math.floor(job.progress * 100)}% done. It carries on if you leave this page.`);
     bar.value = job.progress;
     bar.hidden = cancel.hidden = !isUnfinished(job);
-    if (isUnfinished(job)) return;
+    if (isUnfinished(job) || hasModel(job)) return;
     fill(
       ending,
       job.error && problem({ message: job.error, errors: job.errors }),
-      job.state === "succeeded" && job.model
-        ? h("a", { href: toModel(job.model, job.version) }, "Open the model")
-        : h("div", {}, h("button", { onclick: () => history.back() }, "Go back")),
+      h("div", {}, h("button", { onclick: () => history.back() }, "Go back")),
     );
   }
 
@@ -46,8 +45,9 @@ export async function jobPage(signal, id) {
       job = await get(`/jobs/${id}?wait=0.4`);
       if (signal.aborted) return;
       show();
-      if (job.state === "succeeded" && job.model) go(toModel(job.model, job.version), { replace: true });
     }
+    // Also for a job that ended before this page first asked about it.
+    if (hasModel(job) && !signal.aborted) go(toModel(job.model, job.version), { replace: true });
   }
 
   function keepWatching() {
