@@ -6,10 +6,10 @@ from itertools import combinations, product
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
 
 from tallywood.analysis.candidates import Candidate, Learner, count_features
-from tallywood.analysis.metrics import SIGNIFICANCE, Outcomes, best_constant, main_metric, main_score
+from tallywood.analysis.metrics import Outcomes, best_constant, main_metric, main_score
+from tallywood.analysis.significance import SIGNIFICANCE, corrected_t_test, holm
 from tallywood.analysis.trials import side_by_side
 from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
@@ -101,27 +101,6 @@ def compare(
         "verdict": _verdict(names, best, matches, f"{metric} ({scores[best].mean():.4g})"),
         "warnings": prepared.warnings,
     }
-
-
-def corrected_t_test(differences: Floats, test_share: float, resolution: float = 0) -> float:
-    """Nadeau and Bengio's two-sided p-value, which allows for the overlap of the training sets.
-
-    `test_share` is test rows per training row. `resolution` is the smallest step of a score: folds
-    that happen to differ by the same step are no proof of a variance of zero.
-    """
-    variance = max(differences.var(ddof=1), resolution**2 / 4)
-    if not variance:
-        return float(not differences.any())
-    t = abs(differences.mean()) / np.sqrt(variance * (1 / len(differences) + test_share))
-    return float(2 * stdtr(len(differences) - 1, -t))
-
-
-def holm(p_values: Floats) -> Floats:
-    """P-values raised so that the chance of any false finding among them stays at the level tested."""
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
 
 
 def _cross_validate(

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import ttest_1samp
 
-from tallywood.analysis.metrics import SIGNIFICANCE, Outcomes, main_metric, main_score
+from tallywood.analysis.metrics import Outcomes, main_metric, main_score
+from tallywood.analysis.significance import SIGNIFICANCE, corrected_t_test
 from tallywood.arrays import Floats
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.panel import Stack
@@ -39,7 +39,7 @@ def contests(ensemble: Ensemble, unseen: Examples, predicted: Floats) -> list[Co
 def gain_over_best(outcomes: Outcomes, held: Sequence[Contest]) -> dict[str, Any]:
     """Both scores, and a paired two-sided t-test."""
     rival, leads = (np.concatenate(part) for part in zip(*held, strict=True))
-    p_value = float(ttest_1samp(leads / np.abs(leads).max(), 0).pvalue) if np.ptp(leads) else 1.0
+    p_value = corrected_t_test(leads / np.abs(leads).max(), test_share=0) if np.ptp(leads) else 1.0
     return {
         "metric": main_metric(outcomes.n_classes),
         "stack": main_score(outcomes),

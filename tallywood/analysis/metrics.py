@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
-from tallywood.arrays import Floats, Integers
+from tallywood.arrays import Flags, Floats, Integers
 
 CALIBRATION_BINS = 10
-SIGNIFICANCE = 0.05
 SMALLEST_PROBABILITY = 1e-15
 
 
@@ -111,11 +109,18 @@ def _auc(outcomes: Outcomes) -> float | None:
     if len(present) < 2:
         return None
     areas = [
-        roc_auc_score(outcomes.target == label, scores, sample_weight=outcomes.weights) if np.ptp(scores) else 0.5
+        _area(outcomes.target == label, outcomes.predicted[:, label], outcomes.weights)
         for label in present[present >= 0]
-        for scores in [outcomes.predicted[:, label]]
     ]
     return float(np.mean(areas))
+
+
+def _area(positive: Flags, scores: Floats, weights: Floats) -> float:
+    """The chance that a positive row outscores a negative one, a tie counting half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = np.bincount(ranks, weights * positive), np.bincount(ranks, weights * ~positive)
+    outscored = (negatives.cumsum() - negatives / 2) / negatives.sum()
+    return float(np.average(outscored, weights=positives))
 
 
 def _regression_metrics(outcomes: Outcomes) -> dict[str, float | None]:

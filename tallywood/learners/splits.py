@@ -5,8 +5,6 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from tallywood.arrays import Flags, Integers
 from tallywood.ensemble.blocks import row_blocks
@@ -136,6 +134,9 @@ def _unlikely_twice(examples: Examples, rows: Integers) -> Flags:
 
 def _joined(first: Integers, second: Integers) -> Integers:
     """Units such that rows that share a unit in either numbering share one here."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     size = 2 * len(first)
     links = coo_array((np.ones(len(first)), (first, second + len(first))), shape=(size, size))
     return _numbered(connected_components(links, directed=False)[1][first])

@@ -181,5 +181,8 @@ def test_blas_gets_its_threads_back_when_the_last_fit_ends():
 
 
 def test_listing_the_algorithms_does_not_import_scikit_learn():
-    code = "import sys, tallywood.learners.catalog; sys.exit('sklearn' in sys.modules)"
+    code = (
+        "import sys, tallywood.updating, tallywood.analysis.comparison; "
+        "sys.exit(not {'sklearn', 'scipy.sparse', 'scipy.special'}.isdisjoint(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
