@@ -9,8 +9,10 @@ import logging
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -31,6 +33,8 @@ RESULT = "result"
 # A table for download is stored once per format, named RESULT or by its kind, with the format as its extension.
 PredictionKind = Literal["out_of_sample", "out_of_bag"]
 TableFormat = Literal["csv", "parquet"]
+
+FLUSH_POLL_SECONDS = 0.002
 
 
 class Artifacts:
@@ -132,9 +136,39 @@ def _opened(path: Path) -> Iterator[int]:
         os.close(handle)
 
 
+def _flush(path: Path) -> None:
+    with _opened(path) as handle:
+        os.fsync(handle)
+
+
 def _move_durably(source: Path, destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(source, destination)
+    destination.mkdir(parents=True, exist_ok=True)
+    for file in list(source.iterdir()):
+        shutil.move(file, destination / file.name)
     for path in (*destination.iterdir(), destination, destination.parent):
-        with _opened(path) as handle:
-            os.fsync(handle)
+        _flush(path)
+
+
+@contextmanager
+def flushing_early(folder: Path, settings: Settings) -> Iterator[None]:
+    """Send a scratch folder's files to the disk as they grow, so that storing them has little left to wait for."""
+    finished = threading.Event()
+
+    def follow() -> None:
+        flushed: dict[Path, int] = {}
+        while not finished.wait(FLUSH_POLL_SECONDS):
+            for file in folder.iterdir():
+                if (size := file.stat().st_size) > flushed.get(file, 0):
+                    flushed[file] = size
+                    _flush(file)
+
+    if settings.storage_url:  # The files will be copied there, and these thrown away.
+        yield
+        return
+    with ThreadPoolExecutor(1) as pool:
+        following = pool.submit(follow)
+        try:
+            yield
+        finally:
+            finished.set()
+    following.result()  # The kernel reports a failed write to one flush only.

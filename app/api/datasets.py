@@ -53,7 +53,7 @@ async def upload_dataset(request: Request, response: Response, runtime: TheRunti
         folder.mkdir()
         form = await receive_form(request, folder / ORIGINAL_FILE, backend.settings)
         fields = read_options(UploadFields, [("name", name_from(form.filename)), *form.fields])
-        upload = Upload(fields.name, folder, form.sha256, ReadOptions(**fields.model_dump(exclude={"name"})))
+        upload = Upload(fields.name, folder, ReadOptions(**fields.model_dump(exclude={"name"})))
         dataset, is_new = await to_thread.run_sync(
             datasets.add, backend, upload, runtime.parsers.parse, limiter=runtime.upload_threads
         )

@@ -1,6 +1,5 @@
 """Streaming a multipart form's file to disk."""
 
-import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -23,7 +22,6 @@ BATCH_BYTES = 2**20
 class Form:
     fields: list[tuple[str, str]] = field(default_factory=list)
     filename: str = ""
-    sha256: str = ""
 
 
 async def receive_form(request: Request, destination: Path, settings: Settings) -> Form:
@@ -47,7 +45,6 @@ class _FormReader:
     def __init__(self, boundary: bytes, file: BinaryIO, settings: Settings) -> None:
         self._file = file
         self._settings = settings
-        self._hash = hashlib.sha256()
         self._form = Form()
         self._header, self._value = bytearray(), bytearray()
         self._name = ""
@@ -70,7 +67,6 @@ class _FormReader:
             raise _malformed("The form was cut short.")
         if self._files != 1:
             raise _malformed(f"The form has {self._files} parts named `{FILE_FIELD}`.")
-        self._form.sha256 = self._hash.hexdigest()
         return self._form
 
     def _keep(self, buffer: bytearray, data: bytes) -> None:
@@ -94,9 +90,7 @@ class _FormReader:
             return
         if self._file.tell() + end - start > self._settings.max_upload_bytes:
             raise too_large(self._settings.max_upload_bytes, "MAX_UPLOAD_BYTES")
-        piece = memoryview(data)[start:end]
-        self._hash.update(piece)
-        self._file.write(piece)
+        self._file.write(memoryview(data)[start:end])
 
     def _end_part(self) -> None:
         self._parts += 1

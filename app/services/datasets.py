@@ -1,6 +1,8 @@
 """Datasets: files kept as they were sent, beside the typed table read from them."""
 
+import hashlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +19,7 @@ from app.services import folders, jobs
 from app.services.backend import Backend
 from app.services.parsing import ParseRequest
 from app.services.shapes import Page, Window, page
-from app.storage import TABLE_FILE
+from app.storage import ORIGINAL_FILE, TABLE_FILE
 from tallywood.tables.cells import absent_columns
 from tallywood.tables.columns import Column
 from tallywood.tables.options import ReadOptions
@@ -39,26 +41,27 @@ class Upload:
     name: str
     folder: Path
     """In scratch space; holds the original file."""
-    sha256: str
     options: ReadOptions
 
 
 def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[str, Any]]) -> tuple[Dataset, bool]:
     """The dataset, and whether it is new."""
-    with backend.database.read() as session:
-        if same := _same_dataset(session, upload):
-            return same, False
-    description = parse(ParseRequest(upload.folder, upload.options))
+    with ThreadPoolExecutor(1) as beside_parsing:
+        sha256 = beside_parsing.submit(_hash, upload.folder / ORIGINAL_FILE)
+        with backend.database.read() as session:
+            if same := _same_dataset(session, upload, sha256):
+                return same, False
+        description = parse(ParseRequest(upload.folder, upload.options))
     with folders.provisional(backend) as folder:
         backend.artifacts.store(upload.folder, folder)
         with backend.database.write() as session:
-            if same := _same_dataset(session, upload):
+            if same := _same_dataset(session, upload, sha256):
                 return same, False
             folders.adopt(session, folder)
             row = DatasetRow(
                 name=upload.name,
                 folder=folder,
-                sha256=upload.sha256,
+                sha256=sha256.result(),
                 options=upload.options.model_dump(exclude_defaults=True),
                 created_at=now(session),
                 **description,
@@ -110,10 +113,15 @@ def remove(backend: Backend, name: str) -> None:
     folders.sweep(backend)
 
 
-def _same_dataset(session: Session, upload: Upload) -> Dataset | None:
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _same_dataset(session: Session, upload: Upload, sha256: Future[str]) -> Dataset | None:
     if (row := session.get(DatasetRow, upload.name)) is None:
         return None
-    if row.sha256 != upload.sha256 or ReadOptions(**row.options) != upload.options:
+    if row.sha256 != sha256.result() or ReadOptions(**row.options) != upload.options:
         raise Conflict(
             f'A dataset named "{upload.name}" exists with other content or reading options, and datasets '
             "never change. Choose another `name`, or delete that one first.",
