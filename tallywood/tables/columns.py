@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from tallywood.tables.categories import Category
 from tallywood.tables.dates import iso_text
+from tallywood.tables.distinct import count_distinct
 from tallywood.tables.guessing import FEW_VALUES
 from tallywood.tables.options import ColumnType
 from tallywood.tables.spelling import Spelling
@@ -47,10 +48,11 @@ def describe_numbers(name: str, series: pl.Series, spelling: Spelling, count_mea
     column = Column(name=name, type="number", missing=series.null_count(), distinct=None, spelling=spelling)
     if not count_measurements and _is_measurement(series):
         return column
-    values, column.distinct = _sorted_values(series)
-    finite = values[np.isfinite(values)] if np.isinf([*values[:1], *values[-1:]]).any() else values
+    values = _present(series)
+    column.distinct = count_distinct(values)
+    finite = values[np.isfinite(values)] if np.isinf(values).any() else values
     if len(finite):
-        column.minimum, column.maximum = finite[0].item(), finite[-1].item()
+        column.minimum, column.maximum = finite.min().item(), finite.max().item()
         column.whole = len(finite) == len(values) and _is_whole(values[:1000]) and _is_whole(values)
     # An unnamed first column that counts the rows is the index that pandas and R write.
     counts_rows = name == "column_1" and column.minimum in (0, 1) and column.distinct > FEW_VALUES
@@ -59,10 +61,11 @@ def describe_numbers(name: str, series: pl.Series, spelling: Spelling, count_mea
 
 
 def describe_instants(name: str, series: pl.Series, spelling: Spelling) -> Column:
-    values, distinct = _sorted_values(series.cast(pl.Int64))
+    values = _present(series.cast(pl.Int64))
+    distinct = count_distinct(values)
     column = Column(name=name, type="datetime", missing=series.null_count(), distinct=distinct, spelling=spelling)
     if distinct:
-        column.minimum, column.maximum = iso_text(int(values[0])), iso_text(int(values[-1]))
+        column.minimum, column.maximum = iso_text(int(values.min())), iso_text(int(values.max()))
     return column
 
 
@@ -80,12 +83,8 @@ def describe_categories(name: str, n_rows: int, counts: dict[str, int], spelling
     )
 
 
-def _sorted_values(series: pl.Series) -> tuple[np.ndarray, int]:
-    """The values that are present, and how many differ. NumPy sorts faster than Polars hashes."""
-    values = (series.drop_nulls() if series.has_nulls() else series).to_numpy()
-    values = values.astype(np.promote_types(values.dtype, np.int32))
-    values.sort()
-    return values, int(np.count_nonzero(values[1:] != values[:-1])) + (len(values) > 0)
+def _present(series: pl.Series) -> np.ndarray:
+    return (series.drop_nulls() if series.has_nulls() else series).to_numpy()
 
 
 def _is_whole(values: np.ndarray) -> bool:

@@ -1,6 +1,8 @@
 """Giving each column one type, from all its rows."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -34,7 +36,10 @@ class Verdict(NamedTuple):
     undecided: str | None = None
 
 
-def type_cells(cells: Cells, options: ReadOptions, count_measurements: bool = True) -> Table:
+def type_cells(
+    cells: Cells, options: ReadOptions, count_measurements: bool = True, each: Callable[..., Iterable[Any]] = map
+) -> Table:
+    """`each` maps over the columns, and may take several at once."""
     for name in options.types:
         if name not in cells.columns:
             raise InvalidInput(
@@ -43,10 +48,10 @@ def type_cells(cells: Cells, options: ReadOptions, count_measurements: bool = Tr
             )
     typist = _Typist(cells, options, count_measurements)
     # Every column is judged before any is converted: its neighbours show a file's markers and decimal mark.
-    verdicts = {name: typist.judge(name) for name in cells.columns}
-    typed = [typist.convert(name, verdict) for name, verdict in verdicts.items()]
+    verdicts = list(each(typist.judge, cells.columns))
+    typed = list(each(typist.convert, cells.columns, verdicts))
     frame = pl.DataFrame([series.alias(column.name) for series, column in typed])
-    return Table(frame, [column for _, column in typed], typist.warnings)
+    return Table(frame, [column for _, column in typed], list(chain(cells.warnings, *typist.warnings.values())))
 
 
 class _Typist:
@@ -55,7 +60,7 @@ class _Typist:
         self.options = options
         self.count_measurements = count_measurements
         self.base = Spelling(missing=tuple(options.missing or ()))
-        self.warnings = list(cells.warnings)
+        self.warnings: dict[str, list[str]] = {name: [] for name in cells.columns}
         self.markers = set(cells.markers)
         self.decimal_marks: set[DecimalMark] = set()
 
@@ -104,7 +109,7 @@ class _Typist:
             texts = self.cells.columns[name]
             row = int(texts.is_in(list(guess.strays)).arg_true()[0])
             where = place(self.cells.fault(row, name, ""))
-            self.warnings.append(
+            self.warnings[name].append(
                 f"Column {quote(name)} is mostly {kind} but is not read as such, because of "
                 f"{counted(n_strays, 'cell')} such as {quote(texts[row])} on {where}. It is a category; "
                 "if those cells mean no value, list them in `missing`."
@@ -126,7 +131,9 @@ class _Typist:
             remedy = " To keep such cells, make the column a category with `types`; to blank them, use `missing`."
             raise error.located(self.cells, name, "" if "could" in str(error.reasons) else remedy) from None
         if spelling.unit not in ("", "%"):
-            self.warnings.append(f"Column {quote(name)}: read as numbers, without the unit {quote(spelling.unit)}.")
+            self.warnings[name].append(
+                f"Column {quote(name)}: read as numbers, without the unit {quote(spelling.unit)}."
+            )
         return series, describe_numbers(name, series, spelling, self.count_measurements)
 
     def _settle(self, name: str, cell: str) -> DecimalMark | None:
@@ -135,7 +142,7 @@ class _Typist:
             return self.options.decimal
         separator = self.cells.separator
         if self.decimal_marks == {","} and separator not in (",", None):
-            self.warnings.append(
+            self.warnings[name].append(
                 f"Column {quote(name)}: read {quote(cell)} with a decimal comma, like the other columns. "
                 "Set `decimal` if that is wrong."
             )
@@ -161,7 +168,7 @@ class _Typist:
             return values, column
         markers = self.markers.difference(ALWAYS_MISSING) if self.options.missing is None else set()
         if found := markers.intersection(map(str.strip, coded.texts)):
-            self.warnings.append(
+            self.warnings[name].append(
                 f"Column {quote(name)}: read {listed(sorted(found))} as missing, as among the numbers. "
                 "If it is a category, set `missing` to []."
             )
@@ -172,7 +179,7 @@ class _Typist:
         if boolean:
             names = {text: category.lower() for text, category in names.items()}
         else:
-            self.warnings += warnings
+            self.warnings[name] += warnings
         values, counts = coded.renamed(names)
         column = describe_categories(name, len(texts), counts, Spelling(missing=missing, boolean=boolean))
         return values.cast(pl.String) == "true" if boolean else values, column

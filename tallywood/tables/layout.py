@@ -107,11 +107,7 @@ def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Ce
     if len(kept) < len(names):
         warnings.append(f"Skipped {counted(len(names) - len(kept), 'empty column')} without a name.")
 
-    skipped = np.ones(len(lines), dtype=bool)
-    for column in kept.values():
-        skipped &= _blank(column)
-        if not skipped.any():
-            break
+    skipped = _blank_rows(kept.values(), len(lines))
     if skipped.all():
         raise no_rows()
     if skipped.any():
@@ -124,6 +120,16 @@ def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Ce
         wanted = pl.Series(~skipped)
         kept, lines = {name: column.filter(wanted) for name, column in kept.items()}, lines[~skipped]
     return Cells(kept, lines, layout.warnings + warnings)
+
+
+def _blank_rows(columns: Iterable[pl.Series], n_rows: int) -> Flags:
+    blank = np.ones(n_rows, dtype=bool)
+    # Numbers first: they rule out rows at no cost, where text has to be trimmed.
+    for column in sorted(columns, key=lambda column: column.dtype == pl.String):
+        blank &= _blank(column)
+        if not blank.any():
+            break
+    return blank
 
 
 def _blank(column: pl.Series) -> Flags:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.archives import ZIP, unpack
 from tallywood.tables.arff import read_arff
 from tallywood.tables.cells import Cells, check_size, no_rows
-from tallywood.tables.delimited import read_delimited
+from tallywood.tables.csv_table import read_csv
 from tallywood.tables.frames import cells_of, is_named, named_columns, read_parquet
 from tallywood.tables.inference import type_cells
 from tallywood.tables.options import ReadOptions
@@ -19,15 +22,19 @@ from tallywood.tables.table import Table
 from tallywood.tables.text import to_utf8
 from tallywood.tables.workbook import read_workbook
 
+_COLUMNS_AT_ONCE = 4
+"""Each takes several times its size while it is typed."""
 _XLS = b"\xd0\xcf\x11\xe0"
 _ARFF = re.compile(rb"(?:\s|%[^\r\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 _JSON = re.compile(rb'\s*+(?:\{\s*+["}]|\[\s*+[\[\]{"]|\[[-0-9.,\s]++\]\s*+$)')
-_DOCUMENT = re.compile(rb"\s*+(?:<(?:!doctype|\?xml|html|table)[\s>]|%PDF-\d|\{\\rtf)", re.IGNORECASE)
+_DOCUMENT = re.compile(rb"\s*+(?:<(?:!doctype|\?xml|html|table)[\s>]|\{\\rtf)", re.IGNORECASE)
 
 
 def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
     """Read a file and type each column from all its rows. The bytes decide the format, not the name."""
-    return type_cells(_read(path, options, limits, parse_numbers=True), options)
+    cells = _read(path, options, limits, parse_numbers=True)
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _COLUMNS_AT_ONCE)) as pool:
+        return type_cells(cells, options, each=pool.map)
 
 
 def read_cells(path: Path, options: ReadOptions, limits: Limits) -> Cells:
@@ -54,7 +61,7 @@ def _read(path: Path, options: ReadOptions, limits: Limits, parse_numbers: bool)
         data, warnings = to_utf8(data, options.encoding)
         if _DOCUMENT.match(data) and options.separator is None:
             raise InvalidInput(
-                "The file is a web page or a document (HTML, XML, PDF or RTF), not a table. "
+                "The file is a web page or a document (HTML, XML or RTF), not a table. "
                 "Save its table as CSV or .xlsx; if it is CSV after all, set `separator`.",
                 "unreadable_file",
             )
@@ -63,7 +70,7 @@ def _read(path: Path, options: ReadOptions, limits: Limits, parse_numbers: bool)
         elif _JSON.match(data) and options.separator is None:
             cells = read_records(data, limits)
         else:
-            cells = read_delimited(data, options, limits, parse_numbers)
+            cells = read_csv(data, options, limits, parse_numbers)
         cells.warnings[:0] = warnings
     if not len(cells):
         raise no_rows()

@@ -140,6 +140,6 @@ def _has_padded_quote(body: Bytes) -> bool:
     """Whether a quote may open a cell after `, `, where Polars would keep it as text."""
     for block in _blocks(body, 2):
         quotes = np.flatnonzero((block[2:] == ord('"')) & (block[1:-1] == ord(" ")))
-        if np.isin(block[quotes], list(b",;\t|\n ")).any():
+        if len(quotes) and np.isin(block[quotes], list(b",;\t|\n ")).any():
             return True
     return False

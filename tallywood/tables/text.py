@@ -1,29 +1,34 @@
 """Bytes into text."""
 
 import codecs
+import io
 
 import chardet
 
 from tallywood.errors import InvalidInput
 
-_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_DETECTED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """The same text in UTF-8 without a byte order mark, and a warning if its encoding was assumed."""
-    if encoding is None and data.isascii() and b"\0" not in data:
-        return data, []
-    found = encoding or chardet.detect(data, include_encodings=_DETECTED, max_bytes=len(data))["encoding"]
+    found = encoding or chardet.detect(data, include_encodings=_DETECTED, max_bytes=len(data) or 1)["encoding"]
     if found is None:
         raise InvalidInput(
             "The file holds binary data, not a table. Send CSV, Excel, Parquet, JSON or ARFF, or set `encoding`.",
             "unreadable_file",
         )
+    if found == "ascii" and not encoding:
+        return data, []
+    text, converted = io.TextIOWrapper(io.BytesIO(data), found, newline=""), io.BytesIO()
     try:
-        data = data.decode(found).encode().removeprefix(codecs.BOM_UTF8)
+        # In pieces: as one string, a file with a single emoji would take four times its size.
+        while piece := text.read(2**16):
+            converted.write(piece.encode())
     except UnicodeError:
         raise InvalidInput(
             f"The file is not {found} text. Set `encoding`, or save the file as UTF-8.", "unreadable_file"
         ) from None
     assumed = encoding is None and not found.lower().startswith("utf")
-    return data, [f"The text was read as {found}. Set `encoding` if letters look wrong."] if assumed else []
+    warnings = [f"The text was read as {found}. Set `encoding` if letters look wrong."] if assumed else []
+    return converted.getvalue().removeprefix(codecs.BOM_UTF8), warnings

@@ -257,7 +257,7 @@ def test_a_stray_distant_cell_is_named_but_only_on_the_sheet_that_is_read(values
     ],
 )
 def test_a_web_page_or_a_document_is_no_table(read, document):
-    with pytest.raises(InvalidInput, match="web page or a document"):
+    with pytest.raises(InvalidInput, match="not a table"):
         read(document.encode())
 
 
