@@ -158,7 +158,7 @@ class _ProgressSender:
 
 def _give_way(settings: Settings) -> None:
     """Let predictions have the CPU first, and be the one that the kernel kills when memory runs out."""
-    os.nice(settings.job_niceness)
+    os.nice(10 if settings.predictions_first else 0)
     os.environ.setdefault("POLARS_MAX_THREADS", str(settings.threads))
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

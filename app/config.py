@@ -38,7 +38,7 @@ class Settings(BaseSettings, Limits):
     threads: PositiveInt = Field(default_factory=available_threads)
     concurrent_jobs: PositiveInt = 1
     concurrent_uploads: PositiveInt = 2
-    job_niceness: int = Field(10, ge=0, le=19)
+    predictions_first: bool = True
     lease_seconds: PositiveFloat = 15
     model_cache_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() // 4)
 

@@ -1,6 +1,7 @@
 """The two long-running processes: the server and the worker."""
 
 import ctypes
+import gc
 import logging
 import multiprocessing
 import os
@@ -17,6 +18,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
+from app.api.connections import Connection
 from app.children import die_with_parent
 from app.config import Settings
 from app.logs import configure_logging
@@ -46,6 +48,7 @@ def serve(
         proxy_headers=False,
         server_header=False,
         lifespan="on",
+        http=Connection,
         ws="none",
         timeout_keep_alive=75,  # Longer than load balancers keep an idle connection.
         timeout_graceful_shutdown=GRACE_SECONDS,
@@ -94,11 +97,14 @@ def _pool_metrics(stack: ExitStack) -> None:
 
 
 def _application(settings: Settings, worker_is_warm: ctypes.c_bool) -> ASGIApp:
+    gc.disable()  # Imports make millions of objects that never die.
     # Imported here so that a process that only supervises or works never loads the kernels.
     from app.api.application import create_application
     from app.console.site import Console
     from app.services.runtime import Runtime
 
+    gc.freeze()
+    gc.enable()
     die_with_parent()
     configure_logging(settings)
     return Console(create_application(Runtime(Backend.connect(settings), lambda: worker_is_warm.value)))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, ForeignKeyConstraint, MetaData, TypeDecorator
+from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, ForeignKeyConstraint, Index, MetaData, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -52,6 +52,8 @@ class ModelRow(Row):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     last_version: Mapped[int]
+    revision: Mapped[int] = mapped_column(index=True, server_default="0")
+    """Raised above all other models' whenever its versions or aliases change."""
 
 
 class VersionRow(Row):
@@ -90,10 +92,12 @@ UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
 
 class JobRow(Row):
     __tablename__ = "jobs"
+    # The queue and lists by state; the counts in /metrics.
+    __table_args__ = (Index(None, "state", "created_at"), Index(None, "kind", "state", "lost_attempts"))
 
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
-    state: Mapped[str] = mapped_column(index=True)
+    state: Mapped[str]
     model: Mapped[str | None]
     version: Mapped[int | None]
     spec: Mapped[dict[str, Any]]
@@ -113,7 +117,7 @@ class JobRow(Row):
     failure: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(index=True)
     started_at: Mapped[datetime | None]
-    finished_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None] = mapped_column(index=True)
 
 
 class KeyRow(Row):

@@ -11,6 +11,7 @@ from app.api.tensors import NAMES, Input, read_tensors, write_tensor
 from app.config import Settings
 from app.problems import Invalid, Oversized
 from app.services.serving import Served
+from tallywood.arrays import Floats
 from tallywood.ensemble.answers import PredictOptions, chosen_rule
 from tallywood.ensemble.model import Model
 from tallywood.tables.messages import listed, quote
@@ -41,16 +42,48 @@ class InferRequest(msgspec.Struct):
     parameters: RequestParameters | None = None
     outputs: Annotated[list[RequestedOutput], msgspec.Meta(max_length=16)] | None = None
 
-    def count_rows(self) -> int:
-        return max(tensor.shape[0] for tensor in self.inputs)
-
 
 class Reply(NamedTuple):
     json: bytes
     binary: bytes
 
 
-def decode(body: bytes, json_length: bytes, settings: Settings) -> tuple[InferRequest, memoryview]:
+class Inference:
+    """One request, read as far as the rows that it asks about."""
+
+    def __init__(self, served: Served, body: bytes, json_length: bytes, settings: Settings) -> None:
+        self._served, self._threads = served, settings.threads
+        self._request, binary = _decode(body, json_length, settings)
+        self._parameters = asked = self._request.parameters or RequestParameters()
+        if asked.votes or asked.paths or asked.explain or asked.interval is not None:
+            raise Invalid("Votes, explanations and intervals are no tensors. Ask /api/v1 for them.", "invalid_request")
+        rows = _as_rows(served.model, read_tensors(self._request.inputs, binary))
+        self.matrix, self._warnings = served.model.schema.encode_frame(rows)
+        self.rule = chosen_rule(served.model, asked)
+
+    def run(self) -> Reply:
+        return self.reply(self._served.model.ensemble.predict(self.matrix, self.rule, self._threads))
+
+    def reply(self, predicted: Floats) -> Reply:
+        arrays = _outputs(self._served.model, predicted)
+        outputs = [self._write(output, arrays) for output in self._request.outputs or map(RequestedOutput, arrays)]
+        reply: dict[str, Any] = {"model_name": self._served.name, "model_version": str(self._served.version)}
+        if self._request.id is not None:
+            reply["id"] = self._request.id
+        if self._warnings:
+            reply["parameters"] = {"warnings": " ".join(self._warnings)}
+        reply["outputs"] = [described for described, _ in outputs]
+        return Reply(msgspec.json.encode(reply), b"".join(content for _, content in outputs))
+
+    def _write(self, output: RequestedOutput, arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], bytes]:
+        if output.name not in arrays:
+            raise Invalid(f"There is no output {quote(output.name)}. Ask for {listed(arrays)}.", "unknown_output")
+        is_binary = output.parameters.binary_data if output.parameters else None
+        is_binary = self._parameters.binary_data_output if is_binary is None else is_binary
+        return write_tensor(output.name, arrays[output.name], is_binary)
+
+
+def _decode(body: bytes, json_length: bytes, settings: Settings) -> tuple[InferRequest, memoryview]:
     """The request, and the binary tensors that follow it."""
     if json_length and not (json_length.isdigit() and len(json_length) < 20 and int(json_length) <= len(body)):
         raise Invalid("Inference-Header-Content-Length must be the JSON's length in bytes.", "invalid_request")
@@ -66,36 +99,11 @@ def decode(body: bytes, json_length: bytes, settings: Settings) -> tuple[InferRe
         raise Invalid(f"This is no inference request: {str(error)[:300]}.", "invalid_request") from None
     if max(math.prod(tensor.shape) for tensor in request.inputs) > len(body):
         raise Invalid("An input's shape has more values than the request holds. Mend its shape.", "invalid_tensor")
-    if request.count_rows() > settings.max_prediction_rows:
+    if max(tensor.shape[0] for tensor in request.inputs) > settings.max_prediction_rows:
         raise Oversized(
             f"The request has more than {settings.max_prediction_rows:,} rows. Send fewer at a time.", "too_many_rows"
         )
     return request, memoryview(body)[len(text) :]
-
-
-def infer(served: Served, request: InferRequest, binary: memoryview, threads: int) -> Reply:
-    model, parameters = served.model, request.parameters or RequestParameters()
-    if parameters.votes or parameters.paths or parameters.explain or parameters.interval is not None:
-        raise Invalid("Votes, explanations and intervals are no tensors. Ask /api/v1 for them.", "invalid_request")
-    matrix, warnings = model.schema.encode_frame(_as_rows(model, read_tensors(request.inputs, binary)))
-    predicted = model.ensemble.predict(matrix, chosen_rule(model, parameters), threads)
-    arrays = _outputs(model, predicted)
-
-    outputs = []
-    for output in request.outputs or map(RequestedOutput, arrays):
-        if output.name not in arrays:
-            raise Invalid(f"There is no output {quote(output.name)}. Ask for {listed(arrays)}.", "unknown_output")
-        is_binary = output.parameters.binary_data if output.parameters else None
-        is_binary = parameters.binary_data_output if is_binary is None else is_binary
-        outputs.append(write_tensor(output.name, arrays[output.name], is_binary))
-
-    reply: dict[str, Any] = {"model_name": served.name, "model_version": str(served.version)}
-    if request.id is not None:
-        reply["id"] = request.id
-    if warnings:
-        reply["parameters"] = {"warnings": " ".join(warnings)}
-    reply["outputs"] = [described for described, _ in outputs]
-    return Reply(msgspec.json.encode(reply), b"".join(content for _, content in outputs))
 
 
 def describe_tensors(model: Model) -> dict[str, Any]:

@@ -123,8 +123,7 @@ async def get_tree(
     name: NameInPath, version: VersionInPath, index: Annotated[int, Path(examples=[0])], runtime: TheRuntime
 ) -> Response:
     """One tree, in the dataset's own column names, categories and units."""
-    runtime.require_kernels()
-    served = await runtime.models.get(name, version)
+    served = await runtime.served(name, version)
     try:
         tree = await asyncio.to_thread(readable_tree, served.model, index)
     except InvalidInput as error:

@@ -1,6 +1,5 @@
 """The Open Inference Protocol at /v2. Plain ASGI, as the prediction route is, and as free of the database."""
 
-import asyncio
 import re
 from importlib.metadata import version
 from typing import Any
@@ -10,12 +9,12 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.bodies import Body, header
-from app.api.inference import JSON_LENGTH_HEADER, Reply, decode, describe_tensors, infer
+from app.api.inference import JSON_LENGTH_HEADER, Inference, Reply, describe_tensors
 from app.api.paths import INFERENCE_PATH
-from app.api.predict import SMALL_BODY_BYTES, SMALL_TREE_WALKS
 from app.problems import NotFound
+from app.services.batching import Batcher
 from app.services.runtime import Runtime
-from app.services.serving import Served
+from app.services.serving import SMALL_BODY_BYTES, Served
 
 MODEL_PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?(?:/(?P<action>ready|infer))?")
 
@@ -27,6 +26,7 @@ class OpenInference:
         self._app = app
         self._runtime = runtime
         self._settings = runtime.backend.settings
+        self._batcher = Batcher(lambda model, matrix: model.ensemble.predict(matrix))
         self._metadata = {"name": "tallywood", "version": version("tallywood"), "extensions": ["binary_tensor_data"]}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,8 +39,7 @@ class OpenInference:
             raise HTTPException(405, headers={"Allow": method})
         if not match:
             return await _send(send, Reply(msgspec.json.encode(self._about_server(path)), b""))
-        self._runtime.require_kernels()
-        served = await self._runtime.models.get(match["name"], match["version"])
+        served = await self._runtime.served(match["name"], match["version"])
         if method == "POST":
             return await _send(send, await self._infer(served, scope, receive))
         about = {"name": served.name, "ready": True} if match["action"] else self._about_model(served)
@@ -49,14 +48,14 @@ class OpenInference:
     async def _infer(self, served: Served, scope: Scope, receive: Receive) -> Reply:
         settings, json_length = self._settings, header(scope, JSON_LENGTH_HEADER)
         body = await Body(scope, receive, settings.max_prediction_bytes, "MAX_PREDICTION_BYTES").read()
-        if len(body) <= SMALL_BODY_BYTES:
-            request, binary = decode(body, json_length, settings)
-            if request.count_rows() * len(served.model.ensemble.members) <= SMALL_TREE_WALKS:
-                return infer(served, request, binary, settings.threads)
-        return await asyncio.get_running_loop().run_in_executor(
-            self._runtime.prediction_threads,
-            lambda: infer(served, *decode(body, json_length, settings), settings.threads),
-        )
+        if len(body) > SMALL_BODY_BYTES:
+            return await self._runtime.in_thread(lambda: Inference(served, body, json_length, settings).run())
+        inference = Inference(served, body, json_length, settings)
+        if not served.is_quick(len(inference.matrix)):
+            return await self._runtime.in_thread(inference.run)
+        if inference.rule:
+            return inference.run()
+        return inference.reply(await self._batcher.run(served.model, inference.matrix))
 
     def _about_server(self, path: str) -> dict[str, Any]:
         if path == "/v2":

@@ -11,6 +11,7 @@ from pydantic.json_schema import models_json_schema
 from app.api.answers import PredictResponse
 from app.api.errors import ProblemDetails, problems
 from app.api.examples import FLOWER_CSV, PREDICTION_EXAMPLES
+from app.api.inference_openapi import TAG, inference_paths
 from app.api.paths import API
 from app.api.predict import PredictRequest
 from app.api.routing import COMMON_PROBLEMS
@@ -25,7 +26,8 @@ DESCRIPTION = """
 Upload a table, train a named model on it, and get predictions that show how every tree voted.
 
 The examples run as they are on the `iris` dataset and model, which `tallywood serve --demo` makes.
-Every error is `application/problem+json`, with a `detail` that names the cause and the remedy and a stable `code`.
+Under `/api/v1`, every error is `application/problem+json`,
+with a `detail` that names the cause and the remedy and a stable `code`.
 Until the first API key is made, only local callers are answered, and they need none.
 """
 
@@ -44,9 +46,10 @@ def build_document(app: FastAPI) -> dict[str, Any]:
     schemas.update(definitions["$defs"])
     _describe_params(schemas["TrainRequest"], document["paths"][f"{API}/models"]["post"])
     document["paths"] = {f"{API}/models/{{name}}/predict": {"post": _predict_operation(schemas)}, **document["paths"]}
+    document["paths"] |= inference_paths(schemas, REFERENCE.format("{name}"))
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]
-    sections = ("Datasets", "Models", "Prediction", "Diagnostics", "Jobs", "Service")
+    sections = ("Datasets", "Models", "Prediction", "Diagnostics", "Jobs", TAG, "Service")
     document["tags"] = [{"name": name} for name in sections]
     return document
 

@@ -1,6 +1,6 @@
 """The prediction route. It is plain ASGI and msgspec, as a framework would cost more than the trees do."""
 
-import asyncio
+from operator import attrgetter
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
@@ -11,20 +11,20 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.api.bodies import Body, decode_json, header, read_options
 from app.api.paths import PREDICT_PATH
 from app.problems import Invalid, Oversized
+from app.services.batching import Batcher
 from app.services.runtime import Runtime
-from app.services.serving import Served
+from app.services.serving import SMALL_BODY_BYTES, Served
 from tallywood.ensemble.answers import PredictOptions, answer
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Encoded
 
-# Below these, a request takes about a millisecond at most, and a thread would only add to that.
-SMALL_BODY_BYTES = 16_384
-SMALL_TREE_WALKS = 10_000
 WALKS_PER_VOTE = 20
-
 CONTAINERS_PER_ROW = 16
 CSV_TYPES = (b"text/csv", b"text/tab-separated-values")
 OPTION_NAMES = frozenset(PredictOptions.__struct_fields__)
+OPTIONS_OF = attrgetter(*OPTION_NAMES)
+NO_OPTIONS = PredictOptions()
+DEFAULTS = OPTIONS_OF(NO_OPTIONS)
 
 
 class PredictRequest(PredictOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -42,6 +42,7 @@ class Predictions:
         self._app = app
         self._runtime = runtime
         self._settings = runtime.backend.settings
+        self._batcher = Batcher(lambda model, matrix: answer(model, matrix, NO_OPTIONS, self._settings))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         match = PREDICT_PATH.fullmatch(scope.get("path", ""))
@@ -49,26 +50,25 @@ class Predictions:
             return await self._app(scope, receive, send)
         if scope["method"] != "POST":
             raise HTTPException(405, headers={"Allow": "POST"})
-        self._runtime.require_kernels()
         version, query = _split_query(scope["query_string"]) if scope["query_string"] else (None, [])
-        served = await self._runtime.models.get(match[1], version)
+        served = await self._runtime.served(match[1], version)
         body = await Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES").read()
 
         if header(scope, b"content-type").lower().startswith(CSV_TYPES):
-            content = await self._in_thread(self._answer_csv, served, body, query)
+            content = await self._runtime.in_thread(self._answer_csv, served, body, query)
         elif len(body) > SMALL_BODY_BYTES:
-            content = await self._in_thread(self._answer_large_json, served, body, query)
-        elif _is_quick(served, request := self._decode(body, query)):
+            content = await self._runtime.in_thread(self._answer_large_json, served, body, query)
+        elif not _is_quick(served, request := self._decode(body, query)):
+            content = await self._runtime.in_thread(self._answer_rows, served, request)
+        elif OPTIONS_OF(request) != DEFAULTS:
             content = self._answer_rows(served, request)
         else:
-            content = await self._in_thread(self._answer_rows, served, request)
+            matrix, warnings = served.model.schema.encode_rows(request.rows)
+            content = _response(served, warnings, await self._batcher.run(served.model, matrix))
 
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": content})
-
-    def _in_thread(self, *call: Any) -> "asyncio.Future[bytes]":
-        return asyncio.get_running_loop().run_in_executor(self._runtime.prediction_threads, *call)
 
     def _decode(self, body: bytes, query: list[tuple[str, str]]) -> PredictRequest:
         request = decode_json(REQUEST_DECODER, body)
@@ -96,9 +96,7 @@ class Predictions:
 
     def _answer(self, served: Served, encoded: Encoded, options: PredictOptions) -> bytes:
         predictions = answer(served.model, encoded.matrix, options, self._settings, self._settings.threads)
-        return ENCODER.encode(
-            {"model": served.name, "version": served.version, "warnings": encoded.warnings, "predictions": predictions}
-        )
+        return _response(served, encoded.warnings, predictions)
 
     def _too_many_rows(self) -> Oversized:
         return Oversized(
@@ -108,9 +106,15 @@ class Predictions:
         )
 
 
+def _response(served: Served, warnings: list[str], predictions: list[Any]) -> bytes:
+    return ENCODER.encode(
+        {"model": served.name, "version": served.version, "warnings": warnings, "predictions": predictions}
+    )
+
+
 def _is_quick(served: Served, request: PredictRequest) -> bool:
-    walks = len(request.rows) * len(served.model.ensemble.members) * (WALKS_PER_VOTE if request.votes else 1)
-    return walks <= SMALL_TREE_WALKS and not (request.paths or request.explain)
+    walks_per_tree = len(request.rows) * (WALKS_PER_VOTE if request.votes else 1)
+    return served.is_quick(walks_per_tree) and not (request.paths or request.explain)
 
 
 def _split_query(text: bytes) -> tuple[str | None, list[tuple[str, str]]]:

@@ -64,7 +64,9 @@ def read_tensors(inputs: list[Input], binary: memoryview) -> dict[str, np.ndarra
 
 def _from_json(tensor: Input) -> np.ndarray:
     """JSON's numbers keep all their digits, whatever the width of the datatype. Null is a missing value."""
-    return np.array(tensor.data, np.float64 if DATATYPES[tensor.datatype].kind == "f" else object)
+    if DATATYPES[tensor.datatype].kind == "f":
+        return np.array(tensor.data, np.float64)
+    return np.array(tensor.data, None if set(map(type, tensor.data or ())) == {int} else object)
 
 
 def _from_binary(tensor: Input, content: memoryview) -> np.ndarray:

@@ -4,12 +4,12 @@ import uuid
 from dataclasses import dataclass
 from typing import Self
 
-from sqlalchemy import update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from app.config import Settings
 from app.db import Database
-from app.models import RevisionRow
+from app.models import ModelRow, RevisionRow
 from app.storage import Artifacts
 
 
@@ -29,6 +29,9 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
-def announce_change(session: Session) -> None:
-    """Have every API process read the versions, aliases and keys again."""
+def announce_change(session: Session, model: str | None = None) -> None:
+    """Have every API process read the keys again, and this model's versions and aliases."""
     session.execute(update(RevisionRow).values(token=new_id()))
+    if model is not None:
+        latest = session.execute(select(func.max(ModelRow.revision))).scalar_one()
+        session.execute(update(ModelRow).filter_by(name=model).values(revision=latest + 1))

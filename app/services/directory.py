@@ -6,23 +6,25 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from app.models import AliasRow, KeyRow, RevisionRow, VersionRow
+from app.models import AliasRow, KeyRow, ModelRow, RevisionRow, VersionRow
 from app.problems import Conflict, NotFound, Problem, as_problem
+from app.scopes import KeyScope
 from app.services import keys
 from app.services.backend import Backend
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
+CATCH_UP_SECONDS = 10
 DEFAULT_ALIAS = "default"
 
 
-@dataclass(frozen=True, slots=True)
-class Located:
+class Located(NamedTuple):
     """A version, and the folder of its files once it is ready."""
 
     model: str
@@ -35,6 +37,7 @@ class Versions:
     """One model's versions, under everything that a caller may call them."""
 
     by_reference: dict[str | None, Located] = field(default_factory=dict)
+    aliases: dict[str, int] = field(default_factory=dict)
 
     def add(self, version: Located) -> None:
         """Add versions in rising order, then aliases."""
@@ -43,20 +46,21 @@ class Versions:
             self.by_reference[None] = version
 
     def add_alias(self, alias: str, number: int) -> None:
+        self.aliases[alias] = number
         self.by_reference[alias] = self.by_reference[str(number)]
         if alias == DEFAULT_ALIAS:
             self.by_reference[None] = self.by_reference[alias]
 
 
-def read_versions(session: Session, only: str | None = None) -> dict[str, Versions]:
-    numbers = select(VersionRow.model, VersionRow.number, VersionRow.folder).order_by(VersionRow.number)
-    aliases = select(AliasRow.model, AliasRow.name, AliasRow.version)
-    if only is not None:
-        numbers, aliases = numbers.where(VersionRow.model == only), aliases.where(AliasRow.model == only)
+def read_versions(session: Session, which: ColumnElement[bool]) -> dict[str, Versions]:
+    """Of the models that meet a condition on their table. One with no version left is absent."""
+    names = select(ModelRow.name).where(which)
+    numbers = select(VersionRow.model, VersionRow.number, VersionRow.folder).where(VersionRow.model.in_(names))
+    aliases = select(AliasRow.model, AliasRow.name, AliasRow.version).where(AliasRow.model.in_(names))
     models: dict[str, Versions] = defaultdict(Versions)
-    for model, number, folder in session.execute(numbers):
+    for model, number, folder in session.execute(numbers.order_by(VersionRow.model, VersionRow.number)):
         models[model].add(Located(model, number, folder))
-    for model, alias, number in session.execute(aliases):
+    for model, alias, number in session.execute(aliases.order_by(AliasRow.model, AliasRow.name)):
         models[model].add_alias(alias, number)
     return dict(models)
 
@@ -85,11 +89,17 @@ def ready_folder(version: Located) -> str:
 
 @dataclass(frozen=True)
 class Snapshot:
-    revision: str
+    token: str
+    revision: int
+    """The highest of any model."""
     models: dict[str, Versions]
     key_scopes: dict[str, str]
     """By the key's hash."""
     needs_key: bool
+
+    def has(self, version: Located) -> bool:
+        versions = self.models.get(version.model)
+        return versions is not None and versions.by_reference.get(str(version.number)) == version
 
 
 class Directory:
@@ -100,8 +110,8 @@ class Directory:
         self._wanted = asyncio.Event()
         self._next_read = asyncio.Event()
         self.outage: Problem | None = None
-        with backend.database.read() as session:
-            self.snapshot = self._take_snapshot(session)
+        self.snapshot = Snapshot(token="", revision=-1, models={}, key_scopes={}, needs_key=True)
+        self._read_changes()
 
     async def follow(self) -> None:
         # A thread of its own: in the shared ones, slow loads of models would hold up a revoked key.
@@ -111,34 +121,40 @@ class Directory:
             self._wanted.clear()
             await asyncio.wrap_future(reader.submit(self._refresh))
             this_read.set()
-            await _wait(self._wanted, POLL_SECONDS)
+            await wait_at_most(POLL_SECONDS, self._wanted)
 
     async def catch_up(self) -> None:
         """Wait for a read that starts after this call. However many callers wait, they share one query."""
         self._wanted.set()
-        await _wait(self._next_read, 1)
+        await wait_at_most(1 if self.outage else CATCH_UP_SECONDS, self._next_read)
 
     def _refresh(self) -> None:
         try:
-            with self._backend.database.read() as session:
-                if session.scalar(select(RevisionRow.token)) != self.snapshot.revision:
-                    self.snapshot = self._take_snapshot(session)
+            self._read_changes()
             self.outage = None
         except Exception as error:
             if self.outage is None:
                 log.warning("Serving from memory until the database is back: %s", error.__cause__ or error)
             self.outage = as_problem(error)
 
-    def _take_snapshot(self, session: Session) -> Snapshot:
-        stored = session.scalars(select(KeyRow)).all()
+    def _read_changes(self) -> None:
+        with self._backend.database.read() as session:
+            token = session.execute(select(RevisionRow.token)).scalar_one()
+            if token == self.snapshot.token:
+                return
+            is_changed = ModelRow.revision > self.snapshot.revision
+            changed = dict(session.execute(select(ModelRow.name, ModelRow.revision).where(is_changed)).all())
+            models = {name: versions for name, versions in self.snapshot.models.items() if name not in changed}
+            models |= read_versions(session, is_changed)
+            stored = session.scalars(select(KeyRow)).all()
         scopes = {key.sha256: key.scope for key in stored if key.revoked_at is None}
         if configured := self._backend.settings.api_key:
-            scopes[keys.digest(configured.get_secret_value().encode())] = keys.KeyScope.ADMIN
-        revision = session.execute(select(RevisionRow.token)).scalar_one()
-        return Snapshot(revision, read_versions(session), scopes, needs_key=bool(stored or configured))
+            scopes[keys.digest(configured.get_secret_value().encode())] = KeyScope.ADMIN
+        revision = max(changed.values(), default=self.snapshot.revision)
+        self.snapshot = Snapshot(token, revision, models, scopes, needs_key=bool(stored or configured))
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> None:
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

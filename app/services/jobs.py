@@ -140,7 +140,7 @@ def abandon(session: Session, job: JobRow, state: JobState) -> None:
     if job.state == JobState.RUNNING:
         folders.discard_and_watch(session, attempt_folder(job.id, job.attempt))
     session.execute(delete(VersionRow).where(VersionRow.job_id == job.id))
-    announce_change(session)
+    announce_change(session, job.model)
     finish(session, job, state)
 
 

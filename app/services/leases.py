@@ -60,7 +60,7 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome) -> bool:
             version.folder = claim.folder
             version.summary = {**version.summary, **outcome.summary}
             version.details = {**version.details, **outcome.details, "warnings": job.warnings}
-            announce_change(session)
+            announce_change(session, version.model)
         elif outcome.has_files:
             job.folder = claim.folder
         jobs.finish(session, job, JobState.SUCCEEDED)
@@ -106,8 +106,8 @@ def _held(session: Session, claim: Claim) -> JobRow | None:
 
 def _discard_unless_published(session: Session, claim: Claim) -> None:
     # A commit whose acknowledgement was lost is tried again, and must not undo itself.
-    for table in (VersionRow, JobRow):
-        if session.scalar(select(table.folder).where(table.folder == claim.folder)):
+    for table, job_id in ((VersionRow, VersionRow.job_id), (JobRow, JobRow.id)):
+        if session.scalar(select(table.folder).where(job_id == claim.job_id)) == claim.folder:
             return
     folders.discard(session, claim.folder)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -16,7 +17,6 @@ from app.services.backend import Backend, announce_change
 from app.services.directory import Located, locate, read_versions, ready_folder
 from app.services.shapes import Page, Window, page
 from app.storage import REPORT_FILE
-from tallywood.ensemble.model import Model
 
 
 class VersionSummary(BaseModel):
@@ -87,22 +87,12 @@ def add_version(
         created_at=now(session),
     )
     session.add(version)
-    announce_change(session)
+    announce_change(session, name)
     return version
 
 
-def describe(model: Model) -> dict[str, Any]:
-    """A version's details."""
-    return {
-        "columns": [column.model_dump(include={"name", "type", "categories"}) for column in model.schema.columns],
-        "classes": model.target.classes or None,
-        "n_trees": len(model.ensemble.members),
-        "voting_rules": model.ensemble.rules(),
-    }
-
-
 def find(session: Session, name: str, reference: str | None) -> Located:
-    return locate(read_versions(session, name), name, reference)
+    return locate(read_versions(session, ModelRow.name == name), name, reference)
 
 
 def find_ready(session: Session, name: str, reference: int | str | None) -> VersionRow:
@@ -114,12 +104,14 @@ def find_ready(session: Session, name: str, reference: int | str | None) -> Vers
 def list_page(backend: Backend, window: Window) -> Page[NamedModel]:
     names = select(VersionRow.model).distinct().order_by(VersionRow.model)
     with backend.database.read() as session:
-        return page(session, names, window, lambda name: _model_view(session, name))
+        listed = page(session, names, window, str)
+        return Page(items=_model_views(session, listed.items), total=listed.total)
 
 
 def get_model(backend: Backend, name: str) -> NamedModel:
     with backend.database.read() as session:
-        return _model_view(session, name)
+        find(session, name, None)
+        return _model_views(session, [name])[0]
 
 
 def get_version(backend: Backend, name: str, reference: str) -> Version:
@@ -138,7 +130,7 @@ def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
     with backend.database.write() as session:
         ready_folder(find(session, name, str(number)))
         session.merge(AliasRow(model=name, name=alias, version=number))
-        announce_change(session)
+        announce_change(session, name)
     return Alias(model=name, alias=alias, version=number)
 
 
@@ -147,7 +139,7 @@ def remove_alias(backend: Backend, name: str, alias: str) -> None:
         if (row := session.get(AliasRow, (name, alias))) is None:
             raise NotFound(f'Model "{name}" has no alias "{alias}".', "alias_not_found")
         session.delete(row)
-        announce_change(session)
+        announce_change(session, name)
 
 
 def remove_version(backend: Backend, name: str, reference: str) -> None:
@@ -156,7 +148,7 @@ def remove_version(backend: Backend, name: str, reference: str) -> None:
         pointing = select(AliasRow.name).where(AliasRow.model == name, AliasRow.version == number)
         if alias := session.scalar(pointing.limit(1)):
             raise Conflict(f'The alias "{alias}" points to version {number}. Move or delete the alias first.', "in_use")
-        _remove_versions(session, [session.get_one(VersionRow, (name, number))])
+        _remove_versions(session, name, [session.get_one(VersionRow, (name, number))])
     folders.sweep(backend)
 
 
@@ -164,23 +156,24 @@ def remove_model(backend: Backend, name: str) -> None:
     with backend.database.write() as session:
         find(session, name, None)
         session.execute(delete(AliasRow).where(AliasRow.model == name))
-        _remove_versions(session, _versions(session, name))
+        _remove_versions(session, name, _versions(session, [name]))
     folders.sweep(backend)
 
 
-def _remove_versions(session: Session, versions: Sequence[VersionRow]) -> None:
-    subject = f'model "{versions[0].model}"'
+def _remove_versions(session: Session, name: str, versions: Sequence[VersionRow]) -> None:
+    subject = f'model "{name}"'
     jobs.require_unneeded(session, subject, {version.folder for version in versions})
     for version in versions:
         if version.folder is None:
             raise jobs.in_use(subject, version.job_id)
         folders.discard(session, version.folder)
         session.delete(version)
-    announce_change(session)
+    announce_change(session, name)
 
 
-def _versions(session: Session, name: str) -> Sequence[VersionRow]:
-    return session.scalars(select(VersionRow).where(VersionRow.model == name).order_by(VersionRow.number)).all()
+def _versions(session: Session, names: Sequence[str]) -> Sequence[VersionRow]:
+    rows = select(VersionRow).where(VersionRow.model.in_(names))
+    return session.scalars(rows.order_by(VersionRow.model, VersionRow.number)).all()
 
 
 def _summary_fields(row: VersionRow) -> dict[str, Any]:
@@ -194,15 +187,18 @@ def _summary_fields(row: VersionRow) -> dict[str, Any]:
     }
 
 
-def _model_view(session: Session, name: str) -> NamedModel:
-    served = find(session, name, None)
-    versions = [VersionSummary(**_summary_fields(row)) for row in _versions(session, name)]
-    aliases = session.scalars(select(AliasRow).where(AliasRow.model == name).order_by(AliasRow.name))
-    return NamedModel(
-        name=name,
-        target=versions[0].target,
-        task=versions[0].task,
-        default_version=served.number if served.folder else None,
-        aliases={alias.name: alias.version for alias in aliases},
-        versions=versions,
-    )
+def _model_views(session: Session, names: Sequence[str]) -> list[NamedModel]:
+    models = read_versions(session, ModelRow.name.in_(names))
+    views = []
+    for name, rows in groupby(_versions(session, names), lambda row: row.model):
+        versions, served = [VersionSummary(**_summary_fields(row)) for row in rows], locate(models, name, None)
+        view = NamedModel(
+            name=name,
+            target=versions[0].target,
+            task=versions[0].task,
+            default_version=served.number if served.folder else None,
+            aliases=models[name].aliases,
+            versions=versions,
+        )
+        views.append(view)
+    return views

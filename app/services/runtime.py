@@ -7,53 +7,66 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from types import FrameType
+from typing import Any, TypeVar
 
 from anyio import CapacityLimiter
 
 from app.problems import Unavailable
 from app.services.backend import Backend
-from app.services.directory import Directory
+from app.services.directory import Directory, wait_at_most
 from app.services.parsing import Parsers
-from app.services.serving import ModelCache
+from app.services.serving import ModelCache, Served
 from app.services.transfer import Transfers
 from tallywood.ensemble import model
 
 log = logging.getLogger(__name__)
+
+KERNEL_WAIT_SECONDS = 30
+
+Result = TypeVar("Result")
 
 
 class Runtime:
     def __init__(self, backend: Backend, worker_is_warm: Callable[[], bool]) -> None:
         self.backend = backend
         self.directory = Directory(backend)
-        self.models = ModelCache(backend, self.directory)
+        self._models = ModelCache(backend, self.directory)
         self.parsers = Parsers(backend.settings)
         self.transfers = Transfers(backend)
         # Each kind of slow request has its own threads, so that none can starve another.
         self.upload_threads = CapacityLimiter(backend.settings.concurrent_uploads)
         self.transfer_thread = CapacityLimiter(1)
-        self.prediction_threads = ThreadPoolExecutor(backend.settings.threads)
+        self._prediction_threads = ThreadPoolExecutor(backend.settings.threads)
         self.is_stopping = False
         self._worker_is_warm = worker_is_warm
-        self._kernels_loaded = False
+        self._kernels_loaded = asyncio.Event()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         for number in (signal.SIGINT, signal.SIGTERM):
             self._notice(number)
         # A daemon, so that Ctrl-C need not wait for a first compile.
-        threading.Thread(target=self._warm_up, daemon=True).start()
+        threading.Thread(target=self._warm_up, args=[asyncio.get_running_loop()], daemon=True).start()
         following = asyncio.create_task(self.directory.follow())
         yield
         following.cancel()
 
-    def require_kernels(self) -> None:
-        if not self._kernels_loaded:
-            raise _starting()
+    def in_thread(self, predict: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
+        """For a prediction that would hold up the event loop."""
+        return asyncio.get_running_loop().run_in_executor(self._prediction_threads, predict, *arguments)
+
+    async def served(self, name: str, reference: str | None) -> Served:
+        if not self._kernels_loaded.is_set():
+            # Another process on the same port may have reported health already.
+            await wait_at_most(KERNEL_WAIT_SECONDS, self._kernels_loaded)
+            if not self._kernels_loaded.is_set():
+                raise _starting()
+        return await self._models.get(name, reference)
 
     def require_warm(self) -> None:
-        if not (self._kernels_loaded and self._worker_is_warm()):
+        if not (self._kernels_loaded.is_set() and self._worker_is_warm()):
             raise _starting()
 
     def _notice(self, number: signal.Signals) -> None:
@@ -67,7 +80,7 @@ class Runtime:
 
         signal.signal(number, handle)
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, loop: asyncio.AbstractEventLoop) -> None:
         parser = threading.Thread(target=self.parsers.warm_up, daemon=True)
         parser.start()
         try:
@@ -77,10 +90,11 @@ class Runtime:
             signal.raise_signal(signal.SIGTERM)
             return
         parser.join()
-        # Imports made millions of objects that never die; collections during requests should skip them.
+        # Loading made many objects that never die; collections during requests should skip them.
         gc.collect()
         gc.freeze()
-        self._kernels_loaded = True
+        with suppress(RuntimeError):  # The server has stopped meanwhile.
+            loop.call_soon_threadsafe(self._kernels_loaded.set)
 
 
 def _starting() -> Unavailable:

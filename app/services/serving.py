@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 from app.problems import Conflict, NotFound, Unavailable
 from app.services.backend import Backend
-from app.services.directory import Directory, Snapshot, locate, ready_folder
+from app.services.directory import Directory, Located, Snapshot, locate, ready_folder
 from app.storage import MODEL_FILE
 from tallywood.ensemble.model import Model
+
+# Below these, a request takes about a millisecond at most, and a thread would only add to that.
+SMALL_BODY_BYTES = 16_384
+SMALL_TREE_WALKS = 10_000
 
 
 class Served(NamedTuple):
@@ -16,20 +20,23 @@ class Served(NamedTuple):
     version: int
     model: Model
 
+    def is_quick(self, walks_per_tree: int) -> bool:
+        return walks_per_tree * len(self.model.ensemble.weights) <= SMALL_TREE_WALKS
+
 
 class ModelCache:
     """Loads on first use and drops the least recently used past a budget of memory.
 
-    Entries go by their folder, whose content never changes, so none can be stale. Only the event loop
-    touches them, so there are no locks.
+    A ready version's files never change, so no entry can be stale. Only the event loop touches them,
+    so there are no locks.
     """
 
     def __init__(self, backend: Backend, directory: Directory) -> None:
         self._backend = backend
         self._directory = directory
-        self._loaded: OrderedDict[str, Model] = OrderedDict()
-        self._sizes: dict[str, int] = {}
-        self._loading: dict[str, asyncio.Task[Model]] = {}
+        self._loaded: OrderedDict[Located, Model] = OrderedDict()
+        self._sizes: dict[Located, int] = {}
+        self._loading: dict[Located, asyncio.Task[Model]] = {}
         self._tidied_for: Snapshot = directory.snapshot
 
     async def get(self, name: str, reference: str | None) -> Served:
@@ -47,21 +54,20 @@ class ModelCache:
         if snapshot is not self._tidied_for:
             self._drop_deleted(snapshot)
         version = locate(snapshot.models, name, reference)
-        folder = ready_folder(version)
-        if (model := self._loaded.get(folder)) is not None:
-            self._loaded.move_to_end(folder)
+        if (model := self._loaded.get(version)) is not None:
+            self._loaded.move_to_end(version)
         else:
-            if folder not in self._loading:
-                self._loading[folder] = asyncio.create_task(self._admit(folder))
-            model = await asyncio.shield(self._loading[folder])
+            if version not in self._loading:
+                self._loading[version] = asyncio.create_task(self._admit(version))
+            model = await asyncio.shield(self._loading[version])
         return Served(name, version.number, model)
 
-    async def _admit(self, folder: str) -> Model:
+    async def _admit(self, version: Located) -> Model:
         try:
-            model = await asyncio.to_thread(self._load, folder)
+            model = await asyncio.to_thread(self._load, ready_folder(version))
         finally:
-            del self._loading[folder]
-        self._loaded[folder], self._sizes[folder] = model, model.nbytes
+            del self._loading[version]
+        self._loaded[version], self._sizes[version] = model, model.nbytes
         while len(self._loaded) > 1 and sum(self._sizes.values()) > self._backend.settings.model_cache_bytes:
             self._drop(next(iter(self._loaded)))
         return model
@@ -73,9 +79,8 @@ class ModelCache:
 
     def _drop_deleted(self, snapshot: Snapshot) -> None:
         self._tidied_for = snapshot
-        living = {version.folder for model in snapshot.models.values() for version in model.by_reference.values()}
-        for folder in [folder for folder in self._loaded if folder not in living]:
-            self._drop(folder)
+        for version in [version for version in self._loaded if not snapshot.has(version)]:
+            self._drop(version)
 
-    def _drop(self, folder: str) -> None:
-        del self._loaded[folder], self._sizes[folder]
+    def _drop(self, version: Located) -> None:
+        del self._loaded[version], self._sizes[version]

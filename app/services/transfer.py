@@ -16,6 +16,7 @@ from app.config import Settings
 from app.problems import Invalid, Oversized
 from app.services import folders, registry
 from app.services.backend import Backend
+from app.services.details import describe
 from app.services.directory import ready_folder
 from app.storage import MODEL_FILE, REPORT_FILE
 from tallywood.analysis.candidates import Candidate
@@ -105,7 +106,7 @@ def _inspect(folder: Path, settings: Settings) -> tuple[dict[str, Any], dict[str
         raise Invalid("The model's answers are not finite numbers. Save it again.", "invalid_model_file")
     (folder / REPORT_FILE).write_bytes(msgspec.json.encode(build_report(model, {})))
     summary = {"algorithm": model.algorithm, "target": model.target.name, "task": model.target.task}
-    return summary | {"params": learner.params.model_dump(mode="json")}, registry.describe(model)
+    return summary | {"params": learner.params.model_dump(mode="json")}, describe(model)
 
 
 def _check_limits(model: Model, settings: Settings) -> None:

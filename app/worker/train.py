@@ -3,7 +3,7 @@
 import msgspec
 
 from app.messages import Outcome
-from app.services.registry import describe
+from app.services.details import describe
 from app.storage import MODEL_FILE, REPORT_FILE
 from app.worker.task import Task
 from tallywood import training

@@ -6,6 +6,7 @@ from itertools import count
 import schemathesis
 
 from app.api.examples import FLOWER
+from app.api.inference_openapi import EXAMPLE
 
 REAL = {"name": "iris", "version": "1", "id": os.environ["SCORING_JOB"]}
 numbers = count()
@@ -25,3 +26,5 @@ def before_call(context, case, kwargs):
         del case.query["wait"]  # The job may never end.
     if case.path.endswith("/predict") and isinstance(case.body, dict) and number % 2:
         case.body["rows"], case.query = [FLOWER], {}
+    if case.path.endswith("/infer") and isinstance(case.body, dict) and number % 2:
+        case.body["inputs"] = EXAMPLE["inputs"]

@@ -14,9 +14,10 @@ import httpx
 import psutil
 from fsspec.core import url_to_fs
 from sklearn.datasets import load_diabetes, load_iris
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from app.config import Settings
+from app.db import now
 from app.models import DatasetRow, JobRow, VersionRow
 from app.services.backend import Backend
 
@@ -24,6 +25,8 @@ COMMAND = str(Path(sys.executable).with_name("tallywood"))
 FLOWER = {"sepal_length": 5.1, "sepal_width": 3.5, "petal_length": 1.4, "petal_width": 0.2}
 # Long enough for the first start, which compiles the kernels.
 PATIENCE_SECONDS = 400
+ENDLESS = {"algorithm": "bagging", "params": {"estimator": "model_tree", "n_estimators": 100_000}}
+"""On the diabetes table, minutes of work for each fold, mostly in Python, where more cores do not shorten it."""
 
 
 def until(condition, seconds=180):
@@ -94,8 +97,7 @@ class Api(httpx.Client):
     def submit_slow(self, name):
         """A job that is still running when the test is done with it."""
         self.upload("diabetes", diabetes_csv()).raise_for_status()
-        params = {"n_estimators": 100_000}
-        response = self.submit(name, "diabetes", "progression", algorithm="random_forest", params=params)
+        response = self.submit(name, "diabetes", "progression", evaluation="cross_validation", **ENDLESS)
         return response.raise_for_status().json()
 
     def job(self, job, wait=0):
@@ -121,7 +123,7 @@ class Api(httpx.Client):
         until(lambda: self.job(job)["progress"] > before, PATIENCE_SECONDS)
 
     def reached(self, job, state, attempt):
-        return (now := self.job(job))["state"] == state and now["attempt"] == attempt
+        return (seen := self.job(job))["state"] == state and seen["attempt"] == attempt
 
     def predict(self, name, rows=(FLOWER,), version=None, **options):
         query = {} if version is None else {"version": version}
@@ -197,8 +199,8 @@ class Deployment:
 
     def __init__(self, folder, **settings):
         self.folder = folder
-        # At a lowered priority, jobs would starve on a busy test machine.
-        self.settings = {"data_dir": folder / "data", "job_niceness": 0, **settings}
+        # On a busy test machine, jobs would starve at a lowered priority, and a short lease could run out.
+        self.settings = {"data_dir": folder / "data", "predictions_first": False, "lease_seconds": 3600, **settings}
         self.processes = []
 
     def serve(self, *arguments, **settings):
@@ -216,6 +218,11 @@ class Deployment:
         backend = Backend.connect(Settings(**{**self.settings, **settings}))
         backend.database.migrate()
         return backend
+
+    def expire_lease(self, job):
+        """A short lease would also run out whenever the machine is busy."""
+        with self.backend().database.write() as session:
+            session.execute(update(JobRow).filter_by(id=job["id"]).values(lease_until=now(session)))
 
     def stored_folders(self):
         root = self.settings.get("storage_url") or self.settings["data_dir"]
@@ -244,5 +251,6 @@ class Deployment:
 
     def _environment(self, settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWOOD_")}
+        inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each of the many processes would compile our source.
         ours = {f"TALLYWOOD_{name.upper()}": str(value) for name, value in {**self.settings, **settings}.items()}
         return inherited | ours
