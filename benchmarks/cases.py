@@ -6,7 +6,7 @@ from typing import NamedTuple
 from benchmarks.contender import Contender, Tallywood
 from benchmarks.data import TABLES
 from benchmarks.peers import scikit
-from benchmarks.peers.assembled import LocalTrees, RotatedTrees
+from benchmarks.peers.assembled import LocalTrees, RotatedTrees, Stacking, Voting
 from benchmarks.peers.libraries import DefaultLightGbm, LightGbm, River, XgBoost, YdfBoosting, YdfForest
 from benchmarks.peers.runtimes import IntelBoosting, OnnxBoosting, OnnxForest, ShapBoosting, ShapForest
 
@@ -40,10 +40,10 @@ BOOSTED_RUNTIMES = [OnnxBoosting, IntelBoosting, YdfBoosting, *BOOSTERS]
 ACCURACY = {
     "flt": Case("flt", [scikit.DefaultForest]),
     "forest": Case("random_forest", [scikit.DefaultForest]),
-    "adaboost": Case("adaboost", [scikit.DefaultAdaBoost, scikit.AdaBoost], rows=8_000),
+    "adaboost": Case("adaboost", [scikit.DefaultAdaBoost], rows=8_000),
     "boosting": Case("gradient_boosting", [DefaultLightGbm]),
+    "auto": Case("auto", [DefaultLightGbm], SOME),
 }
-AUTO = {"auto": Case("auto", [DefaultLightGbm])}
 TRAINING = {
     "forest": Case("random_forest", FORESTS),
     "flt": Case("flt", [LocalTrees], SOME),
@@ -55,16 +55,18 @@ TRAINING = {
     "subspace": Case("random_subspace", [scikit.Subspace], SOME, trees=20),
     "rotation": Case("rotation_forest", [RotatedTrees], SOME, trees=10),
     "online": Case("online_forest", [River], SOME, trees=10, rows=4_000, threads=1),
+    "voting": Case("voting", [Voting], ONE_OUTPUT, trees=20),
+    "stacking": Case("stacking", [Stacking], ONE_OUTPUT, trees=20, rows=8_000),
 }
 FOOTPRINT = {"footprint": Case("random_forest", [scikit.Forest], ["adult", "letter", "california_housing"])}
 PREDICTION = {
     "forest": Case("random_forest", [OnnxForest, *FORESTS], SOME, rows=8_000, threads=1),
     "boosting": Case("gradient_boosting", BOOSTED_RUNTIMES, ONE_OUTPUT, rows=8_000, threads=1),
     "boosting-classes": Case("gradient_boosting", BOOSTED_RUNTIMES, ["letter"], trees=20, rows=8_000, threads=1),
-    "forest-contributions": Case(
+    "contributions-forest": Case(
         "random_forest", [ShapForest], ONE_OUTPUT, rows=8_000, threads=1, batches=[10], explain=True
     ),
-    "boosting-contributions": Case(
+    "contributions-boosting": Case(
         "gradient_boosting", [ShapBoosting], ONE_OUTPUT, rows=8_000, threads=1, batches=[100], explain=True
     ),
 }

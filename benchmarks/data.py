@@ -39,7 +39,6 @@ SHAPES = {
     "generated_regression": Shape(10_000, 10, classes=0),
     "150_rows": Shape(150, 4, classes=3),
     "million_rows": Shape(1_250_000, 20),
-    "5_million_rows": Shape(6_250_000, 30),
     "2000_columns": Shape(2_500, 2_000),
     "100_classes": Shape(12_500, 20, classes=100),
     "5000_categories": Shape(50_000, 10, categories=5_000),
@@ -67,7 +66,7 @@ def table(folder: Path | None, name: str, most_rows: int | None = None) -> Table
         return table_from_frame(generate(shape._replace(rows=min(shape.rows, most_rows or shape.rows))))
     files = _files(folder, TABLES, PAPER)
     if name not in files:
-        raise SystemExit(f'There is no data set "{name}". Use one of: {", ".join([*files, *SHAPES])}.')
+        raise ValueError(f'There is no data set "{name}". Use one of: {", ".join([*files, *SHAPES])}.')
     return read_table(files[name], ReadOptions(), Limits())
 
 
@@ -113,6 +112,11 @@ def generate(shape: Shape) -> pl.DataFrame:
     if shape.categories:
         frame = frame.with_columns(x0=pl.Series([f"c{code}" for code in codes], dtype=pl.Categorical))
     return frame
+
+
+def write_csv(frame: pl.DataFrame, file: Path) -> Path:
+    frame.write_csv(file, float_precision=4)
+    return file
 
 
 def _files(folder: Path | None, *patterns: str) -> dict[str, Path]:

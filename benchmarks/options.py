@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from tallywood.run import available_threads
+
 
 class Plan(NamedTuple):
     """Of a cross-validation."""
@@ -28,10 +30,19 @@ class Options:
     threads: int
     plan: Plan
     large_plan: Plan
-    mlserver: Path | None
+    environments: dict[str, Path]
+    """Of the HTTP peers, by package."""
     seconds: int
     minutes: float
+
+    @property
+    def is_trial(self) -> bool:
+        """Figures from other data, less of it or fewer threads must not pass for the page's."""
+        return bool(not self.folder or self.data or self.rows or self.trees or self.threads != available_threads())
 
     def chosen(self, names: Iterable[str]) -> list[str]:
         """The cases among these that were asked for."""
         return [name for name in names if any(fnmatchcase(name, pattern) for pattern in self.cases or ["*"])]
+
+    def capped(self, rows: int) -> int:
+        return min(rows, self.rows or rows)

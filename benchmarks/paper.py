@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata, wilcoxon
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from benchmarks import data, measure, report
+from benchmarks import data, markdown, measure
 from benchmarks.contender import Contender, Tallywood
 from benchmarks.options import Options
 from benchmarks.peers import scikit
@@ -66,7 +66,7 @@ def run(options: Options) -> None:
             f"Repeats × folds: {options.plan}, or {options.large_plan} from {LARGE_ROWS:,} rows. "
             "scikit-learn gets categories one-hot."
         )
-        report.table(f"{trees} trees", note, ["data", *methods])
+        print(f"\n### {trees} trees\n\n{note}\n\n{markdown.heading(['data', *methods])}", flush=True)
         summarise(methods, np.array(list(cross_validate(options, methods, trees))))
 
 
@@ -83,7 +83,7 @@ def cross_validate(options: Options, methods: list[str], trees: int) -> Iterator
                 folds = [(rows[train], rows[test]) for train, test in splitter.split(rows, examples.target[rows])]
             scores = pool.map(partial(score_fold, options, name, methods, trees), range(len(folds)), folds)
             accuracies = np.mean(list(scores), axis=0).round(2)
-            report.row(name, *(f"{accuracy:.2f}" for accuracy in accuracies))
+            print(markdown.row([name, *(f"{accuracy:.2f}" for accuracy in accuracies)]), flush=True)
             yield accuracies
 
 
@@ -107,10 +107,11 @@ def summarise(methods: list[str], accuracies: Floats) -> None:
     by_method = dict(zip(methods, accuracies.T, strict=True))
     references = [name for name in REFERENCES if name in methods]
     note = "Wins / ties / losses over the data sets, with the p-value of Wilcoxon's signed-rank test, uncorrected."
-    report.table("Summary", note, ["method", "mean accuracy", "mean rank", *(f"against {n}" for n in references)])
+    columns = ["method", "mean accuracy", "mean rank", *(f"against {name}" for name in references)]
+    print(f"\n### Summary\n\n{note}\n\n{markdown.heading(columns)}")
     for name, rank in zip(methods, rankdata(-accuracies, axis=1).mean(axis=0), strict=True):
         records = ["" if other == name else record(by_method[name] - by_method[other]) for other in references]
-        report.row(name, f"{by_method[name].mean():.2f}", f"{rank:.1f}", *records)
+        print(markdown.row([name, f"{by_method[name].mean():.2f}", f"{rank:.1f}", *records]))
 
 
 def record(gaps: Floats) -> str:

@@ -1,118 +1,140 @@
-"""Tallywood and MLServer as real processes, on free local ports."""
+"""Servers as real processes on free local ports, and a sender that costs next to nothing."""
 
-import json
 import os
 import socket
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
+from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import httpx
-import joblib
-import polars as pl
+import msgspec
 import psutil
 
 from benchmarks.wrk import pinned
+from tallywood.client import Client
 
 HOST = "127.0.0.1"
-BATCHING = {"max_batch_size": 32, "max_batch_time": 0.01}
+API = "/api/v1"
+COMMAND = Path(sys.executable).with_name("tallywood")
+BOUNDARY = "a3c1f09e7b5d4862"
+PATIENCE = 900
+"""Seconds. A first start compiles the kernels."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Server:
     process: psutil.Process
-    client: httpx.Client
-    start_seconds: float
+    port: int
+    start_seconds: float = 0
 
-    def url(self, path: str) -> str:
-        return str(self.client.base_url.join(path))
+    def url(self, path: str = "") -> str:
+        return f"http://{HOST}:{self.port}{path}"
 
-    def call(self, method: str, path: str, **request: Any) -> Any:
-        response = self.client.request(method, path, **request)
-        if not response.is_success:
-            raise RuntimeError(f"{method} {path} gave {response.status_code}: {response.text:.500}")
-        return response.json() if response.content else None
+    def send(self, path: str, *parts: bytes | Path, kind: str = "application/json") -> bytes:
+        """POST these parts as they are, or GET if there are none. The kernel copies a file to the socket."""
+        with closing(HTTPConnection(HOST, self.port, timeout=PATIENCE)) as connection:
+            size = sum(part.stat().st_size if isinstance(part, Path) else len(part) for part in parts)
+            headers = {"Content-Type": kind, "Content-Length": str(size)}
+            connection.request("POST" if parts else "GET", path, headers=headers)
+            for part in parts:
+                if isinstance(part, Path):
+                    with part.open("rb") as file:
+                        connection.sock.sendfile(file)
+                else:
+                    connection.send(part)
+            response = connection.getresponse()
+            answer = response.read()
+        if response.status >= 300:
+            raise RuntimeError(f"{path} gave {response.status}: {answer!r:.500}")
+        return answer
+
+    def answers(self, path: str) -> bool:
+        with suppress(OSError, RuntimeError):
+            self.send(path)
+            return True
+        return False
+
+    def memory(self) -> int:
+        """Resident bytes, with those of its children."""
+        total = 0
+        for process in [self.process, *self.process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_info().rss
+        return total
 
 
 class Service(Server):
     """Tallywood's API."""
 
-    def upload(self, name: str, file: Path | pl.DataFrame) -> None:
-        content = file.read_bytes() if isinstance(file, Path) else file.write_csv().encode()
-        self.call("POST", "/api/v1/datasets", files={"file": (f"{name}.csv", content)})
+    @cached_property
+    def client(self) -> Client:
+        """For what is not timed, and for timing the client itself."""
+        return Client(self.url(), progress=False)
 
-    def submit(self, name: str, target: str, **spec: Any) -> Any:
-        """Start training a model on the dataset of the same name."""
-        return self.call("POST", "/api/v1/models", json={"name": name, "dataset": name, "target": target, **spec})
+    def send_file(self, path: str, name: str, file: Path) -> None:
+        head = f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="{name}{file.suffix}"\r\n\r\n'
+        parts = head.encode(), file, f"\r\n--{BOUNDARY}--\r\n".encode()
+        self.send(API + path, *parts, kind=f"multipart/form-data; boundary={BOUNDARY}")
 
-    def finish(self, job: Any) -> int:
-        """The version that the job made."""
+    def upload(self, name: str, file: Path) -> None:
+        self.send_file("/datasets", name, file)
+
+    def run_job(self, path: str, **request: Any) -> Any:
+        job = msgspec.json.decode(self.send(API + path, msgspec.json.encode(request)))
         while job["state"] in ("queued", "running"):
-            job = self.call("GET", f"/api/v1/jobs/{job['id']}?wait=30")
+            job = msgspec.json.decode(self.send(f"{API}/jobs/{job['id']}?wait=30"))
         if job["state"] != "succeeded":
             raise RuntimeError(f"A job ended as {job['state']}: {job['error']}")
-        return job["version"]
+        return job
 
 
 def predict_path(model: str) -> str:
-    return f"/api/v1/models/{model}/predict"
+    return f"{API}/models/{model}/predict"
 
 
 @contextmanager
-def tallywood(folder: Path, core: int | None = None) -> Iterator[Service]:
+def scratch() -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def tallywood(core: int | None = None) -> Iterator[Service]:
     port = free_port()
-    command = [Path(sys.executable).with_name("tallywood"), "serve", "--port", port]
-    with running(pinned(command, core), folder, port, "/health") as server:
+    with scratch() as folder, running([COMMAND, "serve", "--port", port], folder, core, port, "/health") as server:
         yield Service(**vars(server))
 
 
 @contextmanager
-def mlserver(environment: Path, model: Any, folder: Path, core: int) -> Iterator[Server]:
-    """Serves the model as `plain` and `batched`, inside the server's own process, which is fastest on one core."""
-    port = free_port()
-    settings = {"host": HOST, "http_port": port, "grpc_port": free_port(), "metrics_endpoint": None}
-    folder.mkdir()
-    (folder / "settings.json").write_text(json.dumps(settings | {"debug": False, "parallel_workers": 0}))
-    joblib.dump(model, folder / "model.joblib")
-    for name, batching in {"plain": {}, "batched": BATCHING}.items():
-        described = {"implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": "../model.joblib"}}
-        (folder / name).mkdir()
-        (folder / name / "model-settings.json").write_text(json.dumps({"name": name, **described, **batching}))
-    command = pinned([environment.absolute() / "bin" / "mlserver", "start", folder], core)
-    with running(command, folder, port, "/v2/models/plain/ready", "/v2/models/batched/ready") as server:
-        yield server
-
-
-@contextmanager
-def running(command: Sequence[str], folder: Path, port: int, *ready_paths: str) -> Iterator[Server]:
-    # Without the caller's settings, which could name a real database or bucket.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("TALLYWOOD", "MLSERVER"))}
+def running(command: Sequence[object], folder: Path, core: int | None, port: int, *ready: str) -> Iterator[Server]:
     log, start = folder / "server.log", time.perf_counter()
     with (
         log.open("w") as output,
-        psutil.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output) as process,
-        httpx.Client(base_url=f"http://{HOST}:{port}", timeout=600, trust_env=False) as client,
+        psutil.Popen(pinned(command, core), cwd=folder, env=environment(), stdout=output, stderr=output) as process,
     ):
         try:
-            while not all(answers(client, path) for path in ready_paths):
-                if process.poll() is not None or time.perf_counter() - start > 900:
+            server = Server(process, port)
+            while not all(map(server.answers, ready)):
+                if process.poll() is not None or time.perf_counter() - start > PATIENCE:
                     raise RuntimeError(f"The server did not start:\n{log.read_text()[-2000:]}")
                 time.sleep(0.02)
-            yield Server(process, client, time.perf_counter() - start)
+            server.start_seconds = time.perf_counter() - start
+            yield server
         finally:
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
 
 
-def answers(client: httpx.Client, path: str) -> bool:
-    try:
-        return client.get(path).is_success
-    except httpx.TransportError:
-        return False
+def environment() -> dict[str, str]:
+    """Without the caller's settings, which could name a real database or bucket."""
+    settings = ("TALLYWOOD", "MLSERVER", "BENTOML")
+    return {name: value for name, value in os.environ.items() if not name.startswith(settings)}
 
 
 def free_port() -> int:

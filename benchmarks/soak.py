@@ -1,16 +1,13 @@
-"""Predictions for minutes on end, while the model is retrained, its alias moves and old versions are deleted."""
+"""Predictions on end, while the model is retrained, its alias moves and old versions are deleted."""
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Event
 
-import psutil
-
-from benchmarks import report, servers, wrk
+from benchmarks import servers, wrk
 from benchmarks.options import Options
+from benchmarks.results import Figure, Score, Unit
 from benchmarks.workload import MODEL, Workload
 
 CLIENTS = 8
@@ -18,49 +15,40 @@ WINDOWS = 10
 KEPT_VERSIONS = 2
 
 
-def run(options: Options) -> None:
-    if not wrk.available():
-        report.say("Not measured: this needs `wrk` and `taskset`.")
-        return
-    work, versions, stop = Workload.of(options), list[int](), Event()
+def soak(options: Options) -> Iterator[Figure]:
+    work, stop = Workload.of(options), Event()
     bodies = work.bodies(1) + work.bodies(1, votes=True)[:50] + work.bodies(100)
     seconds = max(math.ceil(options.minutes * 60 / WINDOWS), 1)
 
-    def publish() -> None:
-        versions.append(service.finish(work.submit(service, seed=len(versions))))
-        service.call("PUT", f"/api/v1/models/{MODEL}/aliases/default", json={"version": versions[-1]})
-        if len(versions) > KEPT_VERSIONS:
-            service.call("DELETE", f"/api/v1/models/{MODEL}/versions/{versions[-1 - KEPT_VERSIONS]}")
-
-    def keep_publishing() -> None:
+    def keep_publishing() -> int:
+        version = 1
         while not stop.wait(1):
-            publish()
+            work.serve(service, seed=version).promote()
+            if (version := version + 1) > KEPT_VERSIONS:
+                service.client.delete_version(MODEL, version - KEPT_VERSIONS)
+        return version
 
-    with TemporaryDirectory() as folder, servers.tallywood(Path(folder)) as service, ThreadPoolExecutor(1) as pool:
-        service.upload(MODEL, work.train)
-        publish()
-        note = f"{CLIENTS} clients; single rows, rows with votes and batches of 100; {work.trees} trees on {work.name}."
-        columns = ["seconds", "requests", "errors", "p99", "versions", "server MB", "children MB", "open files"]
-        report.table("Soak", note, columns)
-        publishing, loads = pool.submit(keep_publishing), []
+    with servers.tallywood() as service, ThreadPoolExecutor(1) as pool:
+        work.serve(service).promote()
+        publishing, loads, memory, files = pool.submit(keep_publishing), [], [], []
         try:
-            for window in range(1, WINDOWS + 1):
-                loads.append(load := wrk.load(service.url(servers.predict_path(MODEL)), bodies, CLIENTS, seconds))
-                counts = [window * seconds, f"{load.requests:,.0f}", f"{load.errors:,.0f}"]
-                memory = megabytes([service.process]), megabytes(service.process.children(recursive=True))
-                report.row(*counts, report.duration(load.p99), len(versions), *memory, service.process.num_fds())
+            for _ in range(WINDOWS):
+                loads.append(wrk.load(service.url(servers.predict_path(MODEL)), bodies, CLIENTS, seconds))
+                memory.append(service.process.memory_info().rss)
+                files.append(service.process.num_fds())
         finally:
             stop.set()
-        publishing.result()
-    errors = sum(load.errors for load in loads)
-    report.say(f"{errors:,.0f} errors in {sum(load.requests for load in loads):,.0f} requests.")
-    if errors:
-        raise SystemExit(1)
-
-
-def megabytes(processes: list[psutil.Process]) -> int:
-    total = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total // 10**6
+    measured: dict[str, tuple[float, Unit]] = {
+        "requests, all of them answered": (sum(load.requests for load in loads), "count"),
+        "versions trained and promoted": (publishing.result(), "count"),
+        "p99 in the worst tenth of the time": (max(load.p99 for load in loads), "seconds"),
+        "the server's memory after a fifth of the time": (memory[1], "bytes"),
+        "its memory at the end": (memory[-1], "bytes"),
+        "its open files after a fifth of the time": (files[1], "count"),
+        "its open files at the end": (files[-1], "count"),
+    }
+    setting = (
+        f"{work}. For {seconds * WINDOWS:,} seconds, {CLIENTS} clients send single rows, rows with votes and batches "
+        "of 100, while versions are trained, promoted and deleted."
+    )
+    yield from (Figure(what, "", Score(cost), unit=unit, setting=setting) for what, (cost, unit) in measured.items())

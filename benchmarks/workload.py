@@ -9,6 +9,7 @@ import polars as pl
 from benchmarks import data
 from benchmarks.options import Options
 from benchmarks.servers import Service
+from tallywood.client import RemoteModel
 
 MODEL = "forest"
 
@@ -26,7 +27,7 @@ class Workload:
         name = data.names(options, ["letter", "generated_multiclass"])[0]
         split = data.split(options, name)
         if not split.train.n_classes:
-            raise SystemExit(f"The servers are compared on classification, and {name} is a regression.")
+            raise ValueError(f"The servers are compared on classification, and {name} is a regression.")
         frame = data.table(options.folder, name, options.rows).frame[data.load(options.folder, name, options.rows).rows]
         train, test = data.split_rows(options, len(frame))
         return cls(name, options.trees or 100, split, frame[train], frame[test])
@@ -35,9 +36,21 @@ class Workload:
     def target(self) -> str:
         return self.train.columns[-1]
 
-    def submit(self, service: Service, seed: int = 0) -> Any:
-        forest = {"algorithm": "random_forest", "params": {"n_estimators": self.trees}}
-        return service.submit(MODEL, self.target, task="classification", evaluation="none", seed=seed, **forest)
+    def __str__(self) -> str:
+        return f"A forest of {self.trees} trees on {self.name}"
+
+    def serve(self, service: Service, seed: int = 0) -> RemoteModel:
+        """Train the next version of the forest."""
+        return service.client.train(
+            self.train,
+            self.target,
+            name=MODEL,
+            task="classification",
+            algorithm="random_forest",
+            params={"n_estimators": self.trees},
+            evaluation="none",
+            seed=seed,
+        )
 
     def batches(self, size: int) -> np.ndarray:
         """Requests × rows: different held-out rows each time."""

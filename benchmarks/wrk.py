@@ -1,6 +1,5 @@
 """Load from wrk, whose own cost is small beside any Python server's."""
 
-import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,24 +22,15 @@ end
 function done(summary, latency)
   local e = summary.errors
   local errors = e.connect + e.read + e.write + e.status + e.timeout
-  print(summary.requests, errors, summary.duration / 1e6, latency:percentile(99) / 1e6)
+  print(errors, summary.requests, summary.duration / 1e6, latency:percentile(99) / 1e6)
 end
 """
 
 
 class Load(NamedTuple):
     requests: float
-    errors: float
     seconds: float
     p99: float
-
-    @property
-    def rate(self) -> float:
-        return self.requests / self.seconds
-
-
-def available() -> bool:
-    return bool(shutil.which("wrk") and shutil.which("taskset"))
 
 
 def pinned(command: Sequence[object], core: int | None) -> list[str]:
@@ -48,11 +38,14 @@ def pinned(command: Sequence[object], core: int | None) -> list[str]:
 
 
 def load(url: str, bodies: Sequence[object], clients: int, seconds: int, core: int | None = None) -> Load:
-    """Each client posts the next of these JSON bodies as soon as it has its answer."""
+    """Each client posts the next of these JSON bodies as soon as it has its answer. Every request must succeed."""
     with TemporaryDirectory() as folder:
         script, lines = Path(folder, "post.lua"), Path(folder, "bodies")
         script.write_text(SCRIPT)
         lines.write_bytes(msgspec.json.Encoder().encode_lines(bodies))
         command = ["wrk", "-t1", f"-c{clients}", f"-d{seconds}", "--timeout", 30, "-s", script, url, "--", lines]
         output = subprocess.run(pinned(command, core), check=True, capture_output=True, text=True).stdout
-    return Load(*map(float, output.splitlines()[-1].split()))
+    errors, *measured = map(float, output.splitlines()[-1].split())
+    if errors:
+        raise RuntimeError(f"{errors:,.0f} requests to {url} failed.")
+    return Load(*measured)

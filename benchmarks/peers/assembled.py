@@ -1,14 +1,18 @@
-"""Ensembles that scikit-learn lacks, assembled from its parts."""
+"""Ensembles assembled from scikit-learn's parts."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn import tree
+from sklearn import ensemble, tree
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.peers.scikit import Scikit
+from benchmarks.peers.scikit import Forest, HistogramBoosting, Scikit
 from tallywood.arrays import Floats
 from tallywood.ensemble.design import Design
 from tallywood.ensemble.locality import UnitSpace
@@ -81,3 +85,30 @@ class RotatedTrees(Assembled):
 
     def predict(self, rows: Any) -> Any:
         return np.mean([self.answer(member, rows @ rotation) for rotation, member in self.model], axis=0)
+
+
+class Voting(Scikit):
+    """Tallywood's default members: a forest, boosted trees and a linear model. Each has all the threads in turn."""
+
+    takes_missing = False
+
+    def members(self) -> list[tuple[str, Any]]:
+        size = {"n_estimators": self.params.n_estimators}
+        one_hot = OneHotEncoder(handle_unknown="ignore"), self.train.categories > 0
+        line = LogisticRegression() if self.train.n_classes else Ridge()
+        return [
+            ("forest", Forest(self.train, "random_forest", size, self.threads).estimator()),
+            ("boosting", HistogramBoosting(self.train, "gradient_boosting", size, self.threads).estimator()),
+            ("linear", make_pipeline(make_column_transformer(one_hot, remainder=StandardScaler()), line)),
+        ]
+
+    def estimator(self) -> Any:
+        if self.train.n_classes:
+            return ensemble.VotingClassifier(self.members(), voting="soft")
+        return ensemble.VotingRegressor(self.members())
+
+
+class Stacking(Voting):
+    def estimator(self) -> Any:
+        kind = ensemble.StackingClassifier if self.train.n_classes else ensemble.StackingRegressor
+        return kind(self.members(), cv=self.params.cv)

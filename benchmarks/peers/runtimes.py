@@ -10,12 +10,12 @@ from benchmarks.peers.scikit import Forest
 from tallywood.arrays import Floats
 
 
-def onnx_session(model: Any, threads: int) -> Any:
+def onnx_session(graph: bytes, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 class OnnxForest(Forest):
@@ -27,7 +27,8 @@ class OnnxForest(Forest):
 
         super().fit()
         options = {"zipmap": False} if self.train.n_classes else None
-        self.model = onnx_session(skl2onnx.to_onnx(self.model, self.rows[:1], options=options), self.threads)
+        graph = skl2onnx.to_onnx(self.model, self.rows[:1], options=options)
+        self.model = onnx_session(graph.SerializeToString(), self.threads)
 
     def predict(self, rows: Any) -> Any:
         return self.model.run(None, {"X": rows})[-1]
@@ -50,7 +51,8 @@ class OnnxBoosting(ConvertedBoosting):
 
         super().fit()
         inputs = [("X", FloatTensorType([None, self.train.n_features]))]
-        self.model = onnx_session(convert_lightgbm(self.model, initial_types=inputs, zipmap=False), self.threads)
+        graph = convert_lightgbm(self.model, initial_types=inputs, zipmap=False)
+        self.model = onnx_session(graph.SerializeToString(), self.threads)
 
     def predict(self, rows: Any) -> Any:
         return self.model.run(None, {"X": rows})[-1]

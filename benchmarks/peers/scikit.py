@@ -85,7 +85,6 @@ class IntelForest(Forest):
 
 
 class DefaultAdaBoost(Scikit):
-    name = "scikit-learn, defaults"
     takes_missing = False
 
     def estimator(self) -> Any:
@@ -93,8 +92,6 @@ class DefaultAdaBoost(Scikit):
 
 
 class AdaBoost(DefaultAdaBoost):
-    name = "scikit-learn"
-
     def estimator(self) -> Any:
         member = self.for_task(tree, "DecisionTree", max_depth=self.params.max_depth)
         return super().estimator().set_params(estimator=member, n_estimators=self.params.n_estimators)

@@ -1,0 +1,86 @@
+"""Requests a second, beside other model servers. Each in turn has one core, and wrk another."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import joblib
+import msgspec
+import numpy as np
+
+from benchmarks import measure, servers, wrk
+from benchmarks.markdown import counted
+from benchmarks.options import Options
+from benchmarks.peers.scikit import Forest
+from benchmarks.peers.servers import MODEL_FILE, PEER_SERVERS, tensor
+from benchmarks.results import Figure, Score
+from benchmarks.servers import Server, predict_path
+from benchmarks.workload import MODEL, Workload
+
+
+class Traffic(NamedTuple):
+    rows: int
+    clients: int
+
+    def __str__(self) -> str:
+        return f"{counted(self.rows, 'row')}, {counted(self.clients, 'client')}"
+
+
+TRAFFIC = [Traffic(1, 1), Traffic(1, 32), Traffic(1_000, 1)]
+START_UP = "start-up"
+
+
+class DenseForest(Forest):
+    # JSON has no NaN.
+    takes_missing = False
+
+
+def compare(options: Options) -> Iterator[Figure]:
+    server_core, client_core, *_ = sorted(os.sched_getaffinity(0))
+    work = Workload.of(options)
+    forest = DenseForest(work.split.train, "random_forest", {"n_estimators": work.trees}, options.threads)
+    forest.fit()
+    matrix = forest.encode(work.split.test.matrix)
+
+    def load(server: Server, path: str, bodies: list[Any], traffic: Traffic) -> Score:
+        for body in bodies[:20]:
+            server.send(path, msgspec.json.encode(body))
+        done = wrk.load(server.url(path), bodies, traffic.clients, options.seconds, client_core)
+        return Score(done.seconds / done.requests)
+
+    peers: dict[object, dict[str, Score | str]] = {each: {} for each in [*TRAFFIC, START_UP]}
+    for package, peer in PEER_SERVERS.items():
+        if package not in options.environments:
+            for scores in peers.values():
+                scores[peer.name] = "not installed"
+            continue
+        with servers.scratch() as folder:
+            joblib.dump(forest.model.set_params(n_jobs=1), folder / MODEL_FILE)
+            with peer.serve(options.environments[package] / "bin", folder, server_core) as server:
+                peers[START_UP][peer.name] = Score(server.start_seconds)
+                for traffic in TRAFFIC:
+                    path = peer.path.format("batched" if traffic.clients > 1 else "plain")
+                    bodies = [peer.body(matrix[rows]) for rows in work.batches(traffic.rows)]
+                    peers[traffic][peer.name] = load(server, path, bodies, traffic)
+
+    with servers.tallywood(server_core) as service:
+        answers = work.serve(service).predict(work.test.drop(work.target))["predictions"]
+        accuracy = np.mean(
+            [each["label"] == label for each, label in zip(answers, work.test[work.target], strict=True)]
+        )
+        setting = (
+            f"{work}; the server on one core and wrk on another. Tallywood's forest is {accuracy:.1%} accurate, and "
+            f"the peers' {measure.quality(forest, work.split.test).accuracy:.1f}%."
+        )
+
+        def rate(title: str, ours: Score, others: dict[str, Score | str], is_floor: bool = False) -> Figure:
+            return Figure(title, work.name, ours, others, is_floor, "seconds a request", setting)
+
+        named = {each: load(service, predict_path(MODEL), work.bodies(each.rows), each) for each in TRAFFIC}
+        yield from (rate(f"/predict, {traffic}", ours, peers[traffic]) for traffic, ours in named.items())
+        for traffic in TRAFFIC:
+            bodies = [tensor(matrix[rows], "probabilities") for rows in work.batches(traffic.rows)]
+            yield rate(f"/v2, {traffic}", load(service, f"/v2/models/{MODEL}/infer", bodies, traffic), peers[traffic])
+        voted = load(service, predict_path(MODEL), work.bodies(1, votes=True), TRAFFIC[0])
+        yield rate(f"/predict with votes, {TRAFFIC[0]}", voted, {"without": named[TRAFFIC[0]]}, is_floor=True)
+        yield Figure(START_UP, "one core", Score(service.start_seconds), peers[START_UP], setting=setting)
