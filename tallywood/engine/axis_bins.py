@@ -10,6 +10,8 @@ import numpy as np
 
 from tallywood.engine.binning import MAX_BINS, between
 from tallywood.engine.jit import Array, inline, kernel, single, unsigned
+from tallywood.engine.nodes import LEAF
+from tallywood.engine.sides import TEST_BYTES, threshold_test
 
 SHIFT = 17
 """Leaves 6 bits of a float32's fraction: 64 cells for each doubling."""
@@ -31,7 +33,7 @@ class Cells(NamedTuple):
 
 @kernel
 def bin_axes(points: Array, columns: Array, loadings: Array, codes: Array) -> tuple[Array, Array]:
-    """Fill `codes`, axes × rows, from columns × rows. Gives the edges end to end, and where each axis's end."""
+    """Fill `codes`, axes × rows, from columns × rows. Gives the edges end to end, and how many each axis has."""
     n_rows, n_cells = points.shape[1], 2 * CELLS_PER_SIDE
     cells = Cells(
         np.zeros(n_cells, np.int32),
@@ -41,13 +43,39 @@ def bin_axes(points: Array, columns: Array, loadings: Array, codes: Array) -> tu
         np.empty(n_cells + 1, np.uint16),
     )
     values, places = np.empty(n_rows), np.empty(n_rows, np.uint16)
-    edges, ends, end = np.empty(len(columns) * MAX_BINS), np.empty(len(columns), np.int64), 0
+    edges, counts, end = np.empty(len(columns) * MAX_BINS), np.empty(len(columns), np.int64), 0
     for axis in range(len(columns)):
         project(points, columns[axis], loadings[axis], values)
         place_values(values, middle_of(values[:: n_rows // 9 + 1]), places, cells)
-        ends[axis] = end = end + join_cells(cells, n_rows, edges[end:])
+        counts[axis] = join_cells(cells, n_rows, edges[end:])
+        end += counts[axis]
         look_up(cells.code, places, codes[axis])
-    return edges[:end], ends
+    return edges[:end], counts
+
+
+@kernel
+def keep_used(feature: Array, test: Array, first: int, edges: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """Which axes a tree splits on, with their edges that it uses, and how many. Its nodes are renumbered to match.
+
+    The axes are the features from `first` on. Even a tree that never splits keeps one, so that no turn is empty.
+    """
+    starts = counts.cumsum() - counts
+    new_codes, new_counts = np.zeros(len(edges), np.uint8), np.zeros(len(counts), np.int64)
+    splits = np.flatnonzero((feature >= first) & (feature != LEAF))
+    cuts = np.empty(len(splits), np.int64)
+    for split, node in enumerate(splits):
+        cuts[split] = starts[feature[node] - first] + test[node] // (2 * TEST_BYTES) - 1
+        new_codes[cuts[split]] = 1
+    for axis in range(len(counts)):
+        for edge in range(starts[axis], starts[axis] + counts[axis]):
+            new_counts[axis] += new_codes[edge]
+            new_codes[edge] *= new_counts[axis]
+    kept = new_counts > 0
+    kept[0] |= not len(splits)
+    new_features = first + kept.cumsum() - 1
+    for split, node in enumerate(splits):
+        feature[node], test[node] = new_features[feature[node] - first], threshold_test(new_codes[cuts[split]], False)
+    return kept, edges[new_codes > 0], new_counts[kept]
 
 
 @inline

@@ -1,5 +1,6 @@
 """Forest of Local Trees (Armano and Tamponi 2018): each tree is an expert on the area around its centroid."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -7,8 +8,9 @@ from pydantic import Field
 
 from tallywood.ensemble.locality import Locality, UnitSpace
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
-from tallywood.learners.recipe import Fitted
-from tallywood.learners.rotation import RotatedTreeTrainer
+from tallywood.learners.recipe import Fitted, check_choice
+from tallywood.learners.rotation import RotatedTreeTrainer, with_rotation_defaults
+from tallywood.learners.smoothing import smoothed
 from tallywood.learners.trainers import TreeTrainer
 from tallywood.learners.tree import FeatureCount
 from tallywood.learners.voted import RuleName, voted
@@ -20,20 +22,25 @@ class FltParams(ForestParams):
     max_features: FeatureCount | None = None
     """Columns tried at each node: a count, a share, `sqrt` or `log2`. By default 0.3, or half for regression."""
     bootstrap: bool = False
-    """Draw each tree's rows with replacement. If left out, only with `rotate` and for classes."""
+    """Draw each tree's rows with replacement."""
     kernel: Literal["exponential", "gaussian"] = "exponential"
     """A row at distance d from a centroid counts exp(−d/2), or exp(−d²/2)."""
     bandwidth: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     """The unit of distance. A smaller one makes the trees more local."""
     rotate: bool = False
-    """Give each tree its own rotation of the columns. For classes, this makes entropy and bootstrap the defaults."""
+    """Give each tree its own rotation of the columns. For classes, the trees then default to a rotation forest's."""
+    smoothing: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """The share of the probability that is spread equally over the classes. By default 0.02; the paper has 0."""
     voting: Literal["distance", RuleName] = "distance"  # type: ignore[assignment]
     """`distance` gives trees more say near their centroids. The dynamic rules keep training rows in the model."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        params = self.with_defaults(max_features=0.3 if n_classes else 0.5)
-        if self.rotate and n_classes:
-            params = params.with_defaults(criterion="entropy").unless_given(bootstrap=True)
+        params = with_rotation_defaults(self, n_classes) if self.rotate else self
+        if n_classes:
+            params = params.with_defaults(max_features=0.3, smoothing=0.02)
+        else:
+            params = params.with_defaults(max_features=0.5, smoothing=0.0)
+            check_choice("smoothing", params.smoothing, [0], n_classes)
         return ForestParams.resolved(params, n_features, n_classes)
 
 
@@ -51,7 +58,11 @@ def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
         weights = trainer.weights * closeness * params.sample(len(examples), run, index)
         return trainer.fit(weights, run.random(index, SPLITS))
 
-    return averaged(trainer, run.map(local_tree, range(params.n_estimators)), params, run, locality)
+    fitted = averaged(trainer, run.map(local_tree, range(params.n_estimators)), params, run, locality)
+    if not params.smoothing:
+        return fitted
+    members = smoothed(fitted.ensemble.members, params.smoothing)
+    return replace(fitted, ensemble=replace(fitted.ensemble, members=members))
 
 
 def spread_centroids(space: UnitSpace, points: np.ndarray, count: int, random: np.random.Generator) -> list[int]:

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier
 
+from tallywood.errors import InvalidInput
 from tallywood.run import Run
 from tests.examples import examples_of, fit, mixed_examples
 
@@ -41,10 +43,36 @@ def test_flt_equals_its_definition(kernel, power, bandwidth):
     expected = sum(
         weights[:, None] * tree.predict_proba(matrix) for weights, tree in zip(closeness.T, trees, strict=True)
     )
-    fitted = fit("flt", examples, n_estimators=6, max_depth=3, max_features=1.0, kernel=kernel, bandwidth=bandwidth)
-    np.testing.assert_allclose(
-        fitted.ensemble.predict(matrix), expected / closeness.sum(axis=1, keepdims=True), atol=1e-5
+    expected /= closeness.sum(axis=1, keepdims=True)
+    params = {"n_estimators": 6, "max_depth": 3, "max_features": 1.0, "kernel": kernel, "bandwidth": bandwidth}
+    published, default = fit("flt", examples, smoothing=0, **params), fit("flt", examples, **params)
+    np.testing.assert_allclose(published.ensemble.predict(matrix), expected, atol=1e-5)
+    np.testing.assert_allclose(default.ensemble.predict(matrix), 0.98 * expected + 0.02 / 3, atol=1e-5)
+
+
+def test_noisy_labels_get_a_better_log_loss_than_their_shares_would():
+    random = np.random.default_rng(0)
+    matrix = np.column_stack([random.integers(2, size=6_000), random.random(6_000)])
+    labels = np.where(random.random(6_000) < 0.08, 1 - matrix[:, 0], matrix[:, 0])
+    ensemble = fit("flt", examples_of(matrix[:3_000], labels[:3_000], 2)).ensemble
+    assert log_loss(labels[3_000:], ensemble.predict(matrix[3_000:])) < np.log(2)
+
+
+@pytest.mark.parametrize("params", [{}, {"max_depth": 4}, {"rotate": True}])
+def test_with_many_classes_a_few_trees_carry_all_the_smoothing(params):
+    examples = mixed_examples(600, 12)
+    plain, smooth = (
+        fit("flt", examples, n_estimators=8, smoothing=share, **params).ensemble.members for share in (0, 0.05)
     )
+    smooth.check(examples.categories, 12)
+    expected = plain.scores(examples.matrix)
+    expected[:, :2] = 0.8 * expected[:, :2] + 0.2 / 12
+    np.testing.assert_allclose(smooth.scores(examples.matrix), expected)
+
+
+def test_a_regression_refuses_smoothing():
+    with pytest.raises(InvalidInput, match="smoothing"):
+        fit("flt", mixed_examples(50, 0), smoothing=0.1)
 
 
 def test_distances_count_categories_as_one_hot_and_fill_missing_and_infinite_numbers():

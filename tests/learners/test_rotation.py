@@ -8,9 +8,7 @@ from sklearn.preprocessing import minmax_scale
 from tallywood.engine.axis_bins import bin_axes
 from tallywood.engine.binning import MAX_BINS
 from tallywood.ensemble.design import MOST_LEVELS
-from tallywood.ensemble.rotated import Rotated
-from tallywood.learners.rotation import RotatedTreeTrainer, merged, thinned
-from tallywood.learners.trainers import TreeTrainer
+from tallywood.learners.rotation import RotatedTreeTrainer
 from tallywood.learners.tree import TreeParams
 from tests.examples import examples_of, fit
 from tests.learners.fitting import accuracy, halves, labelled
@@ -20,7 +18,7 @@ WINE = labelled(*load_wine(return_X_y=True))
 
 def rotation(examples, seed):
     """Axes × columns."""
-    axes = RotatedTreeTrainer(examples, TreeParams()).principal_axes(np.random.default_rng(seed))
+    axes = RotatedTreeTrainer(examples, TreeParams(), group_size=3).principal_axes(np.random.default_rng(seed))
     matrix = np.zeros((len(axes), len(axes)))
     np.add.at(matrix, (np.arange(len(axes))[:, None], axes.columns), axes.loadings)
     return matrix
@@ -60,23 +58,16 @@ def test_rotated_trees_beat_a_random_forest_on_an_oblique_boundary(algorithm, pa
     assert ours > peer.score(unseen.matrix, unseen.target) + 0.08
 
 
-def test_trees_answer_the_same_once_thinned_and_merged():
+def test_joined_trees_keep_only_the_axes_that_they_use_and_still_know_their_rows():
     random = np.random.default_rng(0)
-    matrix = np.column_stack([random.normal(size=(600, 7)), random.integers(40, size=600)])
-    examples = examples_of(matrix, matrix[:, 0] + matrix[:, 7] % 2, categories=[0] * 7 + [40])
-    rotating, turns, expected = RotatedTreeTrainer(examples, TreeParams()), [], []
-    for depth in (1, 3, None):
-        axes = rotating.principal_axes(random)
-        rotated = axes.rotate(rotating.points, matrix[:, 7:])
-        learnt = examples_of(rotated[:300], examples.target[:300], categories=[40] + [0] * 7)
-        trainer = TreeTrainer(learnt, TreeParams(max_depth=depth))
-        tree = trainer.join([trainer.fit(trainer.weights, random)])
-        turns.append(thinned(axes, tree))
-        expected.append(tree.scores(rotated))
-    members = Rotated(rotating.design, rotating.unrotated, (merged(turns),))
+    matrix = np.column_stack([random.normal(size=(100, 7)), random.integers(40, size=100)])
+    examples = examples_of(matrix, matrix[:, 0] + 2 * (matrix[:, 7] % 2), categories=[0] * 7 + [40])
+    trainers = [RotatedTreeTrainer(examples, TreeParams(max_depth=depth)) for depth in (1, None, None)]
+    pieces = [trainer.fit(trainer.weights, random) for trainer in trainers]
+    members = trainers[0].join(pieces)
     members.check(examples.categories, 1)
-    np.testing.assert_array_equal(members.scores(matrix), np.hstack(expected))
-    assert len(turns[0].axes) == 1
+    np.testing.assert_allclose(members.scores(matrix)[:, 1:, 0].T, [examples.target] * 2)
+    assert len(pieces[0].axes) == 1
 
 
 @pytest.mark.parametrize("outlier", [1, 1e5])
@@ -87,11 +78,11 @@ def test_axes_get_many_bins_and_the_codes_that_prediction_will_find(outlier):
     rotating = RotatedTreeTrainer(examples_of(matrix, matrix[:, 0]), TreeParams())
     for _ in range(5):
         axes, codes = rotating.principal_axes(random), np.empty((3, 3_000), np.uint8)
-        edges, ends = bin_axes(rotating.by_column, axes.columns, axes.loadings, codes)
+        edges, counts = bin_axes(rotating.by_column, axes.columns, axes.loadings, codes)
         rotated = axes.rotate(rotating.points, matrix[:, :0])
-        for own_edges, values, own_codes in zip(np.split(edges, ends[:-1]), rotated.T, codes, strict=True):
+        for own_edges, values, own_codes in zip(np.split(edges, counts.cumsum()[:-1]), rotated.T, codes, strict=True):
             np.testing.assert_array_equal(own_codes, np.searchsorted(own_edges, values) + 1)
-        assert 100 < np.diff(ends, prepend=0).max() < MAX_BINS
+        assert 100 < counts.max() < MAX_BINS
 
 
 def test_a_row_is_rotated_to_the_same_bits_alone_and_in_a_batch():
