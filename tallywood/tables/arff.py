@@ -1,18 +1,23 @@
 """Weka's ARFF, dense or sparse, read strictly."""
 
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from tallywood.arrays import Integers
 from tallywood.errors import Fault, InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, check_shape, no_rows, refusal
-from tallywood.tables.layout import distinct_names
+from tallywood.tables.layout import blank_rows, distinct_names
 from tallywood.tables.messages import counted, quote
 from tallywood.tables.options import ColumnType
+from tallywood.tables.regular import read_regular
+from tallywood.tables.spelling import ALWAYS_MISSING
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
@@ -39,6 +44,41 @@ class Attribute(NamedTuple):
 def read_arff(data: bytes, limits: Limits) -> Cells:
     lines = _content_lines(data)
     attributes = _read_header(lines, limits)
+    if (first := next(lines, None)) is None:
+        raise no_rows()
+    read = _read_as_csv(data, first[0], len(attributes))
+    columns, numbers = read or _read_rows(chain([first], lines), attributes, limits)
+
+    names, warnings = distinct_names(attribute.name for attribute in attributes)
+    cells = Cells({}, numbers, warnings, separator=",", has_strings=True)
+    for name, attribute, column in zip(names, attributes, columns, strict=True):
+        declared = pl.Series(values=list(attribute.categories), dtype=pl.String)
+        if len(declared) and len(undeclared := (~column.is_in(declared.implode())).arg_true()):
+            row = undeclared[0]
+            message = f"{quote(column[row])} is not among the declared values. Add it to the @attribute line."
+            raise refusal([cells.fault(row, name, message)])
+        cells.columns[name] = column
+        if attribute.type:
+            cells.declared[name] = attribute.type
+    return cells
+
+
+def _read_as_csv(data: bytes, first_line: int, width: int) -> tuple[list[pl.Series], Integers] | None:
+    """Dense rows without quotes or comments are a CSV. None for any others."""
+    start = sum(map(len, islice(io.BytesIO(data), first_line - 1)))
+    if any(data.find(mark, start) >= 0 for mark in b"'\"%{"):
+        return None
+    if (read := read_regular(data, ",", first_line, width, {}, {})) is None:
+        return None
+    columns = [column.alias("").str.strip_chars() for column in read[0]]
+    if blank_rows(columns, len(read[1])).any():
+        return None
+    return [column.set(column.is_in(ALWAYS_MISSING).fill_null(False), None) for column in columns], read[1]
+
+
+def _read_rows(
+    lines: Iterable[tuple[int, str]], attributes: list[Attribute], limits: Limits
+) -> tuple[list[pl.Series], Integers]:
     # A sparse row leaves out zeros, and the first value of a nominal attribute.
     defaults = [next(iter(attribute.categories), "0") for attribute in attributes]
     rows, numbers = [], []
@@ -50,20 +90,7 @@ def read_arff(data: bytes, limits: Limits) -> Cells:
         rows.append(values)
         numbers.append(number)
         check_shape(len(rows), len(attributes), limits)
-    if not rows:
-        raise no_rows()
-
-    names, warnings = distinct_names(attribute.name for attribute in attributes)
-    cells = Cells({}, np.array(numbers), warnings, separator=",", has_strings=True)
-    for name, attribute, column in zip(names, attributes, zip(*rows, strict=True), strict=True):
-        if attribute.categories and (undeclared := set(column) - attribute.categories.keys() - {None}):
-            row = next(row for row, value in enumerate(column) if value in undeclared)
-            message = f"{quote(column[row])} is not among the declared values. Add it to the @attribute line."
-            raise refusal([cells.fault(row, name, message)])
-        cells.columns[name] = pl.Series(values=column, dtype=pl.String)
-        if attribute.type:
-            cells.declared[name] = attribute.type
-    return cells
+    return [pl.Series(values=column, dtype=pl.String) for column in zip(*rows, strict=True)], np.array(numbers)
 
 
 def _malformed(line: int, message: str) -> InvalidInput:
@@ -71,8 +98,8 @@ def _malformed(line: int, message: str) -> InvalidInput:
 
 
 def _content_lines(data: bytes) -> Iterator[tuple[int, str]]:
-    for number, raw in enumerate(data.splitlines(), 1):
-        line = raw.decode().strip()
+    for number, raw in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), 1):
+        line = raw.strip()
         if line and line[0] != "%":
             yield number, line
 

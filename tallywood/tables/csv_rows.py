@@ -3,20 +3,31 @@
 The model's names settle the separator and the header, so that a row reads the same alone as in a batch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
+import polars as pl
 
-from tallywood.arrays import Floats
+from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, no_rows
 from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator
 from tallywood.tables.encoder import Encoder
-from tallywood.tables.layout import HEAD_ROWS, Layout, Row, distinct_names, generated_name
+from tallywood.tables.layout import (
+    FEWEST_TOTALLED,
+    HEAD_ROWS,
+    Layout,
+    Row,
+    blank_rows,
+    distinct_names,
+    generated_name,
+    totals_label,
+)
+from tallywood.tables.messages import counted
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.readers import UNSEEN, CategoryReader
 from tallywood.tables.regular import read_regular
 from tallywood.tables.spelling import tidy
 from tallywood.tables.text import to_utf8
@@ -36,22 +47,51 @@ def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limi
     if n_lines > _LINES_PER_ROW * limits.max_prediction_rows + HEAD_ROWS:
         raise _too_many_rows(limits)
     given = options.separator or hint
-    source, layout = _find_columns(
-        [Delimited(data, each, limits) for each in given or SEPARATORS], encoder.names, options
-    )
+    source, layout = _find_columns([Delimited(data, each, limits) for each in given or SEPARATORS], encoder, options)
     names = layout.header
     encoder.require(dict.fromkeys(names))
 
     is_long = _MANY_LINES < n_lines <= limits.max_prediction_rows + layout.first_line - 1
     read = read_regular(data, source.separator, layout.first_line, len(names), {}, {}) if is_long else None
-    if read and len(read[1]) <= limits.max_prediction_rows:
-        matrix, unseen = encoder.cells(Cells(dict(zip(names, read[0], strict=True)), np.asarray(read[1])))
-    else:
-        lines, rows = zip(*_data_rows(source, layout, limits), strict=True)
-        matrix, unseen = encoder.texts(dict(zip(names, zip(*rows, strict=True), strict=True)), lines)
-    if len(matrix) > 1 and np.isnan(matrix[-1]).all() and not np.isnan(matrix[0]).all():
-        warnings.append("The last row has no values. It is answered like any other, with every column missing.")
-    return matrix, warnings + layout.warnings + unseen
+    if read and len(read[1]) <= limits.max_prediction_rows and _are_all_data(*read):
+        matrix, unseen = encoder.cells(Cells(dict(zip(names, read[0], strict=True)), read[1]))
+        return matrix, warnings + layout.warnings + unseen
+    rows, skipped = _without_footer(_data_rows(source, layout, limits), names, encoder)
+    lines, cells = zip(*rows, strict=True)
+    matrix, unseen = encoder.texts(dict(zip(names, zip(*cells, strict=True), strict=True)), lines)
+    return matrix, warnings + layout.warnings + skipped + unseen
+
+
+def _are_all_data(columns: list[pl.Series], lines: Integers) -> bool:
+    return not blank_rows(columns, len(lines)).any() and totals_label([each[-1] for each in columns]) is None
+
+
+def _without_footer(rows: list[Row], names: list[str], encoder: Encoder) -> tuple[list[Row], list[str]]:
+    """Skip the blank rows and totals below the data, as an upload does.
+
+    A blank row among the data is answered, or every answer after it would belong to another row than its place says.
+    """
+    filled = [at for at, row in enumerate(rows) if "".join(row.cells).strip()]
+    warnings = []
+    if len(filled) > FEWEST_TOTALLED and _is_totals_row([rows[at].cells for at in filled], names, encoder):
+        warnings.append(f"Skipped the totals on line {rows[filled.pop()].line}.")
+    if not filled:
+        return rows, warnings
+    end = filled[-1] + 1
+    if n_below := len(rows) - end - len(warnings):
+        warnings.append(f"Skipped {counted(n_below, 'blank row')} at the end. Write ? in a cell to have one answered.")
+    if n_among := end - len(filled):
+        warnings.append(f"Answered {counted(n_among, 'blank row')} among the others, with every column missing.")
+    return rows[:end], warnings
+
+
+def _is_totals_row(rows: list[list[str]], names: list[str], encoder: Encoder) -> bool:
+    """Whether the last row has a label such as Total that is in no other row, and is no category of the model."""
+    if (at := totals_label(rows[-1])) is None:
+        return False
+    label, reader = rows[-1][at], dict(zip(encoder.names, encoder.readers, strict=True)).get(names[at])
+    is_category = isinstance(reader, CategoryReader) and reader.value(label) != UNSEEN
+    return not is_category and sum(row[at] == label for row in rows) == 1
 
 
 def _too_many_rows(limits: Limits) -> TooLarge:
@@ -102,9 +142,9 @@ def _candidates(sources: list[Delimited]) -> Iterator[_Candidate]:
                 raise
 
 
-def _find_columns(sources: list[Delimited], needed: Sequence[str], options: ReadOptions) -> tuple[Delimited, Layout]:
+def _find_columns(sources: list[Delimited], encoder: Encoder, options: ReadOptions) -> tuple[Delimited, Layout]:
     """The reading whose header has most of the needed names; failing any, one without a header."""
-    wanted = set(needed)
+    wanted = set(encoder.needed)
     best, best_rank = None, (-1, 0, 0)
     for candidate in _candidates(sources):
         source, row, skipped = candidate
@@ -128,7 +168,7 @@ def _find_columns(sources: list[Delimited], needed: Sequence[str], options: Read
     if not options.header and not best_rank[0] and wanted.issubset(generated):
         return source, Layout(generated, row.line)
     if options.header is False:
-        return source, Layout(list(needed) if len(needed) == len(generated) else generated, row.line)
+        return source, Layout(encoder.names if len(encoder.names) == len(generated) else generated, row.line)
     return source, _below(row, distinct_names(row.cells)[0], [])
 
 

@@ -18,6 +18,10 @@ MICROSECONDS = 1_000_000
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
 _EXCEL_DAY_OF_EPOCH = 25_569
+LIKELY_SERIALS = (7_306, 73_051)
+"""A spreadsheet's day numbers from 1920 to 2100."""
+_DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:(?:birth)?date|datetime|timestamp|dob|datum|fecha)(?:$|[\W_]))|[a-z]Date$")
+_AMOUNT_NAME = re.compile(r"(?i:(?:^|[\W_])to[\W_]date)|ToDate")
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, 9)}
 _WRITTEN = re.compile(
@@ -27,7 +31,7 @@ _WRITTEN = re.compile(
     r"(?:(?:,? |t)(?P<hour>[0-9]{1,2})(?P<minutes>:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?)"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
 )
-_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:)")
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[^Mm]*$)")
 
 
 class WrittenDate(NamedTuple):
@@ -43,6 +47,11 @@ def instant_of(moment: date) -> int:
     if moment.tzinfo:
         moment = moment.astimezone(UTC).replace(tzinfo=None)
     return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def is_date_name(name: str) -> bool:
+    """As `Order Date` is, and `sales_to_date` is not."""
+    return _DATE_NAME.search(name) is not None and _AMOUNT_NAME.search(name) is None
 
 
 def instant_of_serial(days: float) -> int | None:

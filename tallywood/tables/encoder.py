@@ -26,6 +26,8 @@ class Encoder:
     def __init__(self, columns: Sequence[ModelColumn]) -> None:
         self.names = [column.name for column in columns]
         self.readers = [reader_for(column) for column in columns]
+        self.defaults = {column.name: column.default for column in columns if column.optional}
+        self.needed = [name for name in self.names if name not in self.defaults]
         # With a single name, itemgetter would return the value and not a tuple.
         self._pick = itemgetter(*self.names, self.names[0])
         self._format = f"{len(columns)}d"
@@ -35,17 +37,20 @@ class Encoder:
             if not (isinstance(reader, NumberReader) and reader.takes_floats)
         ]
 
-    def rows(self, rows: Sequence[Mapping[str, Any]]) -> tuple[Floats, list[str]]:
+    def rows(self, rows: Sequence[dict[str, Any]]) -> tuple[Floats, list[str]]:
         """A clean row costs a few C calls; one that raises is read again, a cell at a time."""
         pick, conversions, pack, row_format = self._pick, self._conversions, struct.pack, self._format
+        defaults, lacks_booleans = self.defaults, {bool}.isdisjoint
         packed = bytearray()
         unseen: Unseen = {}
         faults: list[Fault] = []
         for row in rows:
             try:
-                *values, _ = pick(row)
+                *values, _ = pick(defaults | row if defaults else row)
                 for position, convert in conversions:
                     values[position] = convert(values[position])
+                if not lacks_booleans(map(type, values)):  # They would be packed as 0 and 1.
+                    raise TypeError
                 packed += pack(row_format, *values)
             except (LookupError, TypeError, BadCell, struct.error):
                 number = len(packed) // (8 * len(self.names))
@@ -64,7 +69,7 @@ class Encoder:
         except KeyError:
             trimmed = {tidy(str(name)): value for name, value in row.items()}
             self.require(trimmed, number)
-            sent = self._pick(trimmed)
+            sent = self._pick(self.defaults | trimmed)
         values = []
         for name, reader, value in zip(self.names, self.readers, sent, strict=False):
             try:
@@ -79,15 +84,18 @@ class Encoder:
         return values
 
     def require(self, sent: Mapping[str, Any], row: int | None = None) -> None:
-        if absent := [name for name in self.names if name not in sent]:
-            needed = set(self.names)
-            raise absent_columns(absent, [name for name in sent if name not in needed], row)
+        if absent := [name for name in self.needed if name not in sent]:
+            known = set(self.names)
+            raise absent_columns(absent, [name for name in sent if name not in known], row)
 
     def texts(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> tuple[Floats, list[str]]:
         """Short columns of text, for which Polars would cost more than it saves."""
         self.require(columns)
         try:
-            by_column = [reader.texts(columns[name]) for name, reader in zip(self.names, self.readers, strict=True)]
+            by_column = [
+                reader.texts(columns[name]) if name in columns else [reader.value(self.defaults[name])] * len(lines)
+                for name, reader in zip(self.names, self.readers, strict=True)
+            ]
         except BadCell:
             raise refusal(self._faults(columns, lines)) from None
         values = np.array(by_column, dtype=np.float64)
@@ -95,8 +103,9 @@ class Encoder:
 
     def _faults(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> list[Fault]:
         faults = []
+        sent = [(name, reader) for name, reader in zip(self.names, self.readers, strict=True) if name in columns]
         for row, line in enumerate(lines):
-            for name, reader in zip(self.names, self.readers, strict=True):
+            for name, reader in sent:
                 try:
                     reader.value(columns[name][row])
                 except BadCell as error:
@@ -109,7 +118,10 @@ class Encoder:
         values = np.empty((len(self.names), max([len(cells), *map(len, read.values())])))
         for position, (name, reader) in enumerate(zip(self.names, self.readers, strict=True)):
             try:
-                values[position] = read[name] if name in read else reader.series(cells.columns[name])
+                if name in cells.columns:
+                    values[position] = reader.series(cells.columns[name])
+                else:
+                    values[position] = read[name] if name in read else reader.value(self.defaults[name])
             except BadCells as error:
                 raise error.located(cells, name) from None
         return self._finish(values, lambda name: cells.columns[name].to_list())

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.categories import Coded, by_frequency, loose_key
 from tallywood.tables.cells import Cells
+from tallywood.tables.encoder import Encoder
 from tallywood.tables.messages import listed, quote
 from tallywood.tables.parsing import parse_numbers
 from tallywood.tables.readers import UNSEEN, CategoryReader, ModelColumn
@@ -20,13 +22,26 @@ from tallywood.tables.target import Label, Target
 
 
 def extend_schema(schema: Schema, cells: Cells) -> Schema:
-    """New categories come after the known ones, which keep their codes."""
+    """New categories come after the known ones, which keep their codes. A column that now varies is needed."""
 
     def extended(column: ModelColumn) -> ModelColumn:
+        if column.optional and _varies(column, cells):
+            column = column.model_copy(update={"optional": False, "default": None})
+        if column.type != "category" or column.optional:
+            return column
         new = _new_texts(column.categories, column.spelling, cells.column(column.name))
         return column.model_copy(update={"categories": [*column.categories, *new]})
 
-    return Schema(columns=[extended(column) if column.type == "category" else column for column in schema.columns])
+    return Schema(columns=list(map(extended, schema.columns)))
+
+
+def _varies(column: ModelColumn, cells: Cells) -> bool:
+    if column.name not in cells.columns:
+        return False
+    alone = Encoder([column])
+    values, unseen = alone.cells(cells)
+    usual = np.full_like(values, alone.readers[0].value(column.default))
+    return bool(unseen) or not np.array_equal(values, usual, equal_nan=True)
 
 
 def extend_target(target: Target, cells: Cells, limits: Limits) -> Target:

@@ -4,12 +4,12 @@ A sample spares columns of words the full attempt; every verdict for a type rest
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import polars as pl
 
-from tallywood.tables.dates import read_date
+from tallywood.tables.dates import WrittenDate, read_date
 from tallywood.tables.numerals import Numeral, read_numeral
 from tallywood.tables.options import DecimalMark, ReadOptions
 from tallywood.tables.parsing import leftovers, plain_instants, plain_numbers
@@ -75,7 +75,7 @@ def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling) -> Guess:
         mark = "," if sampled_mark == "," else "." if sampled_mark else mark
     doubtful = [text for text, numeral in numerals.items() if numeral.ambiguous]
     # Only a column that shows thousands marks or a decimal comma can vouch for a later `1,234`.
-    vouches = mark == "," or any("," in text for text in numerals)
+    vouches = mark == "," or any("," in text for text in numerals) or _has_comma(texts, plain)
     return Guess(
         base.model_copy(update={"decimal": mark if vouches else None, "unit": unit}),
         plain.count() + sum(others[text] for text in numerals),
@@ -85,15 +85,24 @@ def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling) -> Guess:
     )
 
 
-def guess_dates(texts: pl.Series, base: Spelling, options: ReadOptions) -> Guess:
-    plain = plain_instants(texts)
+def _has_comma(texts: pl.Series, parsed: pl.Series) -> bool:
+    return parsed.dtype.is_float() and texts.filter(parsed.is_not_null()).str.contains(",", literal=True).any()
+
+
+def _proven_order(dates: Collection[WrittenDate], otherwise: bool | None) -> bool | None:
+    """Whether the day comes first, by the dates that fit only one order."""
+    only_day_first = sum(date.month_first is None for date in dates)
+    only_month_first = sum(date.day_first is None for date in dates)
+    return only_day_first >= only_month_first if only_day_first or only_month_first else otherwise
+
+
+def guess_dates(texts: pl.Series, sample: list[str], base: Spelling, options: ReadOptions) -> Guess:
+    sampled = [date for text in set(sample) if (date := read_date(text))]
+    plain = plain_instants(texts, _proven_order(sampled, options.day_first))
     others, markers = _split_off_missing(leftovers(texts, plain), base)
     dates = {text: date for text in others if (date := read_date(text.strip()))}
-    day_first = options.day_first
-    only_day_first = sum(date.month_first is None for date in dates.values())
-    only_month_first = sum(date.day_first is None for date in dates.values())
-    if only_day_first or only_month_first:
-        day_first = only_day_first >= only_month_first
+    # The sample comes first, as what is left over is mostly the cells that disagree with it.
+    day_first = _proven_order(sampled, _proven_order(dates.values(), options.day_first))
     return Guess(
         base.model_copy(update={"day_first": day_first}),
         plain.count() + sum(others[text] for text in dates),

@@ -16,7 +16,7 @@ from tallywood.tables.columns import (
     describe_numbers,
     is_id_name,
 )
-from tallywood.tables.dates import read_date
+from tallywood.tables.dates import LIKELY_SERIALS, is_date_name, read_date
 from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
 from tallywood.tables.messages import counted, listed, nearest, quote
 from tallywood.tables.numerals import CODE, read_numeral
@@ -70,7 +70,8 @@ class _Typist:
         if stated in ("category", "text"):
             return Verdict(stated, self.base)
         if stated == "datetime":
-            guess = guess_dates(as_text(series), self.base, self.options)
+            texts = as_text(series)
+            guess = guess_dates(texts, sample_of(texts, self.base), self.base, self.options)
             return Verdict(stated, guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)}))
         if series.dtype != pl.String:
             if series.dtype.is_float():
@@ -87,7 +88,7 @@ class _Typist:
                     self.decimal_marks.add(guess.spelling.decimal or ".")
                 return Verdict("number", guess.spelling, guess.undecided)
         if may_be(read_date, sample):
-            guess = guess_dates(series, self.base, self.options)
+            guess = guess_dates(series, sample, self.base, self.options)
             if self._accept(name, guess, "dates"):
                 return Verdict("datetime", guess.spelling)
         return Verdict(None, self.base)
@@ -130,11 +131,23 @@ class _Typist:
         except BadCells as error:
             remedy = " To keep such cells, make the column a category with `types`; to blank them, use `missing`."
             raise error.located(self.cells, name, "" if "could" in str(error.reasons) else remedy) from None
-        if spelling.unit not in ("", "%"):
-            self.warnings[name].append(
-                f"Column {quote(name)}: read as numbers, without the unit {quote(spelling.unit)}."
+        if self._holds_day_numbers(name, series, spelling):
+            self._warn(
+                name, f"read numbers such as {series.min()!s} as a spreadsheet's dates. Set `types` if they are not."
             )
+            return self.convert(name, Verdict("datetime", spelling.model_copy(update={"serial_dates": True})))
+        if spelling.unit not in ("", "%"):
+            self._warn(name, f"read as numbers, without the unit {quote(spelling.unit)}.")
         return series, describe_numbers(name, series, spelling, self.count_measurements)
+
+    def _holds_day_numbers(self, name: str, numbers: pl.Series, spelling: Spelling) -> bool:
+        """Whether these are dates from a spreadsheet whose cells had lost their format."""
+        if self.cells.has_strings or name in self.options.types or spelling.unit or not is_date_name(name):
+            return False
+        return bool(numbers.count() and numbers.is_between(*LIKELY_SERIALS).all())
+
+    def _warn(self, name: str, message: str) -> None:
+        self.warnings[name].append(f"Column {quote(name)}: {message}")
 
     def _settle(self, name: str, cell: str) -> DecimalMark | None:
         """The decimal mark of a column in which every cell fits both."""
@@ -142,9 +155,9 @@ class _Typist:
             return self.options.decimal
         separator = self.cells.separator
         if self.decimal_marks == {","} and separator not in (",", None):
-            self.warnings[name].append(
-                f"Column {quote(name)}: read {quote(cell)} with a decimal comma, like the other columns. "
-                "Set `decimal` if that is wrong."
+            self._warn(
+                name,
+                f"read {quote(cell)} with a decimal comma, like the other columns. Set `decimal` if that is wrong.",
             )
             return ","
         if "," not in cell and (separator != ";" or self.decimal_marks == {"."}):
@@ -168,9 +181,10 @@ class _Typist:
             return values, column
         markers = self.markers.difference(ALWAYS_MISSING) if self.options.missing is None else set()
         if found := markers.intersection(map(str.strip, coded.texts)):
-            self.warnings[name].append(
-                f"Column {quote(name)}: read {listed(sorted(found))} as missing, as among the numbers. "
-                "If it is a category, set `missing` to []."
+            self._warn(
+                name,
+                f"read {listed(sorted(found))} as missing, as among the numbers. "
+                "If it is a category, set `missing` to [].",
             )
         missing = (*self.base.missing, *sorted(markers))
         names, warnings = clean_categories(name, coded, {*ALWAYS_MISSING, *missing})

@@ -17,6 +17,7 @@ from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.spelling import tidy
 
 HEAD_ROWS = 100
+FEWEST_TOTALLED = 2
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -107,7 +108,7 @@ def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Ce
     if len(kept) < len(names):
         warnings.append(f"Skipped {counted(len(names) - len(kept), 'empty column')} without a name.")
 
-    skipped = _blank_rows(kept.values(), len(lines))
+    skipped = blank_rows(kept.values(), len(lines))
     if skipped.all():
         raise no_rows()
     if skipped.any():
@@ -122,7 +123,7 @@ def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Ce
     return Cells(kept, lines, layout.warnings + warnings)
 
 
-def _blank_rows(columns: Iterable[pl.Series], n_rows: int) -> Flags:
+def blank_rows(columns: Iterable[pl.Series], n_rows: int) -> Flags:
     blank = np.ones(n_rows, dtype=bool)
     # Numbers first: they rule out rows at no cost, where text has to be trimmed.
     for column in sorted(columns, key=lambda column: column.dtype == pl.String):
@@ -139,9 +140,14 @@ def _blank(column: pl.Series) -> Flags:
 
 
 def _is_totals_row(columns: list[pl.Series], row: int) -> bool:
-    """Whether the row's only text is a word such as Total, which no other row has."""
-    texts = (column for column in columns if isinstance(column[row], str) and kind_of(column[row].strip()) == "text")
-    label = next(texts, None)
-    if label is None or row < 2 or len(columns) < 2 or not _TOTAL.fullmatch(label[row].strip()):
-        return False
-    return next(texts, None) is None and (label == label[row]).sum() == 1
+    at = totals_label([column[row] for column in columns]) if row >= FEWEST_TOTALLED else None
+    return at is not None and (columns[at] == columns[at][row]).sum() == 1
+
+
+def totals_label(cells: Sequence[object]) -> int | None:
+    """The position of a word such as Total, if that is the row's only text."""
+    texts = {at: cell.strip() for at, cell in enumerate(cells) if isinstance(cell, str)}
+    label = next((at for at, text in texts.items() if _TOTAL.fullmatch(text)), None)
+    if label is None or len(cells) < 2 or sum(kind_of(text) == "text" for text in texts.values()) > 1:
+        return None
+    return label

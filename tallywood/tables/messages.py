@@ -12,7 +12,7 @@ MOST_LISTED = 5
 def quote(value: object) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
-    text = str(value)
+    text = str(value).lower() if isinstance(value, bool) else str(value)
     if len(text) > LONGEST_QUOTE:
         text = text[:LONGEST_QUOTE] + "…"
     return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)

@@ -5,6 +5,7 @@ through the spelling's own rule, once.
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,9 +14,22 @@ import polars as pl
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
 from tallywood.tables.messages import quote
+from tallywood.tables.numerals import CURRENCIES
 from tallywood.tables.spelling import BadCell, Spelling
 
-_ISO_FORMATS = {"-": "%Y-%m-%d", " ": "%Y-%m-%d %H:%M:%S%.f", "T": "%Y-%m-%dT%H:%M:%S%.f"}
+_DATE_SHAPE = re.compile(
+    r"(?:(?P<year>[0-9]{4})|[0-9]{1,2})(?P<mark>[-/.])[0-9]{1,2}(?P=mark)[0-9]{1,4}"
+    r"(?:(?P<gap>[ T])[0-9]{1,2}:[0-9]{2}(?P<seconds>:[0-9.]+)?(?P<half> [AP]M)?(?P<zone>Z|[-+][0-9:]+)?)?"
+)
+_FIELDS = {
+    **dict.fromkeys(["%m", "%d", "%H", "%I"], "[0-9]{1,2}"),
+    **dict.fromkeys(["%M", "%S"], "[0-5][0-9]"),
+    "%Y": "[1-9][0-9]{3}",
+    "%.f": r"(?:\.[0-9]{1,9})?",
+    "%p": "[AP]M",
+    "%:z": "[-+][01][0-9]:[0-5][0-9]",
+    ".": r"\.",
+}
 
 
 class BadCells(Exception):
@@ -45,23 +59,43 @@ def leftovers(texts: pl.Series, parsed: pl.Series) -> dict[str, int]:
 
 
 def plain_numbers(texts: pl.Series, decimal: str | None) -> pl.Series:
-    """The cells that are whole numbers, or have this decimal mark and nothing else; null for the rest."""
+    """The cells that are whole numbers, plain fractions or amounts with this decimal mark; null for the rest."""
     whole = texts.cast(pl.Int64, strict=False)
     if decimal is None or whole.null_count() == texts.null_count():
         return whole
+    pointed = texts
     if decimal == ",":
-        texts = texts.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
-    fractional = without_nan(texts.cast(pl.Float64, strict=False))
+        pointed = texts.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
+    fractional = without_nan(pointed.cast(pl.Float64, strict=False))
+    if fractional.null_count() > texts.null_count():
+        fractional = fractional.fill_null(_amounts(texts, decimal))
     return whole if fractional.null_count() == whole.null_count() else fractional
 
 
-def plain_instants(texts: pl.Series) -> pl.Series:
-    """The cells that are ISO dates of the same shape as the first; null for the rest."""
-    first = texts.drop_nulls().first()
-    iso_format = _ISO_FORMATS.get(str(first)[10:11], _ISO_FORMATS["-"])
-    instants = texts.str.to_datetime(iso_format, time_unit="us", strict=False, cache=False)
-    # The format alone would take 01-02-03 for a date in the year 1.
-    return instants.set(~instants.dt.year().is_between(1000, 9999).fill_null(False), None).cast(pl.Int64)
+def _amounts(texts: pl.Series, decimal: str) -> pl.Series:
+    """Such as `$1,234.50` or `1.234,5 €`: one or two decimals leave no doubt which mark is which."""
+    thousands = "," if decimal == "." else "."
+    digits = rf"(?:[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}}){{1,5}}|[0-9]{{1,18}})[{decimal}][0-9]{{1,2}}"
+    fits = texts.str.contains(rf"^-?(?:[{CURRENCIES}]?{digits}|{digits} ?[{CURRENCIES}])$").fill_null(False)
+    bare = texts.set(~fits, None).str.replace_many([*CURRENCIES, " ", thousands], [""])
+    return bare.str.replace(",", ".", literal=True).cast(pl.Float64)
+
+
+def plain_instants(texts: pl.Series, day_first: bool | None) -> pl.Series:
+    """The cells that are dates in digits, of the same shape as the first such cell; null for the rest."""
+    shapes = map(_DATE_SHAPE.fullmatch, texts.drop_nulls().head(100))
+    shape = next(filter(None, shapes), None)
+    if shape is None or (day_first is None and not shape["year"]):
+        return texts.clear(len(texts)).cast(pl.Int64)
+    fields = ["%Y", "%m", "%d"] if shape["year"] else ["%d", "%m", "%Y"] if day_first else ["%m", "%d", "%Y"]
+    form = shape["mark"].join(fields)
+    if shape["gap"]:
+        form += shape["gap"] + ("%I:%M" if shape["half"] else "%H:%M") + (":%S%.f" if shape["seconds"] else "")
+        form += (" %p" if shape["half"] else "") + {None: "", "Z": "Z"}.get(shape["zone"], "%:z")
+    # Polars is more lenient than the rule: it would take 01-02-03 for a date in the year 1.
+    strict = re.sub(r"%[.:]?.|\.", lambda field: _FIELDS[field[0]], form)
+    fitting = texts.set(~texts.str.contains(f"^{strict}$").fill_null(False), None)
+    return fitting.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
 
 
 def may_have_nan(floats: pl.Series) -> bool:
@@ -90,7 +124,7 @@ def parse_instants(series: pl.Series, spelling: Spelling) -> pl.Series:
     if series.dtype == pl.Datetime:
         return series
     texts = as_text(series)
-    instants = plain_instants(texts)
+    instants = plain_instants(texts, spelling.day_first)
     if spelling.missing:
         instants = instants.set(texts.is_in(spelling.missing).fill_null(False), None)
     return _complete(texts, instants, spelling.instant).cast(pl.Datetime("us"))

@@ -1,6 +1,7 @@
 """From a typed table and its roles to the numbers that a learner takes."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from tallywood.limits import Limits
 from tallywood.tables.categories import Category, Coded, by_frequency
 from tallywood.tables.cells import Cells
 from tallywood.tables.columns import Column
+from tallywood.tables.dates import read_date
 from tallywood.tables.examples import Examples
 from tallywood.tables.leaks import leaking_features
 from tallywood.tables.messages import counted, listed, quote
@@ -44,7 +46,8 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
         cells = Cells({name: series.gather(rows) for name, series in cells.columns.items()})
 
     by_name = {column.name: column for column in table.columns}
-    schema = Schema(columns=[model_column(by_name[name], cells.columns[name]) for name in planned.features])
+    columns = [model_column(by_name[name], cells.columns[name]) for name in planned.features]
+    schema = Schema(columns=_with_constants_optional(columns, by_name))
     target = _target(by_name[roles.target], cells.columns[roles.target], planned.task, limits)
     examples = examples_of(schema, target, schema.encode_cells(cells).matrix, target.encode_cells(cells), weights)
     if roles.group_column:
@@ -92,6 +95,22 @@ def model_column(column: Column, series: pl.Series) -> ModelColumn:
     ranked = by_frequency(Coded.of(series).counts())
     categories: list[Category] = [text == "true" if series.dtype == pl.Boolean else text for text in ranked]
     return ModelColumn(name=column.name, type="category", categories=categories, spelling=column.spelling)
+
+
+def _with_constants_optional(columns: list[ModelColumn], summaries: dict[str, Column]) -> list[ModelColumn]:
+    """A column that never varied taught the model nothing, so callers need not send it."""
+    constants: dict[str, Any] = {}
+    for summary in (summaries[column.name] for column in columns):
+        only = summary.commonest[0].value if summary.commonest else summary.minimum
+        can_be_sent = read_date(str(only)) is not None if summary.type == "datetime" else only is not None
+        if summary.distinct == 0 or (summary.distinct == 1 and not summary.missing and can_be_sent):
+            constants[summary.name] = only
+    if len(constants) == len(columns):  # Rows with no column at all could not be counted.
+        return columns
+    return [
+        each.model_copy(update={"optional": True, "default": constants[each.name]}) if each.name in constants else each
+        for each in columns
+    ]
 
 
 def check_magnitude(name: str, series: pl.Series) -> None:

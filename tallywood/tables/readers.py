@@ -3,16 +3,16 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from tallywood.arrays import Floats
 from tallywood.tables.categories import Category, Coded, loose_key
 from tallywood.tables.dates import MICROSECONDS
-from tallywood.tables.parsing import parse_instants, parse_numbers
+from tallywood.tables.parsing import as_text, parse_instants, parse_numbers
 from tallywood.tables.spelling import ALWAYS_MISSING, BadCell, Spelling, tidy
 
 UNSEEN = -1.0
@@ -26,6 +26,15 @@ class ModelColumn(BaseModel):
     spelling: Spelling = Spelling()
     origin: int = 0
     """Subtracted from integers too large for a float to tell apart."""
+    optional: bool = False
+    """Whether rows may leave it out, because it was `default` in every training row."""
+    default: bool | int | float | str | None = None
+
+    @model_validator(mode="after")
+    def _default_fits(self) -> Self:
+        if self.default is not None:
+            reader_for(self).value(self.default)
+        return self
 
 
 class NumberReader:
@@ -39,10 +48,10 @@ class NumberReader:
     def value(self, value: Any) -> float:
         if isinstance(value, str):
             value = self.spelling.number(value)
+        if isinstance(value, bool) or not isinstance(value, int | float | None):
+            raise BadCell("is not a number. Send a number, or null if it is unknown.")
         if value is None or value in self.missing:
             return math.nan
-        if not isinstance(value, int | float):
-            raise BadCell("is not a number. Send a number, or null if it is unknown.")
         try:
             return float(value - self.origin)
         except OverflowError:
@@ -55,7 +64,7 @@ class NumberReader:
         return list(map(self.value, texts))
 
     def series(self, series: pl.Series) -> Floats:
-        numbers = parse_numbers(series, self.spelling)
+        numbers = parse_numbers(as_text(series) if series.dtype == pl.Boolean else series, self.spelling)
         if self.origin:
             if numbers.dtype.is_float():
                 return np.array([self.value(value) for value in series.to_list()], dtype=np.float64)

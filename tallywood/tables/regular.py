@@ -18,6 +18,7 @@ from tallywood.tables.parsing import may_have_nan
 from tallywood.tables.spelling import MARKERS
 
 _BLOCK = 2**17
+_EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 _LONE_CR = re.compile(rb"\r(?!\n)")
 
 
@@ -94,13 +95,17 @@ def read_regular(
     texts = [column for column in columns if column.dtype == pl.String] if quoted else []
     if texts and _has_padded_quote(body):
         return None
+    n_breaks = n_rows + empty_lines - (not data.endswith(b"\n"))
     if columns[-1].has_nulls():
         inside = sum(int(text.str.count_matches(separator, literal=True).sum()) for text in texts)
-        if _count(body, separator) != n_rows * (width - 1) + inside:
-            return None
+        # Only empty lines, which Polars gives as rows of nulls, may lack their separators.
+        if lacking := n_rows * (width - 1) + inside - _count(body, separator):
+            among_rows = len(_EMPTY_LINE.findall(data, start)) - empty_lines
+            if lacking != among_rows * (width - 1) or _count(body, "\n") != n_breaks:
+                return None
 
     lines = np.arange(first_line, first_line + n_rows)
-    if texts and _count(body, "\n") != n_rows + empty_lines - (not data.endswith(b"\n")):
+    if texts and _count(body, "\n") != n_breaks:
         for position, column in enumerate(columns):
             if column.dtype == pl.String:
                 lines[1:] += column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()[:-1].cumsum(dtype=int)

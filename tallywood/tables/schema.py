@@ -106,9 +106,9 @@ class Schema(BaseModel):
                     return encoded
         given = {tidy(name): values for name, values in named_columns(frame)}
         self.encoder.require(given)
-        columns = zip(names, self.encoder.readers, strict=True)
-        read = {name: values for name, reader in columns if (values := read_column(reader, given[name])) is not None}
-        cells = cells_of((name, given[name]) for name in names if name not in read)
+        sent = {name: reader for name, reader in zip(names, self.encoder.readers, strict=True) if name in given}
+        read = {name: values for name in sent if (values := read_column(sent[name], given[name])) is not None}
+        cells = cells_of((name, given[name]) for name in sent if name not in read)
         if len({*map(len, read.values()), *map(len, cells.columns.values())}) > 1:
             raise InvalidInput("The columns differ in length. Give every column the same length.")
         return self._expand(*self.encoder.cells(cells, read))

@@ -24,6 +24,8 @@ def number_rows(frame: Any) -> np.ndarray | None:
     if isinstance(frame, Mapping):
         is_plain = _shared_length(frame) is not None and _are_numbers(values.dtype for values in frame.values())
         return np.array([*frame.values()], np.float64).T if is_plain else None
+    if len(frame) <= FEW_ROWS and _are_numbers([(rows := frame.to_numpy()).dtype]):
+        return rows  # pandas takes ten times as long to list its types.
     return frame.to_numpy(np.float64) if _are_numbers(frame.dtypes.tolist()) else None
 
 
@@ -42,9 +44,10 @@ def few_records(frame: Any) -> list[dict[str, Any]] | None:
 
 
 def read_column(reader: Reader, values: Any) -> np.ndarray | None:
-    """Plain numbers, or categories that are all known."""
+    """Plain numbers, with booleans among them as in any array, or categories that are all known."""
     if isinstance(reader, NumberReader) and reader.takes_floats:
         if isinstance(values, pl.Series):
+            values = values.cast(pl.Int64) if values.dtype == pl.Boolean else values
             return values.to_numpy() if values.dtype in (pl.Float64, pl.Int64, pl.Float32) else None
         return np.asarray(values) if _are_numbers([getattr(values, "dtype", None)]) and values.ndim == 1 else None
     if not isinstance(reader, CategoryReader):

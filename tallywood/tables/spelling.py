@@ -1,6 +1,7 @@
 """The rules that turn one cell into a value. Uploads and predictions both go through them."""
 
 import unicodedata
+from contextlib import suppress
 
 from pydantic import BaseModel, ConfigDict
 
@@ -68,10 +69,11 @@ class Spelling(BaseModel):
         text = text.strip()
         if self.is_missing(text):
             return None
-        days = plain_number(text) if self.serial_dates else None
-        if days is not None and (instant := instant_of_serial(days)) is not None:
-            return instant
         written = read_date(text)
+        if written is None and self.serial_dates:
+            with suppress(BadCell):
+                if (instant := instant_of_serial(self.number(text) or 0)) is not None:
+                    return instant
         if written is None:
             raise BadCell("is not a date. Write it as 2024-01-31, or give no value if it is unknown.")
         if self.day_first is not None:

@@ -149,3 +149,10 @@ def test_names_are_trimmed_and_made_distinct(read):
 @pytest.mark.parametrize("data", [b"", b"\n\n", b"a,b\n", b"a,b\n,\n", b"[]", bytes(range(256)) * 4, b"hello"])
 def test_no_rows_or_no_table_is_refused(refused, data):
     assert refused(data).code in ("no_rows", "unreadable_file")
+
+
+def test_an_empty_line_neither_hides_a_short_row_nor_shifts_line_numbers(refused):
+    rows = "a,b\n" + "1,2\n" * 200
+    assert refused(rows + "\n3\n1,2\n").faults[0]["line"] == 203
+    assert refused(rows + '1,"two\n\nlines"\n3\n1,2\n').faults[0]["line"] == 205
+    assert refused(rows + "\n\n3,oops\n").faults[0]["line"] == 204

@@ -9,6 +9,7 @@ import pytest
 
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
+from tallywood.tables.extending import extend_schema
 from tallywood.tables.frames import cells_of
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Schema
@@ -102,6 +103,16 @@ def test_a_value_that_does_not_fit_is_refused(encode, change):
     assert caught.value.faults[0]["column"] in change
 
 
+@pytest.mark.parametrize("value", [True, False])
+def test_a_boolean_is_a_number_only_in_an_array(schema, value):
+    with pytest.raises(InvalidInput, match=f'Row 1, column "size": "{str(value).lower()}" is not a number'):
+        schema.encode_rows([ROW, ROW | {"size": value}])
+    with pytest.raises(InvalidInput, match='column "size"'):
+        schema.encode_cells(cells_of(pl.DataFrame([ROW | {"size": value}]).to_dict().items()))
+    for frame in (pd.DataFrame, pl.DataFrame):
+        assert schema.encode_frame(frame([ROW | {"size": value}])).matrix[0, 0] == value
+
+
 def test_faults_give_the_row_in_json_and_the_line_in_csv(schema):
     with pytest.raises(InvalidInput, match='Row 1, column "size": "abc" is not a number') as caught:
         schema.encode_rows([ROW, ROW | {"size": "abc"}, ROW | {"colour": ["Red"], "price": {}}])
@@ -150,6 +161,45 @@ def test_without_a_header_columns_come_in_training_order(schema):
 def test_blank_lines_are_no_rows(schema, n_rows):
     text = as_csv([ROW] * n_rows).replace("False\r\n", "False\r\n\r\n", 1) + "\r\n"
     assert from_csv(schema, "Title\n\n" + text).matrix.tolist() == [ENCODED] * n_rows
+
+
+@pytest.mark.parametrize("n_rows", [3, 2000])
+def test_totals_and_blank_rows_below_the_data_are_skipped(schema, n_rows):
+    matrix, warnings = from_csv(schema, as_csv([ROW] * n_rows) + ",,,,,\n15,3703,Total,,,\n,,,,,\n")
+    assert matrix.tolist() == [ENCODED] * n_rows
+    assert warnings[0] == f"Skipped the totals on line {n_rows + 3}."
+    assert warnings[1].startswith("Skipped 2 blank rows")
+
+
+@pytest.mark.parametrize("n_rows", [3, 2000])
+def test_a_blank_row_among_the_data_keeps_its_place(schema, n_rows):
+    matrix, warnings = from_csv(schema, as_csv([dict.fromkeys(ROW), *[ROW] * n_rows]))
+    assert np.isnan(matrix[0]).all()
+    assert matrix[1:].tolist() == [ENCODED] * n_rows
+    assert warnings == ["Answered 1 blank row among the others, with every column missing."]
+
+
+def test_a_category_named_total_is_answered(prepared):
+    schema = prepared("brand,n,y\nTotal,1,0\nShell,2,1\nShell,2,1\n").schema
+    assert from_csv(schema, "brand,n\nShell,1\nShell,2\nTotal,3\n").matrix.tolist() == [[0, 1], [0, 2], [1, 3]]
+
+
+CONSTANTS = "x,n,c,d,none,gaps,y\n1,7,k,2024-01-31,,5,a\n2,7,k,2024-01-31,,,b\n"
+
+
+@pytest.mark.parametrize("n_rows", [1, 2000])
+def test_columns_that_never_varied_may_be_left_out(prepared, n_rows):
+    trained = prepared(CONSTANTS)
+    schema, rows = Schema.model_validate_json(trained.schema.model_dump_json()), [{"x": 1, "gaps": 5}] * n_rows
+    for encoded in (schema.encode_rows(rows), from_csv(schema, as_csv(rows)), schema.encode_frame(pl.DataFrame(rows))):
+        np.testing.assert_array_equal(encoded.matrix, trained.examples.matrix[[0] * n_rows])
+    with pytest.raises(InvalidInput, match='"gaps" is absent'):
+        schema.encode_rows([{"x": 1}])
+
+
+def test_a_column_that_later_rows_vary_is_needed_again(prepared):
+    later = cells_of({"x": [1], "n": [7], "c": ["other"], "d": ["2024-01-31"], "none": [3], "gaps": [5]}.items())
+    assert extend_schema(prepared(CONSTANTS).schema, later).encoder.needed == ["x", "c", "none", "gaps"]
 
 
 @pytest.mark.parametrize("n_rows", [3, 2000])

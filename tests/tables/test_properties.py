@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
+from tallywood.tables.distinct import count_distinct
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.parsing import BadCells, parse_instants, parse_numbers
 from tallywood.tables.spelling import BadCell, Spelling
@@ -129,8 +130,22 @@ PIECES = [*"0129.,-+e %$/:T", "00", "123", "2024-01-", "12:30:", "31", "60", "in
 texts = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
 
 
-@settings(seeded, max_examples=400)
-@given(texts, st.sampled_from([None, ".", ","]), st.sampled_from([None, True, False]))
+def joined(*choices):
+    return st.tuples(*(st.sampled_from(each.split("|")) for each in choices)).map("".join)
+
+
+dates = st.builds(
+    lambda fields, mark, clock: mark.join(fields) + clock,
+    st.tuples(*map(joined, ["2024|0024|1|01|13|31|0", "2|02|12|13|30", "2024|2023|24|1|29|31"])),
+    st.sampled_from("-/."),
+    st.just("")
+    | joined(" |T", "0|09|12|13|24", ":05|:60", "|:59|:60|:01.5|:01.1234567", "| AM| PM", "|Z|+05:30|-0800"),
+)
+amounts = joined("|-|(", "|$|€", "1|0|007|123|1234", "|,234|.234|,23|,234,567", "|.5|,50|.500", "| €|€|%")
+
+
+@settings(seeded, max_examples=800)
+@given(texts | dates | amounts, st.sampled_from([None, ".", ","]), st.sampled_from([None, True, False]))
 def test_whole_columns_are_parsed_like_single_cells(text, decimal, day_first):
     spelling = Spelling(decimal=decimal, day_first=day_first)
     for rule, parse in [(spelling.number, parse_numbers), (spelling.instant, parse_instants)]:
@@ -142,13 +157,24 @@ def test_whole_columns_are_parsed_like_single_cells(text, decimal, day_first):
         assert alone == together
 
 
+@settings(seeded, max_examples=60)
+@given(st.sampled_from([0, 1, 4, 9]), st.sampled_from([0, -7e3, 1e15]), st.floats(allow_nan=False), st.booleans())
+def test_distinct_numbers_are_counted_exactly(places, offset, intruder, as_integers):
+    values = (np.random.default_rng(places).normal(size=40_000) + offset).round(places)
+    if as_integers:
+        values = (values * 100).astype(np.int64)
+    else:
+        values[-2:] = intruder, np.nextafter(values[0], intruder) if intruder > 1 else values[0]
+    assert count_distinct(values) == len(set(values.tolist()))
+
+
 @seeded
 @given(st.lists(st.tuples(st.none() | st.floats() | st.integers(), st.sampled_from(["a", "B", "z", None])), min_size=1))
 def test_a_row_is_the_same_alone_or_in_a_batch_as_json_or_csv(prepared, pairs):
     schema = prepared("n,c,y\n1,a,u\n2,b,v\n").schema
     rows = [{"n": number, "c": category} for number, category in pairs]
     expected = [[math.nan if n is None else float(n), {"a": 0, "B": 1}.get(c, math.nan)] for n, c in pairs]
-    text = "n,c\n" + "".join(f"{'' if n is None else n},{c or ''}\n" for n, c in pairs)
+    text = "n,c\n" + "".join(f"{'?' if n is None else n},{c or ''}\n" for n, c in pairs)
     np.testing.assert_array_equal(schema.encode_rows(rows).matrix, expected)
     np.testing.assert_array_equal([schema.encode_rows([row]).matrix[0] for row in rows], expected)
     np.testing.assert_array_equal(schema.encode_csv(text.encode(), ReadOptions(), Limits()).matrix, expected)

@@ -191,3 +191,23 @@ def test_digits_too_long_for_a_number_are_kept(values):
 
 def test_slips_of_typing_join_the_common_spelling(values):
     assert values(column(*["Yes", "No"] * 20, "Yes.", "Ｎｏ"))["x"][-2:] == ["Yes", "No"]
+
+
+@pytest.mark.parametrize("text", ["n,Order Date\n1,45322\n2,45323.5\n", "n;Order Date\n1;45322\n2;45323,5\n"])
+def test_day_numbers_under_the_name_of_a_date_are_dates(read, values, text):
+    assert values(text)["Order Date"] == ["2024-01-31", "2024-02-01T12:00:00"]
+    assert "`types`" in read(text).warnings[0]
+    assert values(text, types={"Order Date": "number"})["Order Date"] == [45322, 45323.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("salary", 45323), ("sales_to_date", 45323), ("updates", 45323), ("date", 12)]
+)
+def test_other_numbers_are_not_taken_for_dates(values, name, cell):
+    assert values(f"n,{name}\n1,45322\n2,{cell}\n")[name] == [45322, cell]
+
+
+def test_amounts_with_thousands_vouch_for_a_later_one_without_decimals(prepared):
+    trained = prepared('x,y\n"1,234.50",a\n12.25,b\n')
+    assert trained.examples.matrix.tolist() == [[1234.5], [12.25]]
+    assert trained.schema.encode_rows([{"x": "1,234"}]).matrix.tolist() == [[1234]]
