@@ -200,3 +200,20 @@ def test_a_job_that_has_already_ended_leads_to_its_model(page, server, api, name
     job = next(job for job in api.get("/jobs").json()["items"] if job["model"] == name)
     page.goto(f"{server.url}/#/jobs/{job['id']}")
     expect(page.get_by_role("listbox", name="Votes")).to_be_visible()
+
+
+def test_a_long_list_comes_a_page_at_a_time(page, server, api, name):
+    for number in range(51):
+        api.upload(f"0-{name}-{number:02}", b"n\n1\n").raise_for_status()
+    page.goto(server.url)
+    links = region(page, "Datasets").get_by_role("link", name=f"0-{name}")
+    expect(links).to_have_count(50)
+    region(page, "Datasets").get_by_role("button", name="Show more").click()
+    expect(links).to_have_count(51)
+
+
+def test_the_form_says_whether_a_name_is_new(page, server, name):
+    page.goto(f"{server.url}/#/datasets/iris/{name}")
+    expect(region(page, "Train a model")).to_contain_text("A new model")
+    labelled(page, "Model name").fill("iris")
+    expect(region(page, "Train a model")).to_contain_text("Adds a version")

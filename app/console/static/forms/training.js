@@ -1,6 +1,6 @@
 // Choosing what to predict and how.
 
-import { description, list, post } from "../lib/api.js";
+import { description, get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
 import { go, toJob } from "../lib/links.js";
@@ -11,14 +11,20 @@ import { SchemaFields } from "./schema.js";
 const COMMON_PARAMS = ["time_budget", "estimators", "estimator", "n_estimators", "learning_rate", "max_depth"];
 const ASKED_ELSEWHERE = ["name", "dataset", "target", "algorithm", "params", "features", "ignore"];
 
+const modelNamed = (name) => get(`/models/${encodeURIComponent(name)}`).catch(() => null);
+
 /** `columns` is the dataset's ColumnPicker. With a `modelName`, the form starts out as that model's next version. */
 export async function trainingForm(dataset, columns, modelName) {
-  const [algorithms, models, { components }] = await Promise.all([list("/algorithms"), list("/models"), description()]);
+  const base = modelName ?? dataset.name;
+  const [{ items: algorithms }, existing, { components }] = await Promise.all([
+    get("/algorithms"),
+    modelNamed(base),
+    description(),
+  ]);
   const request = components.schemas.TrainRequest.properties;
-  const modelNamed = (name) => models.find((model) => model.name === name);
   const names = dataset.columns.map((column) => column.name);
 
-  const known = modelNamed(modelName ?? dataset.name)?.target;
+  const known = existing?.target;
   const target = select(names, names.includes(known) ? known : columns.usual.at(-1), { onchange: showTarget });
   const name = h("input", { required: true, spellcheck: "false", oninput: showName });
   const nameHint = h("span", {});
@@ -40,14 +46,15 @@ export async function trainingForm(dataset, columns, modelName) {
     columns.markTarget(target.value);
     if (name.value !== suggestedName) return;
     // A name keeps its target, so another target needs another name.
-    const base = modelName ?? dataset.name;
-    const isFree = (modelNamed(base)?.target ?? target.value) === target.value;
+    const isFree = (known ?? target.value) === target.value;
     name.value = suggestedName = isFree ? base : `${base}-${target.value.replace(/[^\w.-]+/g, "-")}`;
     showName();
   }
 
-  function showName() {
-    const model = modelNamed(name.value);
+  async function showName() {
+    const asked = name.value;
+    const model = asked === base ? existing : asked && (await modelNamed(asked));
+    if (asked !== name.value) return;
     const served = model?.aliases.default ? "Promote it to serve it." : "It is served as soon as it is ready.";
     fill(nameHint, model ? `Adds a version to this model. ${served}` : "A new model.");
   }

@@ -1,19 +1,22 @@
 // The first page: upload a table, or open a model, a dataset or a job.
 
 import { uploadForm } from "../forms/upload.js";
-import { get, list } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
 import { moment, number, title } from "../lib/format.js";
 import { toDataset, toJob, toModel } from "../lib/links.js";
+import { action } from "../lib/notices.js";
 import { badge, card, table } from "../lib/widgets.js";
 import { headline } from "../report/metrics.js";
 import { jobName, stateBadge } from "./job.js";
 
+const PAGE_SIZE = 50;
+
 export async function homePage(signal) {
   const [form, models, datasets, { items: jobs }] = await Promise.all([
     uploadForm(signal),
-    list("/models"),
-    list("/datasets"),
+    listCard("Models", "/models", modelTable),
+    listCard("Datasets", "/datasets", datasetTable),
     get("/jobs?limit=6"),
   ]);
   return h(
@@ -35,14 +38,25 @@ export async function homePage(signal) {
       ),
       form,
     ),
-    models.length > 0 && card("Models", null, modelTable(models)),
-    h(
-      "div",
-      { class: "pair" },
-      datasets.length > 0 && card("Datasets", null, datasetTable(datasets)),
-      jobs.length > 0 && card("Latest jobs", null, jobTable(jobs)),
-    ),
+    models,
+    h("div", { class: "pair" }, datasets, jobs.length > 0 && card("Latest jobs", null, jobTable(jobs))),
   );
+}
+
+/** A list's first page, and a button for the next. Nothing if the list is empty. */
+async function listCard(heading, path, draw) {
+  const [items, shown, outlet] = [[], h("div", {}), h("div", {})];
+  const more = h("button", { onclick: action(outlet, load) });
+
+  async function load() {
+    const page = await get(`${path}?limit=${PAGE_SIZE}&offset=${items.length}`);
+    items.push(...page.items);
+    fill(shown, draw(items));
+    fill(more, `Show more of ${number(page.total)}`).hidden = items.length >= page.total;
+  }
+
+  await load();
+  return items.length > 0 && card(heading, null, shown, outlet, more);
 }
 
 const link = (href, text) => h("a", { href }, text);

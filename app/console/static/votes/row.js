@@ -1,12 +1,13 @@
 // The row to predict: a field for each column, filled from the dataset or by hand.
 
-import { LONGEST_PAGE, get } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { isNumber, typed } from "../lib/json.js";
 import { action } from "../lib/notices.js";
 import { card, field, fold, select } from "../lib/widgets.js";
 
+const LONGEST_PAGE = 1000;
 const SAMPLE_CELLS = 10_000;
 const FIELDS_SHOWN = 15;
 const LONGEST_MENU = 200;

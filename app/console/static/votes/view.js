@@ -28,6 +28,7 @@ export async function voteView({ version, report }) {
   });
   const editor = await rowEditor(version, report.importance ?? [], () => {
     results.ariaBusy = "true";
+    latest = null; // An answer still on its way is about the row as it was.
     clearTimeout(timer);
     timer = setTimeout(predict, TYPING_PAUSE_MS);
   });
