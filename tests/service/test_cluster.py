@@ -18,7 +18,7 @@ KEY = "a-key-for-tests"
 @pytest.fixture(scope="module")
 def cluster(new_deployment):
     """All four start at the same moment, on a database that has no tables yet."""
-    with new_deployment(api_key=KEY, threads=1, lease_seconds=120) as deployment:
+    with new_deployment(api_key=KEY, threads=1) as deployment:
         serve = partial(deployment.serve, "--no-worker")
         started = at_once(serve, serve, deployment.worker, deployment.worker)
         started[0].client(KEY).upload("iris", iris_csv()).raise_for_status()

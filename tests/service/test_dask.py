@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 import uuid
 from contextlib import closing
@@ -20,7 +21,7 @@ from tallywood.run import Run
 from tallywood.tables.reading import table_from_frame
 from tallywood.tables.roles import Roles
 from tests.service.dask_cluster import Dask, tls_environment
-from tests.service.harness import PATIENCE_SECONDS, diabetes_csv, until
+from tests.service.harness import ENDLESS, PATIENCE_SECONDS, diabetes_csv, until
 from tests.service.servers import HOST, free_port
 from tests.trained import houses, train_on
 
@@ -155,6 +156,7 @@ def test_an_unreachable_scheduler_is_named():
 def test_an_empty_cluster_is_waited_for_and_each_loss_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     with closing(Dask(tmp_path)) as empty:
+        Client(empty.address, timeout=PATIENCE_SECONDS, set_as_default=False).close()  # It has finished starting.
         with pytest.raises(Unavailable, match="has had no worker for 2 seconds"):
             map_on(empty.address, abs, [-1], patience=2)
         empty.add_worker()
@@ -167,21 +169,21 @@ def test_an_empty_cluster_is_waited_for_and_each_loss_is_named(tmp_path, monkeyp
 
 
 def test_cancelling_a_job_stops_even_its_long_pieces(service, watcher):
-    endless = {"algorithm": "random_forest", "params": {"n_estimators": 100_000}}
-    request = {"dataset": "diabetes", "target": "progression", "candidates": [endless, endless]}
+    request = {"dataset": "diabetes", "target": "progression", "candidates": [ENDLESS, ENDLESS]}
     job = service.post("/comparisons", json=request).raise_for_status().json()
     until(lambda: busy_workers(watcher) == 2)
     assert all(kind.endswith(f"{job['id']}-1") for kind, _ in known_tasks(watcher))
 
     service.post(f"/jobs/{job['id']}/cancel").raise_for_status()
 
-    until(lambda: not known_tasks(watcher) and not busy_workers(watcher), seconds=10)
+    until(lambda: not known_tasks(watcher) and not busy_workers(watcher))
 
 
 def test_a_job_outlives_the_death_of_every_dask_worker(service, servers, watcher, api, name):
     request = {"algorithm": "random_forest", "params": {"n_estimators": 1_000}, "evaluation": "none"}
+    servers.workers[0].send_signal(signal.SIGSTOP)  # It sits on its first pieces, so the job cannot end early.
     submitted = service.submit(name, "diabetes", "progression", **request)
-    until(lambda: any(kind.startswith("pieces") and number > 4 for kind, number in known_tasks(watcher)))
+    until(lambda: any(kind.startswith("pieces") for kind, _ in known_tasks(watcher)))
     for worker in servers.workers:
         worker.kill()
     until(lambda: not watcher.nthreads())

@@ -5,7 +5,7 @@ import io
 import polars as pl
 import pytest
 
-from tests.service.harness import iris_csv, problem
+from tests.service.harness import iris_csv, problem, until
 
 
 def test_an_upload_shows_what_was_understood_and_its_rows_can_be_read(api, name):
@@ -113,5 +113,5 @@ def test_deleting_a_dataset_removes_its_files_and_leaves_its_models_working(api,
     api.train_quickly(name, dataset=name)
 
     assert api.delete(f"/datasets/{name}").status_code == 204
-    assert folder not in shared_deployment.stored_folders()
+    until(lambda: folder not in shared_deployment.stored_folders())
     assert api.predict(name).json()["predictions"][0]["label"] == "setosa"

@@ -23,7 +23,7 @@ def disk(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def deployment(new_deployment, disk):
-    with new_deployment("sqlite", data_dir=disk / "data", lease_seconds=120) as deployment:
+    with new_deployment("sqlite", data_dir=disk / "data") as deployment:
         yield deployment
 
 

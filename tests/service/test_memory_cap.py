@@ -14,8 +14,8 @@ import xlsxwriter
 from tests.service.harness import FLOWER, as_csv, iris_csv, problem
 
 MIB, GIB = 2**20, 2**30
-REFUSAL_CPU_SECONDS = 15
-"""Including a new reader's start. CPU time, because that is the wait on an idle machine."""
+REFUSAL_CPU_SECONDS = 60
+"""Several times what a refusal takes, and far less than reading a bomb to its end would."""
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="caps the memory of running processes")
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.service.harness import FLOWER, as_csv, iris_csv, problem
+from tests.service.harness import FLOWER, as_csv, iris_csv, problem, until
 
 
 def served(api, name, version=None):
@@ -97,7 +97,7 @@ def test_a_version_number_is_never_used_twice(api, name, shared_deployment):
     api.delete(f"/models/{name}").raise_for_status()
 
     problem(api.predict(name), 404)
-    assert not {f"{job['id']}-1" for job in jobs} & shared_deployment.stored_folders()
+    until(lambda: not {f"{job['id']}-1" for job in jobs} & shared_deployment.stored_folders())
     assert [job["version"] for job in [*jobs, api.train_quickly(name)]] == [1, 2, 3, 4]
 
 

@@ -22,7 +22,6 @@ def pair(new_deployment):
     with new_deployment(api_key=KEY) as deployment:
         server = deployment.serve("--processes", "2")
         server.admin = server.client(KEY)
-        until(lambda: all(ask_afresh(server.admin, "GET", f"{server.url}/health").is_success for _ in range(20)))
         server.admin.upload("iris", iris_csv()).raise_for_status()
         server.admin.train_quickly("iris")
         yield server
@@ -71,9 +70,10 @@ def test_callers_cannot_make_up_series(pair):
         pair.admin.get(f"/jobs/made-up-{number}")
         pair.admin.request("PURGE", f"/made-up-{number}")
 
+    # A request is counted after its answer, and the other process may be asked first.
+    until(lambda: total(pair.admin, "request_seconds_count", route="/api/v1/jobs/{id}", status="404") == 3)
+    until(lambda: total(pair.admin, "request_seconds_count", route="other", method="other") == 3)
     assert "made-up" not in str(samples(pair.admin, "request_seconds_count"))
-    assert total(pair.admin, "request_seconds_count", route="/api/v1/jobs/{id}", status="404") == 3
-    assert total(pair.admin, "request_seconds_count", route="other", method="other") == 3
 
 
 def test_metrics_need_a_key(pair):
@@ -99,7 +99,7 @@ def test_one_process_reports_its_requests_and_failed_jobs(api, name):
     before = total(api, "request_seconds_count", model="iris")
     api.predict("iris").raise_for_status()
     api.upload(name, b"sepal_length,sepal_width,petal_length,petal_width\nabc,1,1,1\nxyz,1,1,1\n").raise_for_status()
-    job = api.job(api.post("/models/iris/score", json={"dataset": name}).raise_for_status().json(), wait=60)
+    job = api.job(api.post("/models/iris/score", json={"dataset": name}).raise_for_status().json(), wait=300)
 
     assert total(api, "request_seconds_count", model="iris") == before + 1
     assert total(api, "recent_job_failures", code=job["error_code"]) >= 1

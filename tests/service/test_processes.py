@@ -1,10 +1,12 @@
 """Servers and workers as separate processes, started and stopped as an operator would."""
 
 import json
+import os
 import subprocess
 import sys
 from http.client import HTTPConnection
 
+import psutil
 import pytest
 
 from tests.service.harness import iris_csv, is_gone, problem, until
@@ -13,11 +15,11 @@ from tests.service.harness import iris_csv, is_gone, problem, until
 @pytest.fixture(scope="module")
 def split(new_deployment):
     """Two API processes behind one port, a key from the settings, and no worker yet."""
-    with new_deployment(api_key="a-key-for-tests", lease_seconds=2) as deployment:
+    with new_deployment(api_key="a-key-for-tests") as deployment:
         server = deployment.serve("--no-worker", "--processes", "2")
         api = server.client("a-key-for-tests")
         api.headers["Connection"] = "close"
-        until(lambda: api.upload("iris", iris_csv()).is_success)
+        api.upload("iris", iris_csv()).raise_for_status()
         yield deployment, server, api
 
 
@@ -25,37 +27,32 @@ def test_a_job_outlives_workers_that_stop_or_die_and_ends_when_cancelled(split):
     deployment, _, api = split
     job = api.submit_slow("slow")
 
-    def started(attempt):
-        return (state := api.job(job))["attempt"] == attempt and state["state"] == "running"
-
     stopped = deployment.worker()
-    until(lambda: started(1))
+    until(lambda: api.reached(job, "running", attempt=1))
     children = stopped.descendants()
     assert stopped.stop() == 0
     assert api.job(job)["state"] == "queued"
 
     killed = deployment.worker()
-    until(lambda: started(2))
+    until(lambda: api.reached(job, "running", attempt=2))
     children += killed.descendants()
     killed.popen.kill()
     until(lambda: all(map(is_gone, children)))
+    deployment.expire_lease(job)
 
     last = deployment.worker()
-    until(lambda: started(3))
-    busiest = max(last.descendants(), key=lambda child: child.memory_info().rss)
+    until(lambda: api.reached(job, "running", attempt=3))
+    child = last.child()
     api.post(f"/jobs/{job['id']}/cancel").raise_for_status()
-    until(lambda: is_gone(busiest))
+    until(lambda: is_gone(child))
     assert api.job(job)["state"] == "cancelled"
     assert not any(job["id"] in folder for folder in deployment.stored_folders())
     last.stop()
 
 
-def test_a_job_past_its_time_fails_and_the_next_reaches_every_process(split):
+def test_a_new_version_and_its_deletion_reach_every_process(split):
     deployment, server, api = split
-    worker = deployment.worker(max_job_seconds=5)
-    job = api.job(api.submit_slow("endless"), wait=300)
-    assert (job["state"], job["error_code"], job["attempt"]) == ("failed", "time_limit", 1)
-
+    worker = deployment.worker()
     api.train_quickly("iris")
     assert {api.predict("iris").status_code for _ in range(20)} == {200}
     problem(server.api.predict("iris"), 401)
@@ -64,13 +61,24 @@ def test_a_job_past_its_time_fails_and_the_next_reaches_every_process(split):
     worker.stop()
 
 
-def test_a_job_past_its_memory_fails_with_that_cause(split):
+@pytest.mark.parametrize(
+    ("limit", "code"), [({"max_job_seconds": 0.2}, "time_limit"), ({"max_job_memory_bytes": 2**20}, "memory_limit")]
+)
+def test_each_job_past_a_limit_fails_with_that_cause(split, name, limit, code):
     deployment, _, api = split
-    worker = deployment.worker(max_job_memory_bytes=2**20)
-    job = api.job(api.submit_slow("greedy"), wait=300)
-
-    assert (job["state"], job["error_code"]) == ("failed", "memory_limit")
+    worker = deployment.worker(**limit)
+    for _ in range(2):
+        job = api.job(api.submit_slow(name), wait=300)
+        assert (job["state"], job["error_code"], job["attempt"]) == ("failed", code, 1)
     worker.stop()
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux has the idle class")
+def test_a_job_takes_only_idle_time_when_predictions_come_first(deployment):
+    worker = deployment.worker(predictions_first=True)
+
+    assert {os.sched_getscheduler(thread.id) for thread in worker.child().threads()} == {os.SCHED_IDLE}
+    assert os.sched_getscheduler(worker.popen.pid) == os.sched_getscheduler(0)
 
 
 def test_the_demo_works_again_on_a_second_start_and_leaves_no_process(deployment):
@@ -104,6 +112,14 @@ def test_a_bad_setting_is_explained_without_a_traceback(deployment):
     assert failed.stderr.startswith("Error: TALLYWOOD_THREADS")
 
 
-def test_the_command_line_imports_nothing_heavy():
-    script = "import sys, app.cli; print({'numba', 'polars', 'fastapi', 'sqlalchemy'} & set(sys.modules))"
+@pytest.mark.parametrize(
+    ("module", "unneeded"),
+    [
+        ("app.cli", {"numba", "polars", "fastapi", "sqlalchemy"}),
+        ("app.api.application", {"sklearn", "scipy.stats"}),
+        ("app.worker.handlers", {"sklearn", "fastapi", "sqlalchemy"}),
+    ],
+)
+def test_no_process_starts_by_importing_what_it_does_not_need(module, unneeded):
+    script = f"import sys, {module}; print({unneeded} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -4,7 +4,7 @@ import io
 import polars as pl
 from sklearn.datasets import load_iris
 
-from tests.service.harness import FLOWER, as_csv, problem
+from tests.service.harness import FLOWER, as_csv, problem, until
 
 IRIS = load_iris()
 
@@ -52,5 +52,5 @@ def test_deleting_the_job_removes_its_result(api, shared_deployment):
     assert f"{job['id']}-1" in shared_deployment.stored_folders()
     api.delete(f"/jobs/{job['id']}").raise_for_status()
 
-    assert f"{job['id']}-1" not in shared_deployment.stored_folders()
+    until(lambda: f"{job['id']}-1" not in shared_deployment.stored_folders())
     problem(api.get(f"/jobs/{job['id']}/result"), 404)
