@@ -1,6 +1,7 @@
 """The one trained form: a prediction is link(base + Σ weight × scores), and the votes are the terms of that sum."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -42,6 +43,8 @@ class Ensemble:
 
     def predict(self, matrix: Floats, rule: Rule | None = None, threads: int = 1) -> Floats:
         """Rows × outputs: class probabilities, or one value."""
+        if len(matrix) == 1:
+            return self._predict_block(matrix, rule)
         n_members = len(self.weights)
         per_thread = max(-(-len(matrix) // threads), THREAD_VOTES // n_members, 1)
         size = min(per_thread, BLOCK_ROWS, max(BLOCK_VOTES // n_members, 1))
@@ -74,7 +77,16 @@ class Ensemble:
             raise ValueError("the class of the veto does not exist")
 
     def _ballot(self, matrix: Floats, rule: Rule | None) -> Ballot:
-        name, veto_class, veto_votes = rule or Rule(self.voting)
+        rule = self._own_rule if rule is None else self._completed(rule)
+        return METHODS[rule.name](self, matrix, rule)
+
+    @cached_property
+    def _own_rule(self) -> Rule:
+        return self._completed(Rule(self.voting))
+
+    def _completed(self, rule: Rule) -> Rule:
+        """With the ensemble's own settings where it has none. Raises InvalidInput if it does not fit."""
+        name, veto_class, veto_votes = rule
         if reason := obstacle(self, name):
             raise InvalidInput(
                 f"The voting rule {quote(name)} does not fit this model: {reason}. "
@@ -85,12 +97,17 @@ class Ensemble:
             veto_class = self.veto_class if veto_class is None else veto_class
             veto_votes = veto_votes or self.veto_votes
         check_veto(name, veto_class is not None, veto_votes or 1, len(self.weights))
-        return METHODS[name](self, matrix, Rule(name, veto_class, veto_votes))
+        return Rule(name, veto_class, veto_votes)
+
+    @cached_property
+    def _base_row(self) -> Floats:
+        """NumPy adds arrays of one shape in half the time, which a single row notices."""
+        return self.base[None]
 
     def _predict_block(self, matrix: Floats, rule: Rule | None) -> Floats:
         members, weights, _ = self._ballot(matrix, rule)
         totals = members.total(matrix, weights)
-        totals += self.base
+        totals += self._base_row
         if self.link == "softmax":
             return softmax(totals)
         # Rounding can carry a unanimous vote just past 1.
