@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tallywood.arrays import Floats, Integers
-from tallywood.ensemble.contributions import contributions, explained_trees
+from tallywood.ensemble.contributions import contributions, count_explained_nodes
 from tallywood.ensemble.intervals import disagreement
 from tallywood.ensemble.labels import Labels
 from tallywood.ensemble.model import Model
@@ -138,7 +138,7 @@ def _bounds(model: Model, matrix: Floats, predicted: Floats, level: float, rule:
 
 
 def _limit_explanations(model: Model, n_rows: int, limits: Limits) -> None:
-    n_nodes = len(explained_trees(model.ensemble).feature)
+    n_nodes = count_explained_nodes(model.ensemble)
     most = max(1, min(limits.max_explained_nodes // n_nodes, limits.max_votes // len(model.schema.columns)))
     if n_rows > most:
         raise TooLarge(

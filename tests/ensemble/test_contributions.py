@@ -130,3 +130,33 @@ def test_a_blend_refuses_to_explain_and_names_the_algorithms_that_do():
     for algorithm in named:
         model = trained("sold", algorithm).model
         assert ask(model, new_rows(model, 1), explain=True)[0]["contributions"]["area"] != 0
+
+
+@pytest.mark.parametrize(
+    ("target", "algorithm", "params"),
+    [
+        ("grade", "voting", {"estimators": ["flt", "tree"], "weights": [3, 1]}),
+        ("price", "voting", {"estimators": ["flt", "gradient_boosting"], "voting": "dynamic_voting"}),
+        ("price", "stacking", {"estimators": ["random_forest", "gradient_boosting"], "cv": 2}),
+    ],
+)
+def test_a_weighted_sum_of_forests_explains_its_prediction(target, algorithm, params):
+    spec = {"features": ["area", "town", "noise"], "algorithm": algorithm, "evaluation": "none"}
+    model = train_on(houses(), target, params=params | {"n_estimators": 10}, **spec).model
+    predictions = ask(model, new_rows(model), explain=True)
+    for prediction in predictions:
+        expected = prediction["value"] if target == "price" else max(prediction["probabilities"].values())
+        assert prediction["baseline"] + sum(prediction["contributions"].values()) == pytest.approx(expected, rel=1e-6)
+    area, _, noise = np.abs([list(each["contributions"].values()) for each in predictions]).mean(axis=0)
+    assert area > 5 * noise
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "second", "voting"),
+    [("voting", "gradient_boosting", None), ("voting", "tree", "majority"), ("stacking", "tree", None)],
+)
+def test_a_blend_that_is_no_sum_of_its_trees_refuses_to_explain(algorithm, second, voting):
+    params = {"estimators": ["flt", second], "n_estimators": 3}
+    model = train_on(houses(), "sold", features=["area"], algorithm=algorithm, params=params, evaluation="none").model
+    with pytest.raises(InvalidInput, match="weighted sum"):
+        ask(model, new_rows(model, 1), explain=True, voting=voting)
