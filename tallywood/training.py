@@ -11,7 +11,7 @@ from pydantic import Field
 
 from tallywood.analysis.assessment import assess_on_folds, assess_on_validation
 from tallywood.analysis.candidates import Candidate, count_features
-from tallywood.analysis.evaluation import read_labelled
+from tallywood.analysis.evaluation import flattery, read_labelled
 from tallywood.analysis.out_of_bag import out_of_bag_frame
 from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.analysis.trials import Probe
@@ -82,7 +82,10 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     seconds = time.perf_counter() - started
 
     # What can refuse the job, or says how long it is, comes before the fitting.
-    labelled = None if validation is None else read_labelled(prepared.schema, prepared.target, validation)
+    weight_column = _weight_column(table, spec)
+    labelled = (
+        None if validation is None else read_labelled(prepared.schema, prepared.target, weight_column, validation)
+    )
     split = None
     if not labelled and spec.evaluation != "none":
         splitter = Splitter.of(examples)
@@ -94,12 +97,12 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     seconds += time.perf_counter() - started
     params = learner.params.model_dump(mode="json")
     ensemble = with_skill(fitted, examples, run)
-    model = Model(prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, _weight_column(table, spec))
+    model = Model(prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, weight_column)
 
     probe = Probe.of(model.feature_columns, impurity_shares(model, fitted.notes), len(examples))
     if labelled:
         assessment = assess_on_validation(model, examples, labelled, probe, run)
-        warnings += labelled.warnings
+        warnings += labelled.warnings + flattery(examples, labelled.examples)
     elif split and split.folds:
         per_fold = learner.sharing_time(FOLDS_TIME / math.ceil(len(split.folds) / run.threads))
         assessment = assess_on_folds(per_fold, prepared, split, probe, run.part(share, 1))

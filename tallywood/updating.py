@@ -8,7 +8,7 @@ import numpy as np
 
 from tallywood.analysis.assessment import assess_on_validation
 from tallywood.analysis.candidates import Candidate
-from tallywood.analysis.evaluation import read_labelled
+from tallywood.analysis.evaluation import read_labelled, read_weights
 from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.analysis.trials import Probe
 from tallywood.arrays import Floats, Integers
@@ -25,9 +25,6 @@ from tallywood.tables.cells import Cells
 from tallywood.tables.examples import Examples
 from tallywood.tables.extending import extend_schema, extend_target
 from tallywood.tables.messages import counted, listed, quote
-from tallywood.tables.readers import ModelColumn
-from tallywood.tables.roles import bad_weights
-from tallywood.tables.schema import Schema
 from tallywood.training import Trained
 
 
@@ -43,7 +40,7 @@ def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
     updated, notes, warnings = learn_more(model, cells, run, limits)
     seconds = time.perf_counter() - started
 
-    labelled = read_labelled(model.schema, model.target, cells)
+    labelled = read_labelled(model.schema, model.target, model.weight_column, cells)
     probe = Probe.of(model.feature_columns, impurity_shares(model, notes), len(cells))
     assessment = assess_on_validation(model, labelled.examples, labelled, probe, run)
     metrics = assessment.metrics() | {"method": "before_update"}
@@ -84,7 +81,7 @@ def cannot_update(algorithm: str) -> InvalidInput:
 
 def _usable_rows(model: Model, cells: Cells) -> tuple[Cells, Floats]:
     """The rows that have a target and some weight, with their weights."""
-    weights = _weights(model.weight_column, cells) if model.weight_column else np.ones(len(cells))
+    weights = read_weights(model.weight_column, cells)
     rows = np.flatnonzero(~np.isnan(model.target.encode_cells(cells)) & (weights > 0))
     if not len(rows):
         raise InvalidInput(
@@ -93,13 +90,6 @@ def _usable_rows(model: Model, cells: Cells) -> tuple[Cells, Floats]:
         )
     columns = {name: series.gather(rows) for name, series in cells.columns.items()}
     return replace(cells, columns=columns, lines=None if cells.lines is None else cells.lines[rows]), weights[rows]
-
-
-def _weights(column: ModelColumn, cells: Cells) -> Floats:
-    weights = Schema(columns=[column]).encode_cells(cells).matrix[:, 0]
-    if not np.all((weights >= 0) & (weights < np.inf)):
-        raise bad_weights(column.name)
-    return weights
 
 
 def _voting_as_before(before: Ensemble, fitted: Fitted, outputs: Integers, examples: Examples, run: Run) -> Ensemble:

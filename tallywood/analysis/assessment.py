@@ -9,12 +9,12 @@ import polars as pl
 from tallywood.analysis.candidates import Learner
 from tallywood.analysis.evaluation import Labelled
 from tallywood.analysis.metrics import Outcomes, best_constant, measure_with_baseline
-from tallywood.analysis.trials import Probe, Trial, pooled, run_trial, side_by_side
+from tallywood.analysis.trials import Probe, Trial, pooled, run_trial
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.answers import as_frame, label_series
 from tallywood.ensemble.intervals import Intervals
 from tallywood.ensemble.model import Model
-from tallywood.learners.splits import Fold, Split
+from tallywood.learners.splits import Split, on_folds, tested_rows
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 from tallywood.tables.prepare import Prepared
@@ -49,16 +49,14 @@ def rows_frame(model: Model, rows: Integers, outcomes: Outcomes) -> pl.DataFrame
 def assess_on_folds(learner: Learner, prepared: Prepared, split: Split, probe: Probe, run: Run) -> Assessment:
     examples = prepared.examples
 
-    def try_fold(fold: Fold, share: Run) -> Trial:
-        ensemble = learner.fit(examples.take(fold.train), share).ensemble
-        return run_trial(ensemble, examples.take(fold.test), probe.shared_by(len(split.folds)), share)
+    def try_fold(learnt: Examples, unseen: Examples, share: Run) -> Trial:
+        return run_trial(learner.fit(learnt, share).ensemble, unseen, probe.shared_by(len(split.folds)), share)
 
-    trial = pooled(side_by_side(try_fold, split.folds, run))
-    rows = np.concatenate([fold.test for fold in split.folds])
+    trial = pooled(on_folds(try_fold, examples, split.folds, run))
     learnt = np.unique(np.concatenate([fold.train for fold in split.folds]))
     constant = best_constant(examples.target[learnt], examples.weights[learnt], examples.n_classes)
     how = {"method": split.method, "folds": len(split.folds), "held_out": split.description}
-    return Assessment(trial, prepared.rows[rows], constant, how)
+    return Assessment(trial, prepared.rows[tested_rows(split.folds)], constant, how)
 
 
 def assess_on_validation(model: Model, learnt: Examples, labelled: Labelled, probe: Probe, run: Run) -> Assessment:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations, product
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,8 @@ import numpy as np
 from tallywood.analysis.candidates import Candidate, Learner, count_features
 from tallywood.analysis.metrics import Outcomes, best_constant, main_metric, main_score
 from tallywood.analysis.significance import SIGNIFICANCE, corrected_t_test, holm
-from tallywood.analysis.trials import side_by_side
-from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
-from tallywood.learners.splits import Fold, Splitter
+from tallywood.learners.splits import Splitter, on_folds
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.columns import Column
@@ -59,7 +58,8 @@ def compare(
     if len(splits) < 2:
         raise InvalidInput("The table has too few independent rows to cross-validate. Add rows.", "too_few_rows")
 
-    scores = _cross_validate(examples, learners, [candidate.seed for candidate in candidates], splits, run)
+    score_fold = partial(_score_fold, learners, [candidate.seed for candidate in candidates])
+    baselines, scores = np.split(np.transpose(on_folds(score_fold, examples, splits, run)), [1])
     merit = scores if examples.n_classes else -scores
     names, best = _names(candidates), int(merit.mean(axis=1).argmax())
     pairs = list(combinations(range(len(candidates)), 2))
@@ -75,7 +75,7 @@ def compare(
         "folds": len(splits) // repeats,
         "repeats": repeats,
         "held_out": splitter.description,
-        "baseline": float(np.mean([_baseline(examples, fold) for fold in splits])),
+        "baseline": float(baselines.mean()),
         "candidates": [
             {
                 "name": name,
@@ -103,25 +103,14 @@ def compare(
     }
 
 
-def _cross_validate(
-    examples: Examples, learners: list[Learner], seeds: list[int], splits: list[Fold], run: Run
-) -> Floats:
-    def score(piece: tuple[int, int], share: Run) -> float:
-        candidate, place = piece
-        # Fresh random numbers in each fold: one lucky seed, repeated, would look like a better method.
-        seed = int(Run(seeds[candidate]).random(place).integers(2**62))
-        fitted = learners[candidate].fit(examples.take(splits[place].train), replace(share, seed=seed))
-        unseen = examples.take(splits[place].test)
-        return main_score(Outcomes(unseen.target, fitted.ensemble.predict(unseen.matrix), unseen.weights))
-
-    pieces = list(product(range(len(learners)), range(len(splits))))
-    return np.reshape(side_by_side(score, pieces, run), (len(learners), -1))
-
-
-def _baseline(examples: Examples, fold: Fold) -> float:
-    constant = best_constant(examples.target[fold.train], examples.weights[fold.train], examples.n_classes)
-    predicted = np.broadcast_to(constant, (len(fold.test), len(constant)))
-    return main_score(Outcomes(examples.target[fold.test], predicted, examples.weights[fold.test]))
+def _score_fold(learners: list[Learner], seeds: list[int], learnt: Examples, unseen: Examples, run: Run) -> list[float]:
+    """The score of the best constant, then each learner's."""
+    constant = best_constant(learnt.target, learnt.weights, learnt.n_classes)
+    predictions = [np.broadcast_to(constant, (len(unseen), len(constant)))]
+    for learner, seed in zip(learners, seeds, strict=True):
+        ensemble = learner.fit(learnt, replace(run, seed=run.seed ^ seed)).ensemble
+        predictions.append(ensemble.predict(unseen.matrix, threads=run.threads))
+    return [main_score(Outcomes(unseen.target, predicted, unseen.weights)) for predicted in predictions]
 
 
 def _names(candidates: Sequence[Candidate]) -> list[str]:

@@ -1,17 +1,22 @@
 """Scoring a model on labelled rows that it has never seen."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tallywood.analysis.metrics import Outcomes, best_constant, calibration, confusion_matrix, measure_with_baseline
-from tallywood.arrays import Integers
+from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
+from tallywood.learners.copies import count_shared
+from tallywood.learners.tree import unit_weights
 from tallywood.tables.cells import Cells
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted, quote
+from tallywood.tables.readers import ModelColumn
+from tallywood.tables.roles import bad_weights
 from tallywood.tables.schema import Schema
 from tallywood.tables.target import Target
 
@@ -24,28 +29,53 @@ class Labelled:
     warnings: list[str]
 
 
-def read_labelled(schema: Schema, target: Target, cells: Cells) -> Labelled:
-    """The rows that have a target, read with a model's own columns."""
+def read_labelled(schema: Schema, target: Target, weight_column: ModelColumn | None, cells: Cells) -> Labelled:
+    """The rows that have a target and some weight, read with a model's own columns."""
     encoded, truth = schema.encode_cells(cells), target.encode_cells(cells)
-    rows = np.flatnonzero(np.isfinite(truth))
-    if not len(rows):
-        raise InvalidInput(
-            f"No row has a value for {quote(target.name)}. Evaluate on labelled rows.", "no_labelled_rows"
-        )
     warnings = list(encoded.warnings)
-    if unlabelled := len(truth) - len(rows):
-        warnings.append(f"Did not score {counted(unlabelled, 'row')} with no value for {quote(target.name)}.")
+    if weight_column and weight_column.name not in cells.columns:
+        warnings.append(f"These rows have no column {quote(weight_column.name)} of weights, so they count equally.")
+        weight_column = None
+    weights = read_weights(weight_column, cells)
+    rows = np.flatnonzero(np.isfinite(truth) & (weights > 0))
+    lack = f"no {'weight or no ' if weight_column else ''}value for {quote(target.name)}"
+    if not len(rows):
+        raise InvalidInput(f"Every row has {lack}. Evaluate on labelled rows.", "no_labelled_rows")
+    if unscored := len(truth) - len(rows):
+        warnings.append(f"Did not score {counted(unscored, 'row')} with {lack}.")
     n_classes = len(target.classes)
-    if n_classes and (strangers := int((truth < 0).sum())):
+    if n_classes and (strangers := int((truth[rows] < 0).sum())):
         warnings.append(f"Counted as wrong: {counted(strangers, 'row')} of a class that training never saw.")
     categories = np.array([len(feature.categories) for feature in schema.features])
-    examples = Examples(encoded.matrix[rows], categories, truth[rows], n_classes, np.ones(len(rows)))
+    examples = Examples(encoded.matrix[rows], categories, truth[rows], n_classes, unit_weights(weights[rows]))
     return Labelled(examples, rows, warnings)
 
 
-def evaluate(model: Model, cells: Cells, threads: int = 1) -> dict[str, Any]:
-    """Metrics on other rows. The baseline is the best constant answer for those rows."""
-    labelled = read_labelled(model.schema, model.target, cells)
+def read_weights(column: ModelColumn | None, cells: Cells) -> Floats:
+    if column is None:
+        return np.ones(len(cells))
+    weights = Schema(columns=[column]).encode_cells(cells).matrix[:, 0]
+    if not np.all((weights >= 0) & (weights < np.inf)):
+        raise bad_weights(column.name)
+    return weights
+
+
+def flattery(learnt: Examples, scored: Examples) -> list[str]:
+    """A warning if the model was trained on some of the rows that score it."""
+    if not (shared := count_shared(learnt, scored)):
+        return []
+    return [
+        f"The model was trained on {shared:,} of the {len(scored):,} rows that score it, so the metrics flatter it."
+    ]
+
+
+def evaluate(model: Model, cells: Cells, threads: int = 1, training: Cells | None = None) -> dict[str, Any]:
+    """Metrics on other rows. The baseline is the best constant answer for those rows.
+
+    Given the rows of its `training`, it warns of those that come up again.
+    """
+    read = partial(read_labelled, model.schema, model.target, model.weight_column)
+    labelled = read(cells)
     unseen = labelled.examples
     outcomes = Outcomes(unseen.target, model.ensemble.predict(unseen.matrix, threads=threads), unseen.weights)
     constant = best_constant(unseen.target, unseen.weights, unseen.n_classes)
@@ -53,7 +83,7 @@ def evaluate(model: Model, cells: Cells, threads: int = 1) -> dict[str, Any]:
         **measure_with_baseline(outcomes, constant),
         "rows": len(unseen),
         **class_tables(model.target, outcomes),
-        "warnings": labelled.warnings,
+        "warnings": labelled.warnings + (flattery(read(training).examples, unseen) if training else []),
     }
 
 

@@ -1,7 +1,7 @@
 """Trying a model on rows that it did not learn from."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Self, TypeVar
@@ -19,8 +19,6 @@ from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
 Key = TypeVar("Key")
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
 CHEAP_CELLS = 500_000
 FEWEST_COLUMNS_SHUFFLED = 10
@@ -94,17 +92,10 @@ def pooled(trials: Sequence[Trial]) -> Trial:
         np.concatenate(spreads) if spreads else None,
         _averaged([trial.permutation for trial in trials]),
         _averaged([trial.diversity for trial in trials]),
-        [contest for trial in trials for contest in trial.contests],
+        # Under `select_best`, some folds may have kept a member that is a stack, and others not.
+        [contest for trial in trials for contest in trial.contests] if all(trial.contests for trial in trials) else [],
     )
 
 
 def _averaged(figures: list[dict[Key, float]]) -> dict[Key, float]:
     return {key: fmean(each[key] for each in figures if each) for key in max(figures, key=len)}
-
-
-def side_by_side(work: Callable[[Piece, Run], Result], pieces: Sequence[Piece], run: Run) -> list[Result]:
-    """Run pieces that each train a model, sharing out the run's threads among them."""
-    if len(pieces) == 1:
-        return [work(pieces[0], run)]
-    share = Run(run.seed, threads=max(1, run.threads // len(pieces)))
-    return run.map(lambda piece: work(piece, share), pieces)

@@ -14,7 +14,7 @@ from tallywood.ensemble.panel import Panel
 from tallywood.learners.committee import Member, shared_notes
 from tallywood.learners.portfolio import SMALL_TABLE, candidates_for
 from tallywood.learners.recipe import Fitted, Params
-from tallywood.learners.splits import Fold, Method, Splitter
+from tallywood.learners.splits import Fold, Method, Splitter, on_folds, tested_rows
 from tallywood.learners.stacking import judge
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -54,7 +54,7 @@ def fit(examples: Examples, params: AutoParams, run: Run) -> Fitted:
     folds = Splitter.of(examples).split(method, run.random()).folds
     if not folds:
         return candidates[0].fit(examples, run)
-    unseen = examples.take(np.concatenate([fold.test for fold in folds]))
+    unseen = examples.take(tested_rows(folds))
     quiet = replace(run, progress=lambda _: run.progress(min(1 - (deadline - time.time()) / params.time_budget, 1)))
     entries, weights = [try_candidate(candidates[0], examples, folds, np.inf, quiet)], np.ones(1)
     for member in candidates[1:]:
@@ -81,10 +81,9 @@ def try_candidate(member: Member, examples: Examples, folds: list[Fold], deadlin
     started = time.time()
     refit_share = len(examples) / sum(len(fold.train) for fold in folds)
     allowed = (deadline - started) / (1 + refit_share)
-    threads, at_once = max(run.threads // len(folds), 1), min(run.threads, len(folds))
-    per_fold = allowed / -(-len(folds) // at_once)
+    per_fold = allowed / -(-len(folds) // run.threads)
 
-    def predict_fold(fold: Fold) -> Floats:
+    def predict_fold(learnt: Examples, unseen: Examples, share: Run) -> Floats:
         began = time.time()
 
         def keep_pace(done: float) -> None:
@@ -94,10 +93,10 @@ def try_candidate(member: Member, examples: Examples, folds: list[Fold], deadlin
                 raise OutOfTime
 
         keep_pace(0)
-        ensemble = member.fit(examples.take(fold.train), Run(run.seed, threads, keep_pace)).ensemble
-        return ensemble.predict(examples.matrix[fold.test], threads=threads)
+        ensemble = member.fit(learnt, Run(share.seed, share.threads, keep_pace)).ensemble
+        return ensemble.predict(unseen.matrix, threads=share.threads)
 
-    predictions = np.concatenate(run.map(predict_fold, folds))
+    predictions = np.concatenate(on_folds(predict_fold, examples, folds, run))
     return Entry(member, predictions, (time.time() - started) * refit_share)
 
 

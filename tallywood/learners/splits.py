@@ -1,22 +1,23 @@
 """Which rows to hold out, so that a score says how the model will do on new ones."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
-import polars as pl
 
-from tallywood.arrays import Flags, Integers
-from tallywood.ensemble.blocks import row_blocks
+from tallywood.arrays import Integers
+from tallywood.learners.copies import find_originals
+from tallywood.run import Run
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted
 
 Method = Literal["cross_validation", "holdout"]
+Result = TypeVar("Result")
 
 FOLDS = 5
 MOST_ROWS_CROSS_VALIDATED = 10_000
 MOST_ROWS_HELD_OUT = 100_000
-CHANCE_OF_A_COPY = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Splitter:
     @classmethod
     def of(cls, examples: Examples) -> "Splitter":
         groups, times = examples.groups, examples.times
-        units = find_copies(examples)
+        units = _numbered(find_originals(examples))
         copies = len(units) - int(units.max()) - 1
         kept = f"; {counted(copies, 'copied row')} kept on the original's side" if copies else ""
         if groups is not None:
@@ -105,31 +106,25 @@ class Splitter:
         return parts[self.units]
 
 
-def find_copies(examples: Examples) -> Integers:
-    """A number from 0 for each row, shared by copies of one record.
+def on_folds(
+    work: Callable[[Examples, Examples, Run], Result], examples: Examples, folds: Sequence[Fold], run: Run
+) -> list[Result]:
+    """Each fold's `work(learnt, unseen, run)`. Several folds run side by side, and share out the threads."""
+    seed, threads = run.seed, max(1, run.threads // len(folds))
 
-    Equal rows are natural repeats, not copies, if their targets differ, if they are a sizeable share
-    of the table, or if their values are so common that they would meet by chance.
-    """
-    n_rows = len(examples)
-    blocks = (examples.matrix[rows] for rows in row_blocks(n_rows, examples.n_features))
-    hashes = np.concatenate([pl.from_numpy(block, orient="row").hash_rows().to_numpy() for block in blocks])
-    _, first, sets, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    copied = (sizes > 1) & (sizes <= max(3, n_rows // 50))
-    copied[sets[examples.target != examples.target[first][sets]]] = False
-    copied[copied] = _unlikely_twice(examples, first[copied])
-    return _numbered(np.where(copied[sets], first[sets], np.arange(n_rows)))
+    def on_fold(fold: Fold, share: Run) -> Result:
+        return work(examples.take(fold.train), examples.take(fold.test), share)
+
+    def on_own_share(place: int) -> Result:
+        # Fresh random numbers in each fold: one lucky seed, repeated, would look like a better method.
+        return on_fold(folds[place], Run(int(Run(seed).random(place).integers(2**62)), threads))
+
+    return [on_fold(folds[0], run)] if len(folds) == 1 else run.map(on_own_share, range(len(folds)))
 
 
-def _unlikely_twice(examples: Examples, rows: Integers) -> Flags:
-    """Whether a second row like each of these would be a surprise, were the columns independent."""
-    expected = np.full(len(rows), float(len(examples)))
-    for column in (examples.target, *examples.matrix.T):
-        if (expected < CHANCE_OF_A_COPY).all():
-            break
-        values, counts = np.unique(column, return_counts=True)
-        expected *= counts[np.searchsorted(values, column[rows])] / len(examples)
-    return expected < CHANCE_OF_A_COPY
+def tested_rows(folds: Sequence[Fold]) -> Integers:
+    """In the order of `on_folds`."""
+    return np.concatenate([fold.test for fold in folds])
 
 
 def _joined(first: Integers, second: Integers) -> Integers:

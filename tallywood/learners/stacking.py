@@ -14,7 +14,7 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.blas import one_blas_thread
 from tallywood.learners.committee import CommitteeParams, shared_notes
 from tallywood.learners.recipe import Fitted
-from tallywood.learners.splits import Splitter
+from tallywood.learners.splits import Splitter, on_folds, tested_rows
 from tallywood.learners.tree import unit_weights
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -65,13 +65,14 @@ def out_of_fold(examples: Examples, params: StackingParams, run: Run) -> tuple[E
             'Train on more groups, or use the algorithm "voting".',
             "too_few_rows",
         )
-    predictions = []
-    for done, fold in enumerate(folds):
-        fitted = params.fit_members(examples.take(fold.train), run.part(done / len(folds), (done + 1) / len(folds)))
-        rows = examples.matrix[fold.test]
-        predictions.append(np.stack([each.ensemble.predict(rows, threads=run.threads) for each in fitted], axis=1))
-    unseen = examples.take(np.concatenate([fold.test for fold in folds]))
-    return replace(unseen, weights=unit_weights(unseen.weights)), np.concatenate(predictions)
+
+    def predict_fold(learnt: Examples, unseen: Examples, share: Run) -> Floats:
+        fitted = params.fit_members(learnt, share)
+        return np.stack([each.ensemble.predict(unseen.matrix, threads=share.threads) for each in fitted], axis=1)
+
+    tested = examples.take(tested_rows(folds))
+    predictions = np.concatenate(on_folds(predict_fold, examples, folds, run))
+    return replace(tested, weights=unit_weights(tested.weights)), predictions
 
 
 def judge(unseen: Examples, predictions: Floats) -> tuple[Floats, int]:

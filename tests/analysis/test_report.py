@@ -96,3 +96,36 @@ def test_partial_dependence_of_a_classifier_gives_probabilities():
     model = trained("sold").model
     small, large = partial_dependence(model, new_rows(model), "area", points=2)["points"]
     assert small["probabilities"]["true"] < 0.5 < large["probabilities"]["true"]
+
+
+def test_other_rows_count_by_their_weights_if_they_have_them(tmp_path):
+    def weighted(frame):
+        return frame.with_columns(weight=pl.Series(np.arange(len(frame)) % 4))
+
+    rows = weighted(houses(100, seed=1))
+    cells = cells_of(rows, tmp_path)
+    result = train_on(weighted(houses()), "price", cells, features=["area"], weight_column="weight")
+    errors = (
+        result.model.ensemble.predict(result.model.schema.encode_frame(rows).matrix)[:, 0] - rows["price"].to_numpy()
+    )
+    for metrics in (result.metrics, evaluate(result.model, cells)):
+        assert metrics["mae"] == pytest.approx(np.average(np.abs(errors), weights=rows["weight"]))
+        assert metrics["rows"] == 75
+
+    unweighted = evaluate(result.model, cells_of(rows.drop("weight"), tmp_path))
+    assert unweighted["mae"] == pytest.approx(np.abs(errors).mean())
+    assert "count equally" in unweighted["warnings"][0]
+
+
+def test_training_rows_among_those_that_score_a_model_are_counted(tmp_path):
+    mixed = cells_of(pl.concat([houses(30, seed=1), houses()[:20]]), tmp_path)
+    result = train_on(houses(), "grade", mixed, ignore=["sold", "price"], params={"n_estimators": 3})
+    training = cells_of(houses(), tmp_path)
+    for warnings in (result.warnings, evaluate(result.model, mixed, training=training)["warnings"]):
+        assert "trained on 20 of the 50 rows" in warnings[-1]
+    assert not evaluate(result.model, cells_of(houses(30, seed=1), tmp_path), training=training)["warnings"]
+
+
+def test_rows_that_repeat_by_nature_are_not_taken_for_training_rows(tmp_path):
+    others = cells_of(houses(50, seed=1), tmp_path)
+    assert not train_on(houses(), "sold", others, features=["town"], params={"n_estimators": 3}).warnings

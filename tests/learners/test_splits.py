@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallywood.learners.splits import Splitter, find_copies
+from tallywood.learners.copies import find_originals
+from tallywood.learners.splits import Splitter
 from tallywood.tables.examples import Examples
 
 
@@ -40,18 +41,18 @@ def test_the_size_of_the_table_picks_the_method(n_rows, method, tested):
 def test_copies_share_a_unit_even_with_missing_values():
     examples = noise(200)
     examples.matrix[::3, 1] = np.nan
-    units = find_copies(examples.take(np.tile(np.arange(200), 2)))
+    units = find_originals(examples.take(np.tile(np.arange(200), 2)))
     assert units.tolist() == list(range(200)) * 2
 
 
 def test_repeats_among_few_distinct_values_are_no_copies():
     matrix = np.random.default_rng(0).integers(3, size=(2_000, 5))
-    assert len(set(find_copies(examples_of(matrix, matrix[:, 0] > 0)))) == 2_000
+    assert len(set(find_originals(examples_of(matrix, matrix[:, 0] > 0)))) == 2_000
 
 
 def test_equal_rows_with_different_targets_are_no_copies():
     examples = examples_of(np.tile(noise(100).matrix, (2, 1)), [0] * 100 + [1] * 100)
-    assert len(set(find_copies(examples))) == 200
+    assert len(set(find_originals(examples))) == 200
 
 
 def test_the_latest_rows_are_held_out_where_there_is_a_date():
