@@ -2,11 +2,12 @@
 
 import json
 import logging
-import time
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import httpx
+from tallywood.client import Client, ClientError, ServiceError
+from tallywood.client.shapes import Prediction, Version
 
 MODELS = {
     "iris": "flt",
@@ -19,22 +20,21 @@ VOTES_SHOWN = 5
 
 
 def run_demo(url: str, api_key: str | None) -> None:
-    headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-    with httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=60, trust_env=False) as client:
-        _say("Starting. The first start compiles the kernels, which takes a minute or two.")
-        _await_health(client, url)
-        logging.disable(logging.INFO)  # A line for each request would bury the demo.
-        try:
-            _call(client, "POST", "/datasets", files={"file": ("iris.csv", _iris_csv())})
-            _say("\nUploaded the dataset iris: 150 flowers of three species.\n")
+    _say("Starting. The first start compiles the kernels, which takes a minute or two.")
+    try:
+        with Client(url, api_key, progress=False) as client, TemporaryDirectory() as folder:
+            client.health()
+            logging.disable(logging.INFO)  # A line for each request would bury the demo.
+            dataset = client.upload(_write_iris(Path(folder, "iris.csv")))["name"]
+            _say(f"\nUploaded the dataset {dataset}: 150 flowers of three species.\n")
             for name, algorithm in MODELS.items():
-                _show_version(name, _trained(client, name, algorithm))
-            answer = _call(client, "POST", "/models/iris/predict", json={"rows": [FLOWER], "votes": True})
-        except (httpx.HTTPError, RuntimeError) as error:
-            _say(f"The demo stopped, and the service keeps running. {error}")
-            return
-        finally:
-            logging.disable(logging.NOTSET)
+                _show_version(name, _trained(client, dataset, name, algorithm))
+            answer = client.predict("iris", FLOWER, votes=True)
+    except ClientError as error:
+        _say(f"The demo stopped, and the service keeps running. {error}")
+        return
+    finally:
+        logging.disable(logging.NOTSET)
     _show_prediction(answer["predictions"][0])
     _show_commands(url, bool(api_key))
 
@@ -43,49 +43,30 @@ def _say(text: str) -> None:
     print(text, flush=True)
 
 
-def _call(client: httpx.Client, method: str, path: str, **request: Any) -> Any:
-    response = client.request(method, path, **request)
-    if response.is_error:
-        raise RuntimeError(response.json()["detail"])
-    return response.json()
-
-
-def _await_health(client: httpx.Client, url: str) -> None:
-    while True:
-        with suppress(httpx.TransportError):
-            if client.get(f"{url}/health").is_success:
-                return
-        time.sleep(0.2)
-
-
-def _iris_csv() -> str:
+def _write_iris(file: Path) -> Path:
     from sklearn.datasets import load_iris
 
     iris = load_iris()
     rows = [[*row, iris.target_names[label]] for row, label in zip(iris.data.tolist(), iris.target, strict=True)]
-    return "".join(",".join(map(str, row)) + "\n" for row in [[*FLOWER, "species"], *rows])
+    file.write_text("".join(",".join(map(str, row)) + "\n" for row in [[*FLOWER, "species"], *rows]))
+    return file
 
 
-def _trained(client: httpx.Client, name: str, algorithm: str) -> dict[str, Any]:
+def _trained(client: Client, dataset: str, name: str, algorithm: str) -> Version:
     """The version that is served, trained now unless an earlier start did so."""
-    served = f"/models/{name}/versions/default"
-    if client.get(served).json().get("state") != "ready":
-        request = {"name": name, "dataset": "iris", "target": "species", "algorithm": algorithm}
-        job = _call(client, "POST", "/models", json=request)
-        while job["state"] in ("queued", "running"):
-            job = _call(client, "GET", f"/jobs/{job['id']}", params={"wait": 30})
-        if job["state"] != "succeeded":
-            raise RuntimeError(job["error"] or "Its job was cancelled.")
-    return _call(client, "GET", served)
+    with suppress(ServiceError):
+        if (served := client.model(name).describe())["state"] == "ready":
+            return served
+    return client.train(dataset, "species", name=name, algorithm=algorithm).describe()
 
 
-def _show_version(name: str, version: dict[str, Any]) -> None:
+def _show_version(name: str, version: Version) -> None:
     metrics = version["metrics"]
     score = f"accuracy {metrics['accuracy']:.3f} by {metrics['method'].replace('_', ' ')}" if metrics else ""
     _say(f"  {name:24} version {version['version']}  {version['n_trees']:4} trees  {score}")
 
 
-def _show_prediction(prediction: dict[str, Any]) -> None:
+def _show_prediction(prediction: Prediction) -> None:
     votes = prediction["votes"]
     shares = ", ".join(f"{label} {share:.2f}" for label, share in prediction["probabilities"].items())
     _say(f"\nThe model iris on {json.dumps(FLOWER)}:\n")

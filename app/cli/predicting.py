@@ -118,8 +118,7 @@ def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: 
     from tallywood.tables.records import series_of
     from tallywood.tables.spreadsheets import side_by_side, write_for_spreadsheets
 
-    flat = list(map(_flattened, predictions))
-    made = {key: series_of([each[key] for each in flat]) for key in flat[0]}
+    made = {name: series_of(values) for name, values in _columns(predictions).items()}
     columns = side_by_side({column: series_of(values) for column, values in kept.items()}, made)
     if output is None:
         # By way of Python, which tells a closed pipe from other errors.
@@ -131,20 +130,25 @@ def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: 
             pl.DataFrame(columns).write_parquet(file)
         else:
             write_for_spreadsheets(columns, file)
-    note(f"Saved {len(flat):,} predictions as {output}.")
+    note(f"Saved {len(predictions):,} predictions as {output}.")
 
 
-def _flattened(prediction: "Prediction") -> dict[str, Any]:
+def _columns(predictions: list[Any]) -> dict[str, list[Any]]:
     """Named as in a scoring job's result."""
-    probabilities = prediction.get("probabilities", {})
-    flat: dict[str, Any] = {"label": prediction["label"]} if probabilities else {"value": prediction["value"]}
-    flat |= {f"probability_{label}": share for label, share in probabilities.items()}
-    flat |= zip(("low", "high"), prediction.get("interval", ()), strict=False)
-    if "votes" in prediction:
-        flat |= {f"votes_{label}": prediction["votes"].get("tally", {}).get(label, 0) for label in probabilities}
-    if "baseline" in prediction:
-        flat["baseline"] = prediction["baseline"]
-    return flat | {f"contribution_{column}": share for column, share in prediction.get("contributions", {}).items()}
+    first = predictions[0]
+    columns = {key: [each[key] for each in predictions] for key in ("label", "value") if key in first}
+    labels = first.get("probabilities", ())
+    columns |= {f"probability_{label}": [each["probabilities"][label] for each in predictions] for label in labels}
+    if "interval" in first:
+        columns |= {name: [each["interval"][end] for each in predictions] for end, name in enumerate(["low", "high"])}
+    if "votes" in first:
+        tallies = [each["votes"].get("tally", {}) for each in predictions]
+        columns |= {f"votes_{label}": [tally.get(label, 0) for tally in tallies] for label in labels}
+    if "baseline" in first:
+        columns["baseline"] = [each["baseline"] for each in predictions]
+        for name in first["contributions"]:
+            columns[f"contribution_{name}"] = [each["contributions"][name] for each in predictions]
+    return columns
 
 
 def _show(predictions: list["Prediction"], kept: dict[str, list[Any]], source: "Source") -> None:

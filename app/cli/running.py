@@ -17,12 +17,13 @@ def serve(
 ) -> None:
     """Serve the API, and run its jobs."""
     from app import main
-    from app.cli.demo import run_demo
 
     with connected() as backend:
 
         def start_demo(url: str) -> None:
             if demo:
+                from app.cli.demo import run_demo
+
                 key = backend.settings.api_key
                 threading.Thread(target=run_demo, args=(url, key and key.get_secret_value()), daemon=True).start()
 

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 from tallywood.client.connection import Connection, route, warn, without_none
 from tallywood.client.errors import ServiceError
 from tallywood.client.progress import progress_bar
-from tallywood.client.shapes import PredictOptions, PredictResponse
+from tallywood.client.shapes import Prediction, PredictOptions, PredictResponse
 from tallywood.client.uploads import Data, Reading, frame_cells
 from tallywood.errors import Fault, InvalidInput
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from tallywood.tables.cells import Cells
 
 Row = Mapping[str, Any]
@@ -29,7 +31,7 @@ LAYOUT_OPTIONS = ("separator", "encoding", "header", "sheet")
 
 @dataclass(frozen=True)
 class Source:
-    """Rows to predict, which become objects only a batch at a time."""
+    """Rows to predict, which become objects that JSON can hold only a batch at a time."""
 
     length: int
     width: int
@@ -55,7 +57,7 @@ def source_of(rows: Rows, reading: Reading = None) -> Source:
     return Source(
         len(listed),
         len(listed[0]) if listed else 1,
-        lambda start, stop: listed[start:stop],
+        lambda start, stop: list(map(_sendable, listed[start:stop])),
         lambda name: [row.get(name) for row in listed],
     )
 
@@ -78,9 +80,13 @@ def read_file(path: str | PathLike[str], reading: Reading) -> "Cells":
 
 
 def source_of_cells(cells: "Cells") -> Source:
+    def values(column: "pl.Series") -> list[Any]:
+        is_plain = not (column.dtype.is_float() and column.is_infinite().any())
+        return column.to_list() if is_plain else list(map(_cell, column))
+
     def take(start: int, stop: int) -> list[Row]:
-        columns = [column[start:stop].to_list() for column in cells.columns.values()]
-        return [dict(zip(cells.columns, values, strict=True)) for values in zip(*columns, strict=True)]
+        columns = [values(column.slice(start, stop - start)) for column in cells.columns.values()]
+        return [dict(zip(cells.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
     lines = None if cells.lines is None else cells.lines.tolist()
     return Source(
@@ -97,11 +103,11 @@ def predict(
     size = max(1, BATCH_CELLS // max(source.width, 1))
     if options.get("votes") or options.get("paths") or options.get("explain"):
         size = min(size, BATCH_DETAILED_ROWS)
-    parts: list[PredictResponse] = []
-    done = 0
-    with progress_bar("Predicting", connection.progress and source.length > size) as (bar, task):
-        while done < source.length:
-            rows = [_sendable(row) for row in source.take(done, min(done + size, source.length))]
+    predictions: list[Prediction] = []
+    warnings = list(source.warnings)
+    with progress_bar("Predicting", connection.progress and source.length > size) as bar:
+        while (done := len(predictions)) < source.length:
+            rows = source.take(done, min(done + size, source.length))
             try:
                 part = connection.call(
                     "POST", path, {**options, "rows": rows}, params=without_none({"version": version})
@@ -113,12 +119,12 @@ def predict(
                 continue
             # A promotion between two batches must not mix the answers of two versions.
             version = part["version"]
-            parts.append(part)
-            done += len(rows)
-            bar.update(task, total=source.length, completed=done)
-    warnings = list(dict.fromkeys([*source.warnings, *(warning for part in parts for warning in part["warnings"])]))
-    warn(warnings)
-    return {**parts[0], "warnings": warnings, "predictions": [each for part in parts for each in part["predictions"]]}
+            predictions += part["predictions"]
+            warnings += part["warnings"]
+            if bar:
+                bar.show(len(predictions) / source.length)
+    warn(warnings := list(dict.fromkeys(warnings)))
+    return part | {"warnings": warnings, "predictions": predictions}
 
 
 def _sendable(row: Row) -> Row:
@@ -127,6 +133,8 @@ def _sendable(row: Row) -> Row:
 
 def _cell(value: Any) -> Any:
     """As JSON can hold it. It would turn infinity into null, which is another thing."""
+    if type(value) is float and math.isfinite(value):
+        return value
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(value, "isoformat"):

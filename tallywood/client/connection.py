@@ -3,6 +3,7 @@
 import logging
 import re
 import shutil
+import ssl
 import tempfile
 import time
 import uuid
@@ -58,6 +59,8 @@ class Connection:
             base_url=address,
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
             timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS),
+            # Plain HTTP needs no list of authorities, which is slow to load.
+            verify=address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy from the environment cannot reach this machine's own port.
             trust_env=address.host not in LOOPBACK_HOSTS,
         )
@@ -93,8 +96,8 @@ class Connection:
             offset, end = offset + PAGE_SIZE, min(end, page["total"])
 
     def upload(self, path: str, file: BinaryIO, fields: Mapping[str, str], repeatable: bool) -> Any:
-        with progress_bar("Uploading", self.progress) as (bar, task):
-            watched = bar.wrap_file(file, file.seek(0, 2), task_id=task)
+        with progress_bar("Uploading", self.progress) as bar:
+            watched = bar.following(file) if bar else file
             return self.call("POST", path, repeatable=repeatable, data=fields, files={"file": ("upload", watched)})
 
     def download(self, path: str, destination: str | PathLike[str], **query: str) -> Path:
@@ -113,12 +116,13 @@ class Connection:
 
     def wait(self, job: Job) -> Job:
         try:
-            with progress_bar(job["kind"].capitalize(), self.progress) as (bar, task):
-                seconds = min(QUIET_POLL_SECONDS if bar.disable else POLL_SECONDS, self._timeout / 2)
+            with progress_bar(job["kind"].capitalize(), self.progress) as bar:
+                seconds = min(POLL_SECONDS if bar else QUIET_POLL_SECONDS, self._timeout / 2)
                 while job["state"] in ("queued", "running"):
                     job = self.get(route("jobs", job["id"]), wait=seconds)
-                    title = "Waiting for a worker" if job["state"] == "queued" else job["kind"].capitalize()
-                    bar.update(task, description=title, total=1, completed=job["progress"])
+                    if bar:
+                        title = "Waiting for a worker" if job["state"] == "queued" else job["kind"].capitalize()
+                        bar.show(job["progress"], title)
         except (KeyboardInterrupt, Unreachable):
             warn([f"Job {job['id']} was not cancelled. `tallywood jobs {job['id']}` shows it."])
             raise

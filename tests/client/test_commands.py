@@ -64,6 +64,22 @@ def test_predictions_are_those_of_plain_http(run, api, iris_file):
     assert json.loads(one.stdout) == api.predict("iris", votes=True).json()
 
 
+def test_a_csv_has_a_column_for_each_number_of_the_answer(run, tmp_path, name):
+    def both(*words):
+        (row,) = csv.DictReader(io.StringIO(run("predict", *words).stdout))
+        return row, json.loads(run("predict", *words, "--json").stdout)["predictions"][0]
+
+    row, answer = both("iris", "--row", json.dumps(FLOWER), "--votes", "--explain")
+    assert {label: int(row[f"votes_{label}"]) for label in answer["votes"]["tally"]} == answer["votes"]["tally"]
+    assert {column: float(row[f"contribution_{column}"]) for column in FLOWER} == answer["contributions"]
+    assert (row["label"], float(row["baseline"])) == (answer["label"], answer["baseline"])
+
+    (file := tmp_path / f"{name}.csv").write_bytes(as_csv(["x", "y"], [[x, x + x % 7 / 10] for x in range(60)]))
+    run("train", file, "-t", "y", "-p", "n_estimators=5")
+    row, answer = both(name, "--row", '{"x": 30}', "--interval", "0.8")
+    assert [float(row[key]) for key in ("value", "low", "high")] == [answer["value"], *answer["interval"]]
+
+
 def test_data_drives_neither_the_terminal_nor_a_spreadsheet(run, server, tmp_path, name):
     (file := tmp_path / f"{name}.csv").write_bytes(as_csv([HOSTILE, "label"], [[HOSTILE, "=1+1"], ["b", "@x"]] * 5))
     shown = [
