@@ -31,7 +31,7 @@ def as_pandas(frame: pl.DataFrame) -> Any:
 
 def with_strings(numbers: pl.DataFrame) -> pl.DataFrame:
     level = (pl.nth(range(TEXT_COLUMNS)) * 3).floor().cast(pl.Int64) % TEXTS
-    return numbers.with_columns(level.cast(pl.String) + " stars")
+    return numbers.with_columns(("level " + level.cast(pl.String)).name.keep())
 
 
 def with_pandas_strings(numbers: pl.DataFrame) -> Any:

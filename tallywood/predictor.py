@@ -108,7 +108,8 @@ class Predictor:
         return all(name == array_name(position) for position, name in enumerate(self.columns))
 
     def _outputs(self, rows: Any) -> Floats:
-        return self.model.ensemble.predict(self._encode(rows), threads=count_threads(self.n_jobs))
+        matrix = self._encode(rows)
+        return self.model.ensemble.predict(matrix, threads=count_threads(self.n_jobs) if len(matrix) > 1 else 1)
 
     def _encode(self, rows: Any) -> Floats:
         schema = self.model.schema

@@ -160,7 +160,9 @@ def test_labels_come_back_as_they_were_given(labels):
 
 
 def test_weights_count_and_rows_without_any_do_not():
-    model = small().fit(np.zeros((4, 1)), ["a", "b", "b", "c"], sample_weight=[6, 1, 1, 0])
+    model = small(tallywood.ExtraTreesClassifier).fit(
+        np.zeros((4, 1)), ["a", "b", "b", "c"], sample_weight=[6, 1, 1, 0]
+    )
     assert model.classes_.tolist() == ["a", "b", "c"]
     assert model.predict_proba([[0]])[0] == pytest.approx([0.75, 0.25, 0])
 

@@ -106,6 +106,10 @@ def _fits_floats(column: Any) -> bool:
 
 def read_labels(labels: Any) -> tuple[np.ndarray, Integers]:
     """The sorted classes, and each row's place among them."""
+    dtype = getattr(labels, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuU" and labels.ndim == 1:
+        # These cannot be missing or fractions, and the checks below would outlast a small fit.
+        return np.unique(labels, return_inverse=True)
     factors: tuple[Any, Integers] | None
     if isinstance(labels, pl.Series) and labels.dtype in (pl.String, pl.Categorical) and not labels.has_nulls():
         factors = Coded.of(labels)
