@@ -7,27 +7,21 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import polars as pl
-
-from tallywood.arrays import Floats, Integers
+from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, no_rows
+from tallywood.tables.csv_checks import are_all_data, check_points, without_footer
 from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator
 from tallywood.tables.encoder import Encoder
 from tallywood.tables.layout import (
-    FEWEST_TOTALLED,
     HEAD_ROWS,
     Layout,
     Row,
-    blank_rows,
     distinct_names,
     generated_name,
-    totals_label,
 )
-from tallywood.tables.messages import counted
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.readers import UNSEEN, CategoryReader
 from tallywood.tables.regular import read_regular
 from tallywood.tables.spelling import tidy
 from tallywood.tables.text import to_utf8
@@ -53,45 +47,20 @@ def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limi
 
     is_long = _MANY_LINES < n_lines <= limits.max_prediction_rows + layout.first_line - 1
     read = read_regular(data, source.separator, layout.first_line, len(names), {}, {}) if is_long else None
-    if read and len(read[1]) <= limits.max_prediction_rows and _are_all_data(*read):
-        matrix, unseen = encoder.cells(Cells(dict(zip(names, read[0], strict=True)), read[1]))
+    may_mix_marks = source.separator != "," and options.decimal is None and b"," in data and b"." in data
+    if read and len(read[1]) <= limits.max_prediction_rows and are_all_data(read[0]):
+        cells = Cells(dict(zip(names, read[0], strict=True)), read[1])
+        if may_mix_marks:
+            check_points(encoder, cells.columns, read[1])
+        matrix, unseen = encoder.cells(cells)
         return matrix, warnings + layout.warnings + unseen
-    rows, skipped = _without_footer(_data_rows(source, layout, limits), names, encoder)
-    lines, cells = zip(*rows, strict=True)
-    matrix, unseen = encoder.texts(dict(zip(names, zip(*cells, strict=True), strict=True)), lines)
+    rows, skipped = without_footer(_data_rows(source, layout, limits), names, encoder)
+    lines, by_row = zip(*rows, strict=True)
+    columns = dict(zip(names, zip(*by_row, strict=True), strict=True))
+    if may_mix_marks:
+        check_points(encoder, columns, lines)
+    matrix, unseen = encoder.texts(columns, lines)
     return matrix, warnings + layout.warnings + skipped + unseen
-
-
-def _are_all_data(columns: list[pl.Series], lines: Integers) -> bool:
-    return not blank_rows(columns, len(lines)).any() and totals_label([each[-1] for each in columns]) is None
-
-
-def _without_footer(rows: list[Row], names: list[str], encoder: Encoder) -> tuple[list[Row], list[str]]:
-    """Skip the blank rows and totals below the data, as an upload does.
-
-    A blank row among the data is answered, or every answer after it would belong to another row than its place says.
-    """
-    filled = [at for at, row in enumerate(rows) if "".join(row.cells).strip()]
-    warnings = []
-    if len(filled) > FEWEST_TOTALLED and _is_totals_row([rows[at].cells for at in filled], names, encoder):
-        warnings.append(f"Skipped the totals on line {rows[filled.pop()].line}.")
-    if not filled:
-        return rows, warnings
-    end = filled[-1] + 1
-    if n_below := len(rows) - end - len(warnings):
-        warnings.append(f"Skipped {counted(n_below, 'blank row')} at the end. Write ? in a cell to have one answered.")
-    if n_among := end - len(filled):
-        warnings.append(f"Answered {counted(n_among, 'blank row')} among the others, with every column missing.")
-    return rows[:end], warnings
-
-
-def _is_totals_row(rows: list[list[str]], names: list[str], encoder: Encoder) -> bool:
-    """Whether the last row has a label such as Total that is in no other row, and is no category of the model."""
-    if (at := totals_label(rows[-1])) is None:
-        return False
-    label, reader = rows[-1][at], dict(zip(encoder.names, encoder.readers, strict=True)).get(names[at])
-    is_category = isinstance(reader, CategoryReader) and reader.value(label) != UNSEEN
-    return not is_category and sum(row[at] == label for row in rows) == 1
 
 
 def _too_many_rows(limits: Limits) -> TooLarge:

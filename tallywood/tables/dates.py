@@ -20,7 +20,9 @@ _EPOCH = datetime(1970, 1, 1)
 _EXCEL_DAY_OF_EPOCH = 25_569
 LIKELY_SERIALS = (7_306, 73_051)
 """A spreadsheet's day numbers from 1920 to 2100."""
-_DATE_NAME = re.compile(r"(?i:(?:^|[\W_])(?:(?:birth)?date|datetime|timestamp|dob|datum|fecha)(?:$|[\W_]))|[a-z]Date$")
+_DATE_NAME = re.compile(
+    r"(?i:^day$|(?:^|[\W_])(?:(?:birth)?date|datetime|timestamp|dob|datum|fecha)(?:$|[\W_]))|[a-z]Date$"
+)
 _AMOUNT_NAME = re.compile(r"(?i:(?:^|[\W_])to[\W_]date)|ToDate")
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, 9)}

@@ -59,7 +59,7 @@ def leftovers(texts: pl.Series, parsed: pl.Series) -> dict[str, int]:
 
 
 def plain_numbers(texts: pl.Series, decimal: str | None) -> pl.Series:
-    """The cells that are whole numbers, plain fractions or amounts with this decimal mark; null for the rest."""
+    """The cells that are whole numbers, plain fractions with this decimal mark, or amounts; null for the rest."""
     whole = texts.cast(pl.Int64, strict=False)
     if decimal is None or whole.null_count() == texts.null_count():
         return whole
@@ -67,15 +67,17 @@ def plain_numbers(texts: pl.Series, decimal: str | None) -> pl.Series:
     if decimal == ",":
         pointed = texts.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
     fractional = without_nan(pointed.cast(pl.Float64, strict=False))
-    if fractional.null_count() > texts.null_count():
-        fractional = fractional.fill_null(_amounts(texts, decimal))
+    for mark in ".,":
+        if fractional.null_count() > texts.null_count():
+            fractional = fractional.fill_null(_amounts(texts.set(fractional.is_not_null(), None), mark))
     return whole if fractional.null_count() == whole.null_count() else fractional
 
 
 def _amounts(texts: pl.Series, decimal: str) -> pl.Series:
-    """Such as `$1,234.50` or `1.234,5 €`: one or two decimals leave no doubt which mark is which."""
+    """Such as `$1,234.50` or `1.234,5 €`: only three decimals would leave doubt which mark is which."""
     thousands = "," if decimal == "." else "."
-    digits = rf"(?:[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}}){{1,5}}|[0-9]{{1,18}})[{decimal}][0-9]{{1,2}}"
+    whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}}){{1,5}}|[0-9]{{1,18}})"
+    digits = rf"{whole}[{decimal}](?:[0-9]{{1,2}}|[0-9]{{4,20}})"
     fits = texts.str.contains(rf"^-?(?:[{CURRENCIES}]?{digits}|{digits} ?[{CURRENCIES}])$").fill_null(False)
     bare = texts.set(~fits, None).str.replace_many([*CURRENCIES, " ", thousands], [""])
     return bare.str.replace(",", ".", literal=True).cast(pl.Float64)

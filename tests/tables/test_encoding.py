@@ -179,6 +179,14 @@ def test_a_blank_row_among_the_data_keeps_its_place(schema, n_rows):
     assert warnings == ["Answered 1 blank row among the others, with every column missing."]
 
 
+@pytest.mark.parametrize("n_rows", [1, 2000])
+def test_a_point_beside_new_decimal_commas_asks_for_decimal(prepared, n_rows):
+    schema, text = prepared("price,n,y\n1.5,900,a\n2.5,2846,b\n").schema, "price;n\n" + "2,5;2.846\n" * n_rows
+    with pytest.raises(InvalidInput, match=r'Line 2, column "n".*`decimal`'):
+        from_csv(schema, text)
+    assert from_csv(schema, text, decimal=",").matrix[0].tolist() == [2.5, 2846]
+
+
 def test_a_category_named_total_is_answered(prepared):
     schema = prepared("brand,n,y\nTotal,1,0\nShell,2,1\nShell,2,1\n").schema
     assert from_csv(schema, "brand,n\nShell,1\nShell,2\nTotal,3\n").matrix.tolist() == [[0, 1], [0, 2], [1, 3]]
