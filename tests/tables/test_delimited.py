@@ -31,8 +31,12 @@ def test_encodings_give_the_same_text(values, encoding):
     assert values(CLEAN.encode(encoding)) == TABLE
 
 
-def test_an_accent_far_into_the_file_decides_the_encoding(values):
-    assert values(("a,b\n" + "x,1\n" * 80_000 + "é,2\n").encode("cp1252"))["a"][-1] == "é"
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("before", ["", "ca", "caf"])
+def test_an_accent_far_into_the_file_decides_the_encoding(values, encoding, before):
+    # The accent falls on and around the last byte of a block of the sample.
+    text = "a,b\n" + "x,1\n" * (2**16 - 2) + f"{before}é,2\n" + "x,1\n" * 2**14
+    assert f"{before}é" in values(text.encode(encoding))["a"]
 
 
 def test_other_encodings_are_read_when_named(values, refused):
