@@ -144,7 +144,7 @@ class _Typist:
         """Whether these are dates from a spreadsheet whose cells had lost their format."""
         if self.cells.has_strings or name in self.options.types or spelling.unit or not is_date_name(name):
             return False
-        return bool(numbers.count() and numbers.is_between(*LIKELY_SERIALS).all())
+        return bool(numbers.count() and numbers.cast(pl.Float64).is_between(*LIKELY_SERIALS).all())
 
     def _warn(self, name: str, message: str) -> None:
         self.warnings[name].append(f"Column {quote(name)}: {message}")

@@ -211,3 +211,7 @@ def test_amounts_with_thousands_vouch_for_a_later_one_without_decimals(prepared)
     trained = prepared('x,y\n"1,234.50",a\n12.25,b\n')
     assert trained.examples.matrix.tolist() == [[1234.5], [12.25]]
     assert trained.schema.encode_rows([{"x": "1,234"}]).matrix.tolist() == [[1234]]
+
+
+def test_days_of_the_month_are_numbers(values):
+    assert values("n,day\n1,5\n2,6\n")["day"] == [5, 6]
