@@ -31,12 +31,9 @@ class Gate:
             await self._app(scope, receive, send)
         elif "\0" in scope["path"]:  # Names nothing, and Postgres would refuse to look for it.
             raise HTTPException(404)
-        elif PREDICT_PATH.fullmatch(scope["path"]):
-            await self._admit(scope, KeyScope.PREDICT)
-            await self._app(scope, receive, send)
         elif OPEN_PATHS.fullmatch(scope["path"]):
             await self._app(scope, receive, send)
-        elif INFERENCE_PATH.fullmatch(scope["path"]):
+        elif PREDICT_PATH.fullmatch(scope["path"]) or INFERENCE_PATH.fullmatch(scope["path"]):
             await self._admit(scope, KeyScope.PREDICT)
             await self._app(scope, receive, send)
         else:

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Body, Response
 from fastapi.responses import StreamingResponse
 
+from app.api.downloads import TABLE_RESPONSES, download_table
 from app.api.errors import problems
-from app.api.jobs import RESULT_TYPES, TABLE_RESPONSES, download
 from app.api.routing import IdempotencyKey, NameInPath, TheBackend, VersionInPath, accepted, resource
 from app.problems import Conflict, Oversized
 from app.services import diagnostics
@@ -69,5 +69,4 @@ def download_predictions(
     format: TableFormat = "csv",
 ) -> StreamingResponse:
     """Labelled rows, each predicted by a model or by members that had not trained on it."""
-    file = diagnostics.open_predictions(backend, name, version, kind, format)
-    return download(file, f"{kind}.{format}", RESULT_TYPES[format])
+    return download_table(diagnostics.open_predictions(backend, name, version, kind, format), kind, format)

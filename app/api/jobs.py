@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 from anyio import to_thread
 from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
 
+from app.api.downloads import TABLE_RESPONSES, download_table
 from app.api.errors import problems
 from app.api.routing import TheBackend, TheRuntime, resource
 from app.models import UNFINISHED
@@ -20,8 +20,6 @@ from app.storage import TableFormat
 
 router = resource("/jobs", "Jobs")
 
-RESULT_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
-TABLE_RESPONSES = {200: {"content": {media_type: {} for media_type in RESULT_TYPES.values()}}, **problems(Conflict)}
 LONGEST_WAIT = 3600
 
 
@@ -57,20 +55,10 @@ def cancel_job(id: str, backend: TheBackend) -> Job:
 @router.get("/{id}/result", response_class=StreamingResponse, responses=TABLE_RESPONSES)
 def download_result(id: str, backend: TheBackend, format: TableFormat = "csv") -> StreamingResponse:
     """A scoring job's predictions, in the order of the dataset's rows."""
-    return download(jobs.open_result(backend, id, format), f"predictions.{format}", RESULT_TYPES[format])
+    return download_table(jobs.open_result(backend, id, format), "predictions", format)
 
 
 @router.delete("/{id}", status_code=204, responses=problems(Conflict))
 def delete_job(id: str, backend: TheBackend) -> None:
     """Forget a job that has ended, and remove its result. A version that it made stays."""
     jobs.remove(backend, id)
-
-
-def download(file: BinaryIO, filename: str, media_type: str) -> StreamingResponse:
-    def pieces() -> Iterator[bytes]:
-        with file:
-            while piece := file.read(2**20):
-                yield piece
-
-    headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
-    return StreamingResponse(pieces(), headers=headers, media_type=media_type)

@@ -6,12 +6,12 @@ from anyio import to_thread
 from fastapi import Path, Request, Response
 from fastapi.responses import StreamingResponse
 
+from app.api.downloads import download
 from app.api.errors import problems
-from app.api.jobs import download
 from app.api.routing import NameInPath, TheRuntime, VersionInPath, resource
 from app.api.uploads import FILE_FIELD, receive_form
 from app.problems import Conflict, Invalid, Oversized
-from app.services import transfer
+from app.services import registry, transfer
 from app.services.registry import Version
 from app.services.shapes import Name
 from app.storage import MODEL_FILE
@@ -36,7 +36,7 @@ async def download_model(
     name: NameInPath, version: VersionInPath, runtime: TheRuntime, format: transfer.Format = "tallywood"
 ) -> StreamingResponse:
     """The model, for `tallywood.load`, another server or an ONNX runtime. An FLT model holds some training rows."""
-    number, folder = await to_thread.run_sync(transfer.find_ready, runtime.backend, name, version)
+    number, folder = await to_thread.run_sync(registry.number_and_folder, runtime.backend, name, version)
     if format == "onnx":
         file = await to_thread.run_sync(runtime.transfers.open_onnx, folder, limiter=runtime.transfer_thread)
     else:

@@ -19,6 +19,9 @@ from tallywood.analysis.dependence import MOST_POINTS, check_column
 from tallywood.tables.columns import Column
 from tallywood.tables.roles import Roles
 
+MOST_ROWS_COMPARED = 200_000
+"""An evaluation reads a training dataset up to this size again, to find its rows among those that it is given."""
+
 WHO_HAS_PREDICTIONS = {
     "out_of_sample": "They come with the metrics of a version that was trained here.",
     "out_of_bag": "They need members that train on samples of the rows, as in random_forest, "
@@ -58,6 +61,8 @@ def evaluate(backend: Backend, name: str, request: EvaluateRequest, idempotency_
         order = order_on_version("evaluate", {}, version, dataset, [version.summary["target"]])
         if dataset.sha256 == version.summary.get("dataset_hash"):
             order.warnings.append("The model was trained on these rows, so these metrics flatter it. Use other rows.")
+        elif (training := _training_rows(session, version)) and training.rows <= MOST_ROWS_COMPARED:
+            order.inputs["training"] = datasets.as_input(training)
         return order
 
     return jobs.submit(backend, ["evaluate", name, request.model_dump()], idempotency_key, prepare)
@@ -68,6 +73,8 @@ def trace_dependence(backend: Backend, name: str, request: DependenceRequest, id
         version = registry.find_ready(session, name, request.version)
         check_column(request.column, [column["name"] for column in version.details["columns"]])
         dataset = datasets.find(session, request.dataset) if request.dataset else _training_rows(session, version)
+        if dataset is None:
+            raise Invalid("The rows that this version was trained on are not here. Name a `dataset`.", "dataset_needed")
         return order_on_version("dependence", request.model_dump(include={"column", "points"}), version, dataset)
 
     return jobs.submit(backend, ["dependence", name, request.model_dump()], idempotency_key, prepare)
@@ -93,8 +100,7 @@ def open_predictions(
     return backend.artifacts.open(str(version.folder), f"{kind}.{file_format}")
 
 
-def _training_rows(session: Session, version: VersionRow) -> DatasetRow:
+def _training_rows(session: Session, version: VersionRow) -> DatasetRow | None:
+    """None if the dataset is gone, even if another now has its name."""
     dataset = session.get(DatasetRow, version.summary.get("dataset") or "")
-    if dataset is None or dataset.sha256 != version.summary["dataset_hash"]:
-        raise Invalid("The rows that this version was trained on are not here. Name a `dataset`.", "dataset_needed")
-    return dataset
+    return dataset if dataset and dataset.sha256 == version.summary["dataset_hash"] else None

@@ -102,6 +102,9 @@ class Snapshot:
         return versions is not None and versions.by_reference.get(str(version.number)) == version
 
 
+NOTHING_KNOWN = Snapshot(token="", revision=-1, models={}, key_scopes={}, needs_key=True)
+
+
 class Directory:
     """Follows the database. While that is away, the last snapshot stands."""
 
@@ -110,7 +113,7 @@ class Directory:
         self._wanted = asyncio.Event()
         self._next_read = asyncio.Event()
         self.outage: Problem | None = None
-        self.snapshot = Snapshot(token="", revision=-1, models={}, key_scopes={}, needs_key=True)
+        self.snapshot = NOTHING_KNOWN
         self._read_changes()
 
     async def follow(self) -> None:
@@ -138,19 +141,21 @@ class Directory:
             self.outage = as_problem(error)
 
     def _read_changes(self) -> None:
+        # What comes back from an outage may be a replica or a backup, which lacks the last changes.
+        known = NOTHING_KNOWN if self.outage else self.snapshot
         with self._backend.database.read() as session:
             token = session.execute(select(RevisionRow.token)).scalar_one()
-            if token == self.snapshot.token:
+            if token == known.token:
                 return
-            is_changed = ModelRow.revision > self.snapshot.revision
+            is_changed = ModelRow.revision > known.revision
             changed = dict(session.execute(select(ModelRow.name, ModelRow.revision).where(is_changed)).all())
-            models = {name: versions for name, versions in self.snapshot.models.items() if name not in changed}
+            models = {name: versions for name, versions in known.models.items() if name not in changed}
             models |= read_versions(session, is_changed)
             stored = session.scalars(select(KeyRow)).all()
         scopes = {key.sha256: key.scope for key in stored if key.revoked_at is None}
         if configured := self._backend.settings.api_key:
             scopes[keys.digest(configured.get_secret_value().encode())] = KeyScope.ADMIN
-        revision = max(changed.values(), default=self.snapshot.revision)
+        revision = max(changed.values(), default=known.revision)
         self.snapshot = Snapshot(token, revision, models, scopes, needs_key=bool(stored or configured))
 
 

@@ -101,6 +101,11 @@ def find_ready(session: Session, name: str, reference: int | str | None) -> Vers
     return session.get_one(VersionRow, (name, version.number))
 
 
+def needed_columns(version: VersionRow) -> list[str]:
+    """Those that rows must have. None are known until the version is ready."""
+    return [column["name"] for column in version.details.get("columns", []) if not column.get("optional")]
+
+
 def list_page(backend: Backend, window: Window) -> Page[NamedModel]:
     names = select(VersionRow.model).distinct().order_by(VersionRow.model)
     with backend.database.read() as session:
@@ -120,9 +125,14 @@ def get_version(backend: Backend, name: str, reference: str) -> Version:
         return Version(**_summary_fields(row), **row.details)
 
 
-def read_report(backend: Backend, name: str, reference: str) -> bytes:
+def number_and_folder(backend: Backend, name: str, reference: str) -> tuple[int, str]:
     with backend.database.read() as session:
-        folder = ready_folder(find(session, name, reference))
+        version = find(session, name, reference)
+    return version.number, ready_folder(version)
+
+
+def read_report(backend: Backend, name: str, reference: str) -> bytes:
+    _, folder = number_and_folder(backend, name, reference)
     return backend.artifacts.read(folder, REPORT_FILE)
 
 

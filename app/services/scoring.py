@@ -38,6 +38,6 @@ def order_on_version(
     kind: str, spec: dict[str, Any], version: VersionRow, dataset: DatasetRow, other_columns: Sequence[str] = ()
 ) -> Order:
     """A job in which a version reads a dataset."""
-    datasets.require_columns(dataset, [*(column["name"] for column in version.details["columns"]), *other_columns])
+    datasets.require_columns(dataset, [*registry.needed_columns(version), *other_columns])
     inputs = {"model": {"folder": version.folder}, "dataset": datasets.as_input(dataset)}
     return Order(kind, spec, inputs, version.model, version.number)

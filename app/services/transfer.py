@@ -17,7 +17,6 @@ from app.problems import Invalid, Oversized
 from app.services import folders, registry
 from app.services.backend import Backend
 from app.services.details import describe
-from app.services.directory import ready_folder
 from app.storage import MODEL_FILE, REPORT_FILE
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.report import build_report
@@ -74,13 +73,6 @@ class Transfers:
                 "Save it again, or use a smaller model.",
                 "invalid_model_file",
             ) from None
-
-
-def find_ready(backend: Backend, name: str, reference: str) -> tuple[int, str]:
-    """The version's number and its folder."""
-    with backend.database.read() as session:
-        version = registry.find(session, name, reference)
-    return version.number, ready_folder(version)
 
 
 def work(request: Inspect | Export, settings: Settings, progress: Callable[[float], None]) -> Any:

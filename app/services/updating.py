@@ -28,8 +28,7 @@ def submit(backend: Backend, name: str, request: UpdateRequest, idempotency_key:
         if newest.summary["algorithm"] != "online_forest":
             raise cannot_update(newest.summary["algorithm"])
         dataset = datasets.find(session, request.dataset)
-        needed = [column["name"] for column in newest.details.get("columns", [])]
-        datasets.require_columns(dataset, [*needed, newest.summary["target"]])
+        datasets.require_columns(dataset, [*registry.needed_columns(newest), newest.summary["target"]])
         summary = {key: newest.summary.get(key) for key in ("algorithm", "target", "task", "params", "seed")}
         summary.update(dataset=request.dataset, dataset_hash=dataset.sha256)
         number = registry.add_version(session, name, summary, job_id).number

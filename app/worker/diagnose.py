@@ -11,7 +11,8 @@ from tallywood.tables.roles import Roles
 
 
 def evaluate(task: Task) -> Outcome:
-    result = evaluation.evaluate(task.model("model"), task.cells("dataset"), task.run.threads)
+    training = task.cells("training") if "training" in task.inputs else None
+    result = evaluation.evaluate(task.model("model"), task.cells("dataset"), task.run.threads, training)
     return Outcome(result, warnings=result.pop("warnings"))
 
 

@@ -171,7 +171,7 @@ def test_an_empty_cluster_is_waited_for_and_each_loss_is_named(tmp_path, monkeyp
 def test_cancelling_a_job_stops_even_its_long_pieces(service, watcher):
     request = {"dataset": "diabetes", "target": "progression", "candidates": [ENDLESS, ENDLESS]}
     job = service.post("/comparisons", json=request).raise_for_status().json()
-    until(lambda: busy_workers(watcher) == 2)
+    until(lambda: sum("bagging.py" in str(stacks) for stacks in watcher.call_stack().values()) == 2)
     assert all(kind.endswith(f"{job['id']}-1") for kind, _ in known_tasks(watcher))
 
     service.post(f"/jobs/{job['id']}/cancel").raise_for_status()

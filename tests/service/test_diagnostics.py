@@ -23,12 +23,18 @@ def test_evaluation_counts_what_predictions_get_right(api, name):
     job = api.finished(api.post("/models/iris/evaluate", json={"dataset": name}))
 
     assert (job["result"]["accuracy"], job["result"]["rows"], job["version"]) == (0.5, 40, 1)
-    assert len(job["warnings"]) == 2
+    assert len(job["warnings"]) == 3  # The unlabelled row, the unknown class and the training rows.
 
 
 def test_evaluating_on_the_training_file_draws_a_warning(api):
     job = api.finished(api.post("/models/iris/evaluate", json={"dataset": "iris", "version": 1}))
     assert "flatter" in job["warnings"][0]
+
+
+def test_evaluating_on_training_rows_in_another_file_draws_a_warning(api, name):
+    api.upload(name, as_csv([*FLOWER, "species"], [[*FLOWERS[row].values(), SPECIES[row]] for row in range(0, 150, 2)]))
+    [warning] = api.finished(api.post("/models/iris/evaluate", json={"dataset": name}))["warnings"]
+    assert "flatter" in warning
 
 
 def test_what_cannot_work_is_refused_before_a_job_is_made(api, name):

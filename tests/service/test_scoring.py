@@ -54,3 +54,12 @@ def test_deleting_the_job_removes_its_result(api, shared_deployment):
 
     until(lambda: f"{job['id']}-1" not in shared_deployment.stored_folders())
     problem(api.get(f"/jobs/{job['id']}/result"), 404)
+
+
+def test_a_column_that_never_varied_in_training_may_be_left_out(api, name):
+    api.upload(name, as_csv(["size", "site", "kind"], [[n, 7, "ab"[n > 9]] for n in range(20)])).raise_for_status()
+    api.train_quickly(name, dataset=name, target="kind", features=["size", "site"])
+    api.upload(f"{name}-new", b"size\n0\n19\n").raise_for_status()
+    job = api.finished(api.post(f"/models/{name}/score", json={"dataset": f"{name}-new"}))
+
+    assert pl.read_parquet(result(api, job, "parquet"))["label"].to_list() == ["a", "b"]
