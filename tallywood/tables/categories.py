@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
@@ -48,15 +48,16 @@ class Coded(NamedTuple):
         elif series.dtype == pl.Boolean:
             texts, series = ["false", "true"], series.cast(pl.UInt8)
         else:
-            known = pl.Categories.random()
-            series = as_text(series).cast(pl.Categorical(known))
-            texts = known.to_series().drop_nulls().to_list()
+            if not isinstance(series.dtype, pl.Categorical):
+                series = as_text(series).cast(pl.Categorical(pl.Categories.random()))
+            texts = cast(pl.Categorical, series.dtype).categories.to_series().fill_null("").to_list()
         codes = series.to_physical()
         if codes.has_nulls():
             codes = codes.cast(pl.UInt32).fill_null(len(texts))
         return cls(texts, codes.to_numpy())
 
     def counts(self) -> dict[str, int]:
+        """Of the texts that some row has."""
         counts = np.bincount(self.codes, minlength=len(self.texts)).tolist()
         return {text: count for text, count in zip(self.texts, counts, strict=False) if count}
 
@@ -70,14 +71,13 @@ class Coded(NamedTuple):
         return lookup.gather(pl.Series(self.codes).cast(pl.UInt32)), counts
 
 
-def clean_categories(name: str, coded: Coded, missing: Collection[str]) -> tuple[dict[str, str], list[str]]:
+def clean_categories(name: str, uses: Mapping[str, int], missing: Collection[str]) -> tuple[dict[str, str], list[str]]:
     """The category of each text that is not missing, with stray spellings folded in, and warnings."""
-    cleaned = {text: category for text in coded.texts if (category := tidy(text)) not in missing}
+    cleaned = {text: category for text in uses if (category := tidy(text)) not in missing}
     counts = Counter[str]()
     if len(set(map(_folded, cleaned.values()))) < len(set(cleaned.values())):
-        for text, count in coded.counts().items():
-            if text in cleaned:
-                counts[cleaned[text]] += count
+        for text, category in cleaned.items():
+            counts[category] += uses[text]
     strays, rivals = _other_cases(counts)
 
     warnings = []

@@ -17,8 +17,8 @@ MOST_FAULTS = 20
 @dataclass(eq=False)
 class Cells:
     columns: dict[str, pl.Series]
-    """Text as written, or the numbers, booleans and instants of a format that has them. The series are
-    unnamed, because Polars takes some names for patterns."""
+    """Text as written, or the numbers, booleans and instants of a format that has them. Text that repeats may be
+    Categorical, with categories of its own. The series are unnamed, because Polars takes some names for patterns."""
     lines: Integers | None = None
     """Each row's line in its file, from 1; None for formats without lines."""
     warnings: list[str] = field(default_factory=list)
@@ -42,6 +42,10 @@ class Cells:
         if self.lines is None:
             return Fault(row=row, column=column, message=message)
         return Fault(line=int(self.lines[row]), column=column, message=message)
+
+
+def holds_text(series: pl.Series) -> bool:
+    return isinstance(series.dtype, pl.String | pl.Categorical)
 
 
 def place(fault: Fault) -> str:

@@ -12,13 +12,13 @@ from tallywood.tables.cells import Cells
 from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator
 from tallywood.tables.layout import Layout, distinct_names, find_layout, lay_out
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.regular import plain_number_columns, read_regular
+from tallywood.tables.regular import plain_number_columns, read_regular, repeating_word_columns
 
 _BATCH_CELLS = 200_000
 
 
-def read_csv(data: bytes, options: ReadOptions, limits: Limits, parse_numbers: bool) -> Cells:
-    """With `parse_numbers`, columns of plain numbers may come back as numbers and not as text."""
+def read_csv(data: bytes, options: ReadOptions, limits: Limits, compact: bool) -> Cells:
+    """With `compact`, plain numbers may come back as numbers, and words that repeat as Categorical."""
     data, hint = hinted_separator(data)
     source = Delimited(data, options.separator or hint or _detect_separator(data), limits)
     head = source.head(options.header or 0)
@@ -27,16 +27,18 @@ def read_csv(data: bytes, options: ReadOptions, limits: Limits, parse_numbers: b
     width = len(layout.header)
 
     numbers: dict[int, pl.DataType] = {}
+    words: dict[int, pl.DataType] = {}
     markers: dict[int, str] = {}
-    if parse_numbers and all(len(row.cells) == width for row in sample):
+    if compact and all(len(row.cells) == width for row in sample):
         names = distinct_names(layout.header)[0]
         numbers, markers = plain_number_columns(sample, names, source.separator, options)
+        words = repeating_word_columns(sample)
     read = None
     if sample and numbers:
-        read = read_regular(data, source.separator, sample[0].line, width, numbers, markers)
+        read = read_regular(data, source.separator, sample[0].line, width, words | numbers, markers)
     used_markers = set(markers.values()) if read else set()
     if sample and not read:
-        read = read_regular(data, source.separator, sample[0].line, width, {}, {})
+        read = read_regular(data, source.separator, sample[0].line, width, words, {})
     cells = lay_out(layout, *(read or _read_rows(source, layout)))
     cells.separator, cells.markers = source.separator, used_markers
     return cells

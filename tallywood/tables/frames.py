@@ -71,7 +71,7 @@ def cells_of(columns: Iterable[tuple[str, Any]]) -> Cells:
     cells = Cells({}, warnings=warnings, has_strings=True)
     for name, (_, values) in zip(names, given, strict=True):
         series = _as_series(name, values).alias("")
-        if series.dtype in (pl.Categorical, pl.Enum) or str(getattr(values, "dtype", "")) == "category":
+        if isinstance(series.dtype, pl.Categorical | pl.Enum) or str(getattr(values, "dtype", "")) == "category":
             cells.declared[name] = "category"
         cells.columns[name] = _plain(name, series)
         if len(series) != len(cells):

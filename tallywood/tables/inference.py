@@ -8,7 +8,7 @@ import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.tables.categories import Coded, clean_categories
-from tallywood.tables.cells import Cells, place
+from tallywood.tables.cells import Cells, holds_text, place
 from tallywood.tables.columns import (
     Column,
     describe_categories,
@@ -73,22 +73,22 @@ class _Typist:
             texts = as_text(series)
             guess = guess_dates(texts, sample_of(texts, self.base), self.base, self.options)
             return Verdict(stated, guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)}))
-        if series.dtype != pl.String:
+        if not holds_text(series):
             if series.dtype.is_float():
                 self.decimal_marks.add(".")
             native: ColumnType = "number" if series.dtype.is_numeric() else "category"
             return Verdict(stated or ("datetime" if series.dtype == pl.Datetime else native), self.base)
 
         sample = sample_of(series, self.base)
-        if stated or (may_be(read_numeral, sample) and not self._holds_codes(series)):
-            guess = guess_numbers(series, sample, self.base)
+        if stated or (may_be(read_numeral, sample) and not self._holds_codes(as_text(series))):
+            guess = guess_numbers(as_text(series), sample, self.base)
             if stated or self._accept(name, guess, "numbers"):
                 self.markers |= guess.markers
                 if not guess.undecided and (guess.spelling.decimal or any("." in text for text in sample)):
                     self.decimal_marks.add(guess.spelling.decimal or ".")
                 return Verdict("number", guess.spelling, guess.undecided)
         if may_be(read_date, sample):
-            guess = guess_dates(series, sample, self.base, self.options)
+            guess = guess_dates(as_text(series), sample, self.base, self.options)
             if self._accept(name, guess, "dates"):
                 return Verdict("datetime", guess.spelling)
         return Verdict(None, self.base)
@@ -107,7 +107,7 @@ class _Typist:
         if guess.fitting and n_strays <= HANDFUL and n_strays * 2 <= guess.fitting:
             return True
         if n_strays and guess.fitting >= n_strays:
-            texts = self.cells.columns[name]
+            texts = as_text(self.cells.columns[name])
             row = int(texts.is_in(list(guess.strays)).arg_true()[0])
             where = place(self.cells.fault(row, name, ""))
             self.warnings[name].append(
@@ -124,7 +124,7 @@ class _Typist:
                 series = parse_instants(series, spelling)
                 return series, describe_instants(name, series, spelling)
             if verdict.type != "number":
-                return self._words(name, as_text(series), verdict.type)
+                return self._words(name, series if holds_text(series) else as_text(series), verdict.type)
             if verdict.undecided:
                 spelling = spelling.model_copy(update={"decimal": self._settle(name, verdict.undecided)})
             series = parse_numbers(series, spelling)
@@ -166,7 +166,7 @@ class _Typist:
 
     def _words(self, name: str, texts: pl.Series, stated: ColumnType | None) -> tuple[pl.Series, Column]:
         if stated == "text" or (stated is None and _is_text(name, texts)):
-            texts = texts.str.strip_chars()
+            texts = as_text(texts).str.strip_chars()
             texts = texts.set(texts.is_in([*ALWAYS_MISSING, *self.base.missing]).fill_null(False), None)
             distinct = texts.n_unique() - texts.has_nulls()
             return texts, Column(name=name, type="text", missing=texts.null_count(), distinct=distinct)
@@ -179,15 +179,16 @@ class _Typist:
                 name not in self.options.types and len(counts) > _RARELY_REPEATED * len(texts) > FEW_VALUES
             )
             return values, column
+        uses = coded.counts()
         markers = self.markers.difference(ALWAYS_MISSING) if self.options.missing is None else set()
-        if found := markers.intersection(map(str.strip, coded.texts)):
+        if found := markers.intersection(map(str.strip, uses)):
             self._warn(
                 name,
                 f"read {listed(sorted(found))} as missing, as among the numbers. "
                 "If it is a category, set `missing` to [].",
             )
         missing = (*self.base.missing, *sorted(markers))
-        names, warnings = clean_categories(name, coded, {*ALWAYS_MISSING, *missing})
+        names, warnings = clean_categories(name, uses, {*ALWAYS_MISSING, *missing})
         may_be_boolean = self.cells.columns[name].dtype == pl.Boolean or not self.cells.has_strings
         boolean = may_be_boolean and bool(names) and all(each.lower() in BOOLEANS for each in names.values())
         if boolean:
@@ -204,7 +205,7 @@ def _is_text(name: str, texts: pl.Series) -> bool:
     sample = [text for text in texts.gather_every(max(1, len(texts) // 200)).to_list() if text and text.strip()]
     if len(set(sample)) * 2 < len(sample):
         return False
-    blanks = int(texts.str.strip_chars().is_in(ALWAYS_MISSING).sum())
+    blanks = int(as_text(texts).str.strip_chars().is_in(ALWAYS_MISSING).sum())
     present, distinct = texts.count() - blanks, texts.n_unique() - texts.has_nulls() - bool(blanks)
     if present <= FEW_VALUES:
         return distinct == present > 2 and (is_id_name(name) or name.lower() == "name")

@@ -11,7 +11,7 @@ import polars as pl
 
 from tallywood.arrays import Flags, Integers
 from tallywood.errors import InvalidInput
-from tallywood.tables.cells import Cells, no_rows
+from tallywood.tables.cells import Cells, holds_text, no_rows
 from tallywood.tables.header import Head, kind_of
 from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.spelling import tidy
@@ -126,7 +126,7 @@ def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Ce
 def blank_rows(columns: Iterable[pl.Series], n_rows: int) -> Flags:
     blank = np.ones(n_rows, dtype=bool)
     # Numbers first: they rule out rows at no cost, where text has to be trimmed.
-    for column in sorted(columns, key=lambda column: column.dtype == pl.String):
+    for column in sorted(columns, key=holds_text):
         blank &= _blank(column)
         if not blank.any():
             break
@@ -134,14 +134,14 @@ def blank_rows(columns: Iterable[pl.Series], n_rows: int) -> Flags:
 
 
 def _blank(column: pl.Series) -> Flags:
-    if column.dtype != pl.String:
+    if not holds_text(column):
         return column.is_null().to_numpy()
-    return (column.alias("").str.strip_chars().fill_null("") == "").to_numpy()
+    return (column.alias("").cast(pl.String).str.strip_chars().fill_null("") == "").to_numpy()
 
 
 def _is_totals_row(columns: list[pl.Series], row: int) -> bool:
     at = totals_label([column[row] for column in columns]) if row >= FEWEST_TOTALLED else None
-    return at is not None and (columns[at] == columns[at][row]).sum() == 1
+    return at is not None and (columns[at].cast(pl.String) == columns[at][row]).sum() == 1
 
 
 def totals_label(cells: Sequence[object]) -> int | None:

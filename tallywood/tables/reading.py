@@ -32,14 +32,14 @@ _DOCUMENT = re.compile(rb"\s*+(?:<(?:!doctype|\?xml|html|table)[\s>]|\{\\rtf)", 
 
 def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
     """Read a file and type each column from all its rows. The bytes decide the format, not the name."""
-    cells = _read(path, options, limits, parse_numbers=True)
+    cells = _read(path, options, limits, compact=True)
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _COLUMNS_AT_ONCE)) as pool:
         return type_cells(cells, options, each=pool.map)
 
 
 def read_cells(path: Path, options: ReadOptions, limits: Limits) -> Cells:
     """The cells as they were written, for a model to read with its own columns."""
-    return _read(path, options, limits, parse_numbers=False)
+    return _read(path, options, limits, compact=False)
 
 
 def table_from_frame(frame: Any, extra: Mapping[str, Any] | None = None) -> Table:
@@ -50,7 +50,7 @@ def table_from_frame(frame: Any, extra: Mapping[str, Any] | None = None) -> Tabl
     return type_cells(cells, ReadOptions(), count_measurements=is_named(frame))
 
 
-def _read(path: Path, options: ReadOptions, limits: Limits, parse_numbers: bool) -> Cells:
+def _read(path: Path, options: ReadOptions, limits: Limits, compact: bool) -> Cells:
     check_size(path.stat().st_size, limits)
     data = unpack(path.read_bytes(), limits)
     if data.startswith((ZIP, _XLS)):
@@ -70,7 +70,7 @@ def _read(path: Path, options: ReadOptions, limits: Limits, parse_numbers: bool)
         elif _JSON.match(data) and options.separator is None:
             cells = read_records(data, limits)
         else:
-            cells = read_csv(data, options, limits, parse_numbers)
+            cells = read_csv(data, options, limits, compact)
         cells.warnings[:0] = warnings
     if not len(cells):
         raise no_rows()

@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from tallywood.arrays import Bytes, Integers
+from tallywood.tables.cells import holds_text
+from tallywood.tables.header import kind_of
 from tallywood.tables.layout import Row
 from tallywood.tables.numerals import CODE, plain_number, read_numeral
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.parsing import may_have_nan
+from tallywood.tables.parsing import as_text, may_have_nan
 from tallywood.tables.spelling import MARKERS
 
 _BLOCK = 2**17
@@ -51,6 +53,15 @@ def plain_number_columns(
     return dtypes, markers
 
 
+def repeating_word_columns(sample: Sequence[Row]) -> dict[int, pl.DataType]:
+    """As strings, their cells would take 16 bytes each: several times the file's size, if they are short."""
+    return {
+        position: pl.Categorical(pl.Categories.random())
+        for position, cells in enumerate(zip(*(row.cells for row in sample), strict=True))
+        if len(set(cells)) * 2 < len(cells) and not any(kind_of(text) == "typed" for text in set(cells))
+    }
+
+
 def _needs_point(text: str) -> bool:
     numeral = read_numeral(text)
     return numeral is not None and numeral.comma is None
@@ -61,7 +72,7 @@ def read_regular(
     separator: str,
     first_line: int,
     width: int,
-    numbers: Mapping[int, pl.DataType],
+    dtypes: Mapping[int, pl.DataType],
     markers: Mapping[int, str],
 ) -> tuple[list[pl.Series], Integers] | None:
     """The columns and each row's line, or None if the file needs the slower reader."""
@@ -72,16 +83,16 @@ def read_regular(
     for _ in range(first_line - 1):
         start = data.index(b"\n", start) + 1
     body = np.frombuffer(data, dtype=np.uint8, offset=start)
-    if any(dtype.is_integer() for dtype in numbers.values()) and _has_leading_zero(body, separator):
-        numbers = {position: dtype for position, dtype in numbers.items() if dtype.is_float()}
+    if any(dtype.is_integer() for dtype in dtypes.values()) and _has_leading_zero(body, separator):
+        dtypes = {position: dtype for position, dtype in dtypes.items() if not dtype.is_integer()}
     try:
         columns = pl.read_csv(
             data,
             has_header=False,
             separator=separator,
             skip_lines=first_line - 1,
-            schema={str(position): numbers.get(position, pl.String) for position in range(width)},
-            null_values={str(at): marker for at, marker in markers.items() if at in numbers} or None,
+            schema={str(position): dtypes.get(position, pl.String) for position in range(width)},
+            null_values={str(at): marker for at, marker in markers.items() if at in dtypes} or None,
         ).get_columns()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
@@ -92,12 +103,12 @@ def read_regular(
     n_rows = len(columns[0])
     if _hides_markers(columns, markers):
         return None
-    texts = [column for column in columns if column.dtype == pl.String] if quoted else []
+    texts = [column for column in columns if holds_text(column)] if quoted else []
     if texts and _has_padded_quote(body):
         return None
     n_breaks = n_rows + empty_lines - (not data.endswith(b"\n"))
     if columns[-1].has_nulls():
-        inside = sum(int(text.str.count_matches(separator, literal=True).sum()) for text in texts)
+        inside = sum(int(as_text(text).str.count_matches(separator, literal=True).sum()) for text in texts)
         # Only empty lines, which Polars gives as rows of nulls, may lack their separators.
         if lacking := n_rows * (width - 1) + inside - _count(body, separator):
             among_rows = len(_EMPTY_LINE.findall(data, start)) - empty_lines
@@ -107,9 +118,9 @@ def read_regular(
     lines = np.arange(first_line, first_line + n_rows)
     if texts and _count(body, "\n") != n_breaks:
         for position, column in enumerate(columns):
-            if column.dtype == pl.String:
-                lines[1:] += column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()[:-1].cumsum(dtype=int)
-                columns[position] = column.str.replace_all("\r\n", "\n", literal=True)
+            if holds_text(column) and (breaks := as_text(column).str.count_matches("\n", literal=True)).sum():
+                lines[1:] += breaks.fill_null(0).to_numpy()[:-1].cumsum(dtype=int)
+                columns[position] = as_text(column).str.replace_all("\r\n", "\n", literal=True)
     return columns, lines
 
 

@@ -44,16 +44,10 @@ class Table:
         description = _Description.model_validate_json(pl.read_parquet_metadata(data)[_METADATA_KEY])
         return cls(pl.read_parquet(data), description.columns, description.warnings)
 
-    def preview(self, offset: int, limit: int) -> list[dict[str, Any]]:
-        return _json_rows(self.frame.slice(min(offset, len(self)), limit))
-
 
 def preview(source: Path | IO[bytes], offset: int, limit: int) -> list[dict[str, Any]]:
     """Some rows of a stored table, without decoding the others."""
-    return _json_rows(pl.scan_parquet(source, glob=False).slice(min(offset, 2**31), limit).collect())
-
-
-def _json_rows(frame: pl.DataFrame) -> list[dict[str, Any]]:
+    frame = pl.scan_parquet(source, glob=False).slice(min(offset, 2**31), limit).collect()
     names = frame.columns
     return [dict(zip(names, row, strict=True)) for row in zip(*map(_json_values, frame), strict=True)]
 

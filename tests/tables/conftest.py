@@ -1,3 +1,5 @@
+import io
+
 import pytest
 
 from tallywood.errors import InvalidInput
@@ -6,6 +8,7 @@ from tallywood.tables.options import ReadOptions
 from tallywood.tables.prepare import prepare
 from tallywood.tables.reading import read_table
 from tallywood.tables.roles import Roles
+from tallywood.tables.table import preview
 
 
 @pytest.fixture(scope="session")
@@ -21,12 +24,23 @@ def read(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def values(read):
+def stored_rows():
+    """A table's rows, the way a preview of its stored file shows them."""
+
+    def stored_rows(table):
+        table.write(file := io.BytesIO())
+        return preview(io.BytesIO(file.getvalue()), 0, len(table))
+
+    return stored_rows
+
+
+@pytest.fixture(scope="session")
+def values(read, stored_rows):
     """The columns of an upload as lists, the way a preview shows them."""
 
     def values(content, **options):
         table = read(content, **options)
-        rows = table.preview(0, len(table))
+        rows = stored_rows(table)
         return {column.name: [row[column.name] for row in rows] for column in table.columns}
 
     return values

@@ -188,12 +188,12 @@ def test_a_stored_table_comes_back_whole(read, tmp_path):
     table.write(path)
     stored = Table.open(io.BytesIO(path.read_bytes()))
     assert (stored.columns, stored.warnings) == (table.columns, table.warnings)
-    assert stored.preview(0, 9) == table.preview(0, 9)
+    assert stored.frame.equals(table.frame)
     assert preview(path, 1, 1) == [{"n": None, "^c.*$": "y", "d": None, "b": False}]
     assert preview(path, 10**30, 1) == []
 
 
-def test_pandas_types_become_ours():
+def test_pandas_types_become_ours(stored_rows):
     frame = pd.DataFrame(
         {
             "count": pd.array([1, None], dtype="Int64"),
@@ -204,7 +204,7 @@ def test_pandas_types_become_ours():
             5: [0.5, np.nan],
         }
     )
-    first, second = table_from_frame(frame, {"y": [True, False]}).preview(0, 2)
+    first, second = stored_rows(table_from_frame(frame, {"y": [True, False]}))
     assert first == {
         "count": 1,
         "word": "a",
@@ -261,6 +261,6 @@ def test_a_web_page_or_a_document_is_no_table(read, document):
         read(document.encode())
 
 
-def test_column_names_may_look_like_tags(read):
-    assert read(b"<DATE>,<CLOSE>\nx,2\n").preview(0, 1) == [{"<DATE>": "x", "<CLOSE>": 2}]
-    assert read(b"<table>,n\nx,2\n", separator=",").preview(0, 1) == [{"<table>": "x", "n": 2}]
+def test_column_names_may_look_like_tags(values):
+    assert values(b"<DATE>,<CLOSE>\nx,2\n") == {"<DATE>": ["x"], "<CLOSE>": [2]}
+    assert values(b"<table>,n\nx,2\n", separator=",") == {"<table>": ["x"], "n": [2]}

@@ -115,13 +115,13 @@ def mutated_files(draw):
 
 @seeded
 @given(mutated_files())
-def test_mutated_files_give_a_sound_table_or_a_clean_error(read, prepared, content):
+def test_mutated_files_give_a_sound_table_or_a_clean_error(read, prepared, stored_rows, content):
     schema = prepared("key,y\n1,a\n1,b\n").schema
     with suppress(InvalidInput):
         assert schema.encode_csv(content, ReadOptions(), Limits()).matrix.shape[1] == 1
     with suppress(InvalidInput):
         table = read(content)
-        rows = json.loads(json.dumps(table.preview(0, 100), allow_nan=False))
+        rows = json.loads(json.dumps(stored_rows(table), allow_nan=False))
         for column in table.columns:
             assert column.missing == sum(row[column.name] is None for row in rows)
 

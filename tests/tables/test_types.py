@@ -215,3 +215,18 @@ def test_amounts_with_thousands_vouch_for_a_later_one_without_decimals(prepared)
 
 def test_days_of_the_month_are_numbers(values):
     assert values("n,day\n1,5\n2,6\n")["day"] == [5, 6]
+
+
+def test_words_in_the_first_rows_decide_nothing(read, refused):
+    def column(cells):
+        return read("n,x\n" + "".join(f"1,{cell}\n" for cell in cells)).columns[1]
+
+    assert column([""] * 150 + ["1.5", "2"] * 50).type == "number"
+    assert column(["?"] * 150 + ["2024-01-31"] * 50).type == "datetime"
+    assert column(["same"] * 150 + [f"word{number}" for number in range(3000)]).type == "text"
+    assert refused("n,x\n" + "1,\n" * 150 + "1,2\n" * 50 + "1,oops\n").faults[0]["line"] == 202
+
+
+def test_a_skipped_row_leaves_no_category_behind(read):
+    table = read("kind,n\n" + "a,1\nb,2\n" * 60 + "Total,180\n")
+    assert table.frame["kind"].dtype.categories.to_list() == ["a", "b"]
