@@ -110,16 +110,20 @@ def on_folds(
     work: Callable[[Examples, Examples, Run], Result], examples: Examples, folds: Sequence[Fold], run: Run
 ) -> list[Result]:
     """Each fold's `work(learnt, unseen, run)`. Several folds run side by side, and share out the threads."""
-    seed, threads = run.seed, max(1, run.threads // len(folds))
+    if len(folds) == 1:
+        return [work(examples.take(folds[0].train), examples.take(folds[0].test), run)]
+    finished: list[int] = []
 
-    def on_fold(fold: Fold, share: Run) -> Result:
-        return work(examples.take(fold.train), examples.take(fold.test), share)
-
-    def on_own_share(place: int) -> Result:
+    def on_fold(place: int) -> Result:
         # Fresh random numbers in each fold: one lucky seed, repeated, would look like a better method.
-        return on_fold(folds[place], Run(int(Run(seed).random(place).integers(2**62)), threads))
+        seed, threads = int(run.random(place).integers(2**62)), max(1, run.threads // len(folds))
+        # Progress counts whole folds, but a fold reports it all along: that is where a cancelled run ends.
+        share = Run(seed, threads, lambda _: run.progress(len(finished) / len(folds)))
+        result = work(examples.take(folds[place].train), examples.take(folds[place].test), share)
+        finished.append(place)
+        return result
 
-    return [on_fold(folds[0], run)] if len(folds) == 1 else run.map(on_own_share, range(len(folds)))
+    return run.map(on_fold, range(len(folds)))
 
 
 def tested_rows(folds: Sequence[Fold]) -> Integers:
