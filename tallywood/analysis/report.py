@@ -25,7 +25,8 @@ def build_report(
         report |= class_tables(model.target, trial.outcomes) | trial.diversity
         if "strength" in report:
             report["error_bound"] = error_bound(report["strength"], report["correlation"])
-        if trial.contests:
+        # `select_best` may keep a member that is itself a stack, but that one's gain is not the selection's.
+        if trial.contests and notes["stack"]["combiner"] == "linear":
             notes = notes | {"stack": notes["stack"] | {"gain": gain_over_best(trial.outcomes, trial.contests)}}
     return report | {name: note for name, note in notes.items() if name not in ("impurity_decrease", "candidates")}
 

@@ -92,8 +92,7 @@ def pooled(trials: Sequence[Trial]) -> Trial:
         np.concatenate(spreads) if spreads else None,
         _averaged([trial.permutation for trial in trials]),
         _averaged([trial.diversity for trial in trials]),
-        # Under `select_best`, some folds may have kept a member that is a stack, and others not.
-        [contest for trial in trials for contest in trial.contests] if all(trial.contests for trial in trials) else [],
+        [contest for trial in trials for contest in trial.contests],
     )
 
 

@@ -129,3 +129,14 @@ def test_training_rows_among_those_that_score_a_model_are_counted(tmp_path):
 def test_rows_that_repeat_by_nature_are_not_taken_for_training_rows(tmp_path):
     others = cells_of(houses(50, seed=1), tmp_path)
     assert not train_on(houses(), "sold", others, features=["town"], params={"n_estimators": 3}).warnings
+
+
+def test_a_selection_does_not_report_the_gain_of_a_stack_among_its_members():
+    stack = {"algorithm": "stacking", "params": {"estimators": ["linear", "naive_bayes"], "cv": 2}}
+    params = {"estimators": [stack, "linear", "naive_bayes"], "combiner": "select_best", "cv": 2}
+    coin = pl.Series(np.random.default_rng(0).random(300) < 0.5)
+    result = train_on(
+        houses().with_columns(sold=coin), "sold", features=["area", "noise"], algorithm="stacking", params=params
+    )
+    assert result.metrics["rows"] == 300
+    assert "gain" not in result.report["stack"]
