@@ -5,7 +5,6 @@ import numpy as np
 from tallywood.engine.jit import Array, inline, kernel
 from tallywood.engine.numerics import random_below
 
-
 MOST_ROWS_SAMPLED = 2_048
 """A longer table is sampled at even steps: more rows would barely turn the axes."""
 

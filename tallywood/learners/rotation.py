@@ -77,9 +77,9 @@ class RotatingTrainer(Trainer[OnAxes[Member]]):
     def per_feature(self, gains: Floats, axes: Axes) -> Floats:
         """An axis's gain is shared among its columns by their squared loadings."""
         shares = gains[len(self.unrotated) :, None] * axes.loadings**2
-        found = np.bincount(self.design.features[axes.columns].ravel(), shares.ravel(), self.examples.n_features)
-        found[self.unrotated] += gains[: len(self.unrotated)]
-        return np.asarray(found, np.float64)
+        features = np.concatenate([self.unrotated, self.design.features[axes.columns].ravel()])
+        amounts = np.concatenate([gains[: len(self.unrotated)], shares.ravel()])
+        return np.bincount(features, amounts, self.examples.n_features).astype(np.float64)
 
 
 class RotatedMemberTrainer(RotatingTrainer[Members]):
