@@ -1,8 +1,9 @@
 """The data folder on a small disk that really fills."""
 
 import os
+import sqlite3
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -37,6 +38,9 @@ def server(deployment):
 
 @contextmanager
 def filled(disk, spare=0):
+    # With its log emptied, SQLite needs more room for any write, however many came before.
+    with closing(sqlite3.connect(disk / "data" / "tallywood.db", timeout=60)) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     with (disk / "filler").open("wb", buffering=0) as filler:
         with suppress(OSError):
             while True:
