@@ -203,13 +203,13 @@ def test_a_job_that_has_already_ended_leads_to_its_model(page, server, api, name
 
 
 def test_a_long_list_comes_a_page_at_a_time(page, server, api, name):
-    for number in range(51):
+    for number in range(26):
         api.upload(f"0-{name}-{number:02}", b"n\n1\n").raise_for_status()
     page.goto(server.url)
     links = region(page, "Datasets").get_by_role("link", name=f"0-{name}")
-    expect(links).to_have_count(50)
+    expect(links).to_have_count(25)
     region(page, "Datasets").get_by_role("button", name="Show more").click()
-    expect(links).to_have_count(51)
+    expect(links).to_have_count(26)
 
 
 def test_the_form_says_whether_a_name_is_new(page, server, name):

@@ -10,7 +10,7 @@ import { badge, card, table } from "../lib/widgets.js";
 import { headline } from "../report/metrics.js";
 import { jobName, stateBadge } from "./job.js";
 
-const PAGE_SIZE = 50;
+const PAGE_SIZE = 25;
 
 export async function homePage(signal) {
   const [form, models, datasets, { items: jobs }] = await Promise.all([
@@ -52,6 +52,7 @@ async function listCard(heading, path, draw) {
     const page = await get(`${path}?limit=${PAGE_SIZE}&offset=${items.length}`);
     items.push(...page.items);
     fill(shown, draw(items));
+    shown.firstChild.scrollTop = shown.firstChild.scrollHeight; // To the rows just added.
     fill(more, `Show more of ${number(page.total)}`).hidden = items.length >= page.total;
   }
 
