@@ -74,6 +74,10 @@ class Run:
         """A piece's own random numbers, so the model does not depend on who runs the piece, or when."""
         return np.random.Generator(np.random.PCG64(_HashedSeed(self.seed, *piece)))  # type: ignore[arg-type]
 
+    def seeds(self, pieces: range, stream: int) -> np.ndarray:
+        """For kernels: the first state of each piece's random numbers."""
+        return np.concatenate([_HashedSeed(self.seed, piece, stream).generate_state(1, np.uint64) for piece in pieces])
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run independent pieces on the cluster or in threads."""
         done = itertools.count(1)
@@ -85,6 +89,11 @@ class Run:
         if self.cluster:
             return list(map(counted, self.cluster.map(work, items)))
         return in_threads(lambda item: counted(work(item)), items, self.threads)
+
+    def map_batches(self, work: Callable[[range], list[Result]], count: int, size: int) -> list[Result]:
+        """As `map` over `range(count)`, for work that takes a range of pieces at a time."""
+        batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        return [result for results in self.map(work, batches) for result in results]
 
     def part(self, start: float, end: float) -> Self:
         """The run of a stage that covers this stretch of the progress."""

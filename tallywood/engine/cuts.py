@@ -126,9 +126,8 @@ def surprise(found: Lanes, whole: Lanes, share: float) -> Lanes:
 
 
 @inline
-def sort_key(value: float, code: int) -> int:
-    """An int32 that sorts like the value and ends in the code, so that no two keys tie."""
-    bits = single(value).view(np.int32)
+def sort_key(bits: Lanes, code: Lanes) -> Lanes:
+    """An int32 that sorts like the float32 with these bits, and ends in the code so that no two keys tie."""
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) & ~255) | code
 
 

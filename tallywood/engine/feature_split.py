@@ -1,7 +1,5 @@
 """The best split of a deep tree's node on one feature, whose histogram is filled."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from tallywood.engine.cuts import (
@@ -18,17 +16,8 @@ from tallywood.engine.cuts import (
 from tallywood.engine.jit import Array, inline, signed, single, unsigned
 from tallywood.engine.lanes import load, sum_of
 from tallywood.engine.numerics import random_below
-from tallywood.engine.scratch import GAIN_RATIO, GINI, Binned, Growth, Node, Scratch
+from tallywood.engine.scratch import GAIN_RATIO, GINI, Binned, Growth, Node, Scratch, Split
 from tallywood.engine.sides import number_test, subset_bytes, write_subset
-
-
-class Split(NamedTuple):
-    merit: float
-    """What features are compared by: the score, less what a choice among so many cuts wins by chance."""
-    score: float
-    feature: int
-    test: int
-    left_total: int
 
 
 @inline
@@ -41,7 +30,7 @@ def try_feature(
     feature: int,
     count: int,
     best: Split,
-    sides: Array,
+    subset: Array,
     sides_end: int,
 ) -> Split:
     """The better of `best` and this feature's best split."""
@@ -55,9 +44,12 @@ def try_feature(
             first = random_cut(scratch.random, order[: last + 1], categorical)
             last = first + 1
         if growth.min_leaf_rows > 1:
-            first, last = cuts_with_enough_rows(data, growth, scratch, node, feature, order, first, last)
+            first, last = cuts_with_enough_rows(growth, scratch, node, feature, order, first, last)
         if node.width:
-            histogram, totals = scratch.class_histograms[slot], scratch.class_totals[: node.width]
+            histogram, totals = (
+                scratch.class_histograms[slot * BIN_ROOM * node.width :],
+                scratch.class_totals[: node.width],
+            )
             entropy = growth.criterion != GINI
             score, cut, left = best_class_cut(
                 histogram, order, first, last, totals, node.total, entropy, scratch.class_left
@@ -73,7 +65,7 @@ def try_feature(
             right_is_heavier = 2 * weight_of(left) < weight_of(node.total)
             if categorical:
                 test = sides_end
-                write_subset(order, cut, right_is_heavier, sides[test : test + subset_bytes(data.sizes[feature])])
+                write_subset(order, cut, right_is_heavier, subset[: subset_bytes(data.sizes[feature])])
             else:
                 test = number_test(order, cut, right_is_heavier)
             best = Split(np.float64(merit), np.float64(score), signed(feature), test, left)
@@ -97,14 +89,14 @@ def sort_categories(growth: Growth, scratch: Scratch, node: Node, slot: int, ord
         if growth.random_cuts:
             target, weight = random_below(scratch.random, 1 << 16), 1
         elif node.width:
-            classes = scratch.class_histograms[slot, code * node.width : (code + 1) * node.width]
+            classes = scratch.class_histograms[(slot * BIN_ROOM + code) * node.width :]
             target, weight = classes[chosen], 0
             for lane in range(0, node.width, 8):
                 weight += sum_of(load(classes, lane, 8))
         else:
             cell = scratch.pair_histograms[unsigned(slot * BIN_ROOM) + code]
             target, weight = target_of(cell), weight_of(cell)
-        scratch.keys[index] = sort_key(single(target) / single(weight), code)
+        scratch.keys[index] = sort_key(single(single(target) / single(weight)).view(np.int32), code)
     sort_codes(scratch.keys, order)
 
 
@@ -123,10 +115,10 @@ def random_cut(random: Array, order: Array, categorical: bool) -> int:
 
 @inline
 def cuts_with_enough_rows(
-    data: Binned, growth: Growth, scratch: Scratch, node: Node, feature: int, order: Array, first: int, last: int
+    growth: Growth, scratch: Scratch, node: Node, feature: int, order: Array, first: int, last: int
 ) -> tuple[int, int]:
     for row in node.rows:
-        scratch.bin_rows[data.codes[row, feature]] += 1
+        scratch.bin_rows[node.codes[row, feature]] += 1
     left_rows = 0
     for cut in range(len(order)):
         left_rows += scratch.bin_rows[order[cut]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallywood.engine.cuts import FULL_SCALE, pair, target_of, weight_of
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
-from tallywood.engine.lanes import repeat, store
+from tallywood.engine.lanes import load, repeat, store, sum_of
 from tallywood.engine.leaves import prune, score_leaves
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact, new_nodes
 from tallywood.engine.scratch import GINI, Binned, Growth, Node, Scratch, new_scratch
@@ -16,6 +16,10 @@ from tallywood.engine.sides import FIRST_SUBSET, partition_rows, subset_bytes
 
 CLASSES_UNKNOWN = 0
 """In place of a node's total, until the node has just two classes and its cells become pairs."""
+DENSE_NODE = 32
+"""A node with more than one in so many rows finds several of them in each cache line of a column."""
+LEAST_WEIGHT = 1e-20
+"""A lighter sample is scaled up, or its nodes' float32 covers would be 0."""
 
 
 class Sapling(NamedTuple):
@@ -32,15 +36,30 @@ class Sapling(NamedTuple):
     spare_rows: Array
     stack: Array
     present: Array
+    is_present: Array
     class_weights: Array
+    """Four sums for each class, so that one row's addition need not wait for the last one's."""
+
+
+@kernel
+def grow_trees(data: Binned, weights: Array, allowed: Array, growth: Growth, seeds: Array) -> list[Grown]:
+    """A tree for each seed, on that row of `weights` (0 leaves a row out) and of the features `allowed` to split."""
+    return [
+        grow_tree(data, weights[tree], np.flatnonzero(allowed[tree]), growth, seeds[tree : tree + 1].copy())
+        for tree in range(len(seeds))
+    ]
 
 
 @kernel
 def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, random: Array) -> Grown:
-    """Rows of weight 0 are left out; only `features` may split."""
     scratch = new_scratch(len(weights), data.n_classes, features, random)
-    rows = np.empty(len(weights), np.uint32)
-    n_rows, weight_scale = weigh_rows(weights, rows, scratch.cells)
+    rows = np.zeros(len(weights) + 8, np.uint32)
+    n_rows, total = list_rows(weights, rows)
+    if total < LEAST_WEIGHT:
+        weights, total = weights / total, 1.0
+    weight_scale = 2.0 ** np.floor(np.log2(FULL_SCALE / total))  # A power of two keeps a bootstrap's counts exact.
+    for row in range(len(weights)):
+        scratch.cells[row] = pair(data.labels[row], max(np.int32(weights[row] * weight_scale + 0.5), 1))
     max_nodes = 2 * min(n_rows, 2 * growth.max_leaves or n_rows, 1 << min(growth.max_depth, 32)) + 1
     sapling = Sapling(
         new_nodes(max_nodes, data.sizes, data.categorical),
@@ -53,7 +72,8 @@ def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, ran
         np.empty(n_rows + 1, np.uint32),
         np.empty((max_nodes // 2 + 2, 4), np.int64),
         np.empty(data.n_classes + 1, np.uint16),
-        np.zeros(data.n_classes, np.int64),
+        np.zeros(data.n_classes, np.bool_),
+        np.zeros((data.n_classes, 4), np.int32),
     )
     nodes, spans = sapling.nodes, sapling.spans
     nodes.left[0], spans[0, 0], spans[0, 1] = 0, 0, n_rows
@@ -69,18 +89,14 @@ def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, ran
 
 
 @inline
-def weigh_rows(weights: Array, rows: Array, cells: Array) -> tuple[int, float]:
-    """List the rows that have weight, and give each a whole number of at least 1 for it."""
+def list_rows(weights: Array, rows: Array) -> tuple[int, float]:
+    """List the rows that have weight; gives their count and their weight."""
     n_rows, total = 0, 0.0
     for row in range(len(weights)):
         rows[unsigned(n_rows)] = row
         n_rows += weights[row] > 0
         total += weights[row]
-    # A power of two keeps a bootstrap's counts exact.
-    scale = 2.0 ** np.floor(np.log2(FULL_SCALE / total))
-    for row in range(len(weights)):
-        cells[row] = max(np.int32(weights[row] * scale + 0.5), 1)
-    return n_rows, scale
+    return n_rows, total
 
 
 @kernel
@@ -91,6 +107,8 @@ def grow_best_first(data: Binned, growth: Growth, scratch: Scratch, sapling: Sap
     first, end, depth = signed(0), 1, signed(0)
     for _ in range(growth.max_leaves - 1):
         for node in range(first, end):
+            for row in sapling.rows[sapling.spans[node, 0] : sapling.spans[node, 1]]:
+                scratch.cells[row] = pair(data.labels[row], weight_of(scratch.cells[row]))  # As in a new tree.
             expand(data, growth, scratch, sapling, node, depth)
             if nodes.left[node]:
                 heapq.heappush(ready, (-nodes.gain[node], node, signed(nodes.left[node]), depth))
@@ -113,16 +131,18 @@ def expand(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, roo
         rows = sapling.rows[start:end]
         if len(rows) < 2 * growth.min_leaf_rows or depth >= growth.max_depth:
             continue
-        node, gain_scale = prepare_cells(data, growth, scratch, sapling, rows, total)
+        total, width, noise, gain_scale = prepare_cells(data, growth, scratch, sapling, rows, total)
         if gain_scale == 0:
             continue
+        codes = data.columns.T if DENSE_NODE * len(rows) > len(data.codes) else data.codes
+        node = Node(rows, codes, total, width, noise)
         split, now_constant, n_tried = find_split(data, growth, scratch, node, n_constant, nodes.sides, used[1])
         if depth < TOP_LEVELS:
             for feature in scratch.features[n_constant:n_tried]:
                 sapling.candidates[depth, feature] += 1
         if split.score < 0:
             continue
-        middle = start + partition_rows(rows, data.codes[:, split.feature], nodes.sides, split.test, sapling.spare_rows)
+        middle = start + partition_rows(rows, codes[:, split.feature], nodes.sides, split.test, sapling.spare_rows)
         left, right = used[0], used[0] + 1
         used[0] += 2
         used[1] += subset_bytes(data.sizes[split.feature]) * data.categorical[split.feature]
@@ -147,46 +167,49 @@ def push(stack: Array, height: int, node: int, depth: int, n_constant: int, tota
 @inline
 def prepare_cells(
     data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, rows: Array, total: int
-) -> tuple[Node, float]:
-    """The node as split search takes it, and what turns its scores into gains: 0 if the node is pure."""
+) -> tuple[int, int, float, float]:
+    """The node's total, width and noise, and what turns its scores into gains: 0 if the node is pure."""
     if data.n_classes == 0:
         return centre_targets(data.target, scratch.cells, sapling.weight_scale, rows)
     if total == CLASSES_UNKNOWN:
-        n_present, total = count_classes(data.labels, scratch, sapling, rows)
+        n_present, total = count_classes(scratch, sapling, rows)
         if n_present != 2 or growth.criterion != GINI:
             # Per degree of freedom: Gini's impurity is about 1 / classes, and a likelihood ratio's is ½.
             noise = total / len(rows) / (n_present if growth.criterion == GINI else 2)
-            return Node(rows, total, (n_present + 7) & ~7, noise), (n_present > 1) / sapling.weight_scale
+            return total, (n_present + 7) & ~7, noise, (n_present > 1) / sapling.weight_scale
         for row in rows:
             weight = weight_of(scratch.cells[row])
             scratch.cells[row] = pair(weight * scratch.class_slot[data.labels[row]], weight)
         total = pair(scratch.class_totals[1], total)
     noise = target_of(total) * (weight_of(total) - target_of(total)) / len(rows)
     # The Gini impurity of two classes is twice the variance of one's indicator.
-    return Node(rows, total, 0, noise), 2 * (noise > 0) / (weight_of(total) * sapling.weight_scale)
+    return total, 0, noise, 2 * (noise > 0) / (weight_of(total) * sapling.weight_scale)
 
 
 @inline
-def count_classes(labels: Array, scratch: Scratch, sapling: Sapling, rows: Array) -> tuple[int, int]:
+def count_classes(scratch: Scratch, sapling: Sapling, rows: Array) -> tuple[int, int]:
     """Number the classes that are present from 0 and total their weights; gives their count and the whole weight."""
-    present, weights = sapling.present, sapling.class_weights
+    present, is_present, weights = sapling.present, sapling.is_present, sapling.class_weights
     n_present, total = 0, 0
-    for row in rows:
-        label = labels[row]
-        present[unsigned(n_present)] = label
-        n_present += weights[label] == 0
-        weights[label] += weight_of(scratch.cells[row])
+    for index in range(len(rows)):
+        cell = scratch.cells[rows[index]]
+        label = unsigned(target_of(cell))
+        weights[label, unsigned(index & 3)] += weight_of(cell)
+        if not is_present[label]:
+            is_present[label], present[unsigned(n_present)] = True, label
+            n_present += 1
     store(scratch.class_totals, (n_present - 1) & ~7, repeat(np.int32(0), 8))
     for slot in range(n_present):
         label = present[slot]
-        scratch.class_slot[label], scratch.class_totals[slot] = slot, weights[label]
-        total += weights[label]
-        weights[label] = 0
+        scratch.class_slot[label], scratch.class_totals[slot] = slot, sum_of(load(weights, 4 * label, 4))
+        total += scratch.class_totals[slot]
+        is_present[label] = False
+        store(weights, 4 * label, repeat(np.int32(0), 4))
     return n_present, total
 
 
 @inline
-def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array) -> tuple[Node, float]:
+def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array) -> tuple[int, int, float, float]:
     """Pairs around the node's own mean and at its own scale, so that neither depth nor outliers cost precision."""
     origin = target[rows[0]]
     weight, moment, spread = 0, 0.0, 0.0
@@ -196,7 +219,7 @@ def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array
         moment += offset
         spread += abs(offset)
     if spread < 1e-290:
-        return Node(rows, 0, 0, 0.0), 0.0
+        return 0, 0, 0.0, 0.0
     shift, scale = moment / weight, FULL_SCALE / (spread + abs(moment))
     total, squares = 0, 0.0
     for row in rows:
@@ -204,4 +227,4 @@ def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array
         cells[row] = pair(signed(deviation * row_weight), row_weight)
         total += cells[row]
         squares += deviation * row_weight * deviation
-    return Node(rows, total, 0, squares * weight / len(rows)), max(1 / (scale * scale * weight * weight_scale), 1e-300)
+    return total, 0, squares * weight / len(rows), max(1 / (scale * scale * weight * weight_scale), 1e-300)

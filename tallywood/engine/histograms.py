@@ -106,7 +106,7 @@ def order_categories(bins: Array, total: int, smoothing: float, ordering: Orderi
     for code in range(len(bins)):
         weight = single(weight_of(bins[code]))
         lead = (single(target_of(bins[code])) - node_mean * weight) / (weight + single(smoothing))
-        ordering.keys[unsigned(count)] = sort_key(lead, code)
+        ordering.keys[unsigned(count)] = sort_key(single(lead).view(np.int32), code)
         count += bins[code] != 0
     sort_codes(ordering.keys, ordering.order[:count])
     return count

@@ -67,6 +67,8 @@ _define(operator.sub, "fsub", "sub", "sub")
 _define(operator.mul, "fmul", "mul", "mul")
 _define(operator.truediv, "fdiv", "", "")
 _define(operator.and_, "", "and_", "and_")
+_define(operator.or_, "", "or_", "or_")
+_define(operator.xor, "", "xor", "xor")
 _define(operator.rshift, "", "ashr", "lshr")
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), "fcmp_ordered", "icmp_signed", "icmp_unsigned", _symbol)
@@ -87,6 +89,24 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Typed:
         return builder.load(_address(context, builder, signature, values, lanes), align=1)
 
     return lanes(array, index, count), emit
+
+
+@intrinsic
+def gather(typing: Any, column: Any, rows: Any, start: Any) -> Typed:
+    """`column[rows[start : start + 8]]`, for a column of bytes, as int32."""
+    lanes = LanesType(types.int32, 8)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, indices = (context.make_array(signature.args[i])(context, builder, values[i]) for i in range(2))
+        first = context.cast(builder, values[2], signature.args[2], types.intp)
+        stride, result = builder.extract_value(source.strides, 0), ir.VectorType(ir.IntType(8), 8)(ir.Undefined)
+        for lane in range(8):
+            row = builder.load(builder.gep(indices.data, [builder.add(first, first.type(lane))]))
+            code = builder.load(builder.gep(source.data, [builder.mul(builder.zext(row, stride.type), stride)]))
+            result = builder.insert_element(result, code, ir.IntType(32)(lane))
+        return builder.zext(result, context.get_value_type(lanes))
+
+    return lanes(column, rows, start), emit
 
 
 @intrinsic
@@ -132,7 +152,6 @@ def _conversion(instruction: str, dtype: Any) -> Any:
 
 
 low_halves = _conversion("trunc", types.int32)
-widened = _conversion("zext", types.int32)
 to_floats = _conversion("sitofp", types.float32)
 bits_of_floats = _conversion("bitcast", types.int32)
 floats_from_bits = _conversion("bitcast", types.float32)

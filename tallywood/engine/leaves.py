@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallywood.engine.jit import Array, inline, kernel
+from tallywood.engine.jit import Array, inline, kernel, unsigned
 from tallywood.engine.nodes import Nodes
 from tallywood.engine.scratch import Binned
 
@@ -19,28 +19,42 @@ def score_leaves(
 
     A leaf of one class needs no row: its test is that class, and the other tests count on from the classes.
     """
-    n_scored, covers = 0, np.empty(len(order))
+    leaves, n_leaves = np.empty(len(order), np.uint32), 0
     for node in order:
-        if nodes.left[node] == 0:
-            cover, first, mixed = 0.0, data.labels[rows[spans[node, 0]]], data.n_classes == 0
-            for index in range(spans[node, 0], spans[node, 1]):
-                cover += weights[rows[index]]
-                mixed |= data.labels[rows[index]] != first
-            nodes.cover[node], covers[n_scored] = max(cover, least_cover), cover
-            nodes.test[node] = data.n_classes + n_scored if mixed else first
-            n_scored += mixed
-    scores = np.zeros((n_scored, max(data.n_classes, 1)))
-    for node in order:
-        if nodes.left[node] == 0 and nodes.test[node] >= data.n_classes:
-            scored = nodes.test[node] - data.n_classes
-            # A mean taken around one of the values is exact where they are all the same.
-            origin = 0.0 if data.n_classes else data.target[rows[spans[node, 0]]]
-            for index in range(spans[node, 0], spans[node, 1]):
-                row = rows[index]
-                share = weights[row] / covers[scored]
-                scores[scored, data.labels[row]] += share if data.n_classes else share * (data.target[row] - origin)
-            scores[scored, 0] += origin
-    return scores
+        leaves[unsigned(n_leaves)] = node
+        n_leaves += nodes.left[node] == 0
+    if data.n_classes:
+        return class_shares(data, nodes, leaves[:n_leaves], spans, rows, weights, least_cover)
+    means = np.empty((n_leaves, 1))
+    for leaf in range(n_leaves):
+        node = leaves[leaf]
+        # A mean taken around one of the values is exact where they are all the same.
+        origin, cover, moment = data.target[rows[spans[node, 0]]], weights[rows[spans[node, 0]]], 0.0
+        for row in rows[spans[node, 0] + 1 : spans[node, 1]]:
+            cover += weights[row]
+            moment += weights[row] * (data.target[row] - origin)
+        nodes.cover[node], nodes.test[node], means[leaf, 0] = max(cover, least_cover), leaf, origin + moment / cover
+    return means
+
+
+@kernel
+def class_shares(
+    data: Binned, nodes: Nodes, leaves: Array, spans: Array, rows: Array, weights: Array, least_cover: float
+) -> Array:
+    n_mixed, mixed_leaves, covers = 0, np.empty_like(leaves), np.empty(len(leaves))
+    for node in leaves:
+        cover, first, mixed = 0.0, data.labels[rows[spans[node, 0]]], False
+        for index in range(spans[node, 0], spans[node, 1]):
+            cover += weights[rows[index]]
+            mixed |= data.labels[rows[index]] != first
+        nodes.cover[node], nodes.test[node] = max(cover, least_cover), data.n_classes + n_mixed if mixed else first
+        mixed_leaves[n_mixed], covers[n_mixed] = node, cover
+        n_mixed += mixed
+    shares = np.zeros((n_mixed, data.n_classes))
+    for leaf in range(n_mixed):
+        for row in rows[spans[mixed_leaves[leaf], 0] : spans[mixed_leaves[leaf], 1]]:
+            shares[leaf, data.labels[row]] += weights[row] / covers[leaf]
+    return shares
 
 
 @kernel

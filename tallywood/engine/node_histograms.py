@@ -2,48 +2,73 @@
 
 import numpy as np
 
-from tallywood.engine.cuts import BIN_ROOM
-from tallywood.engine.jit import Array, inline, unsigned
-from tallywood.engine.lanes import bit_mask, count_bits, load, repeat, store
-from tallywood.engine.scratch import Binned, Node, Scratch
+from tallywood.engine.cuts import BIN_ROOM, target_of
+from tallywood.engine.jit import Array, inline, signed, unsigned
+from tallywood.engine.lanes import bit_mask, count_bits, load, low_halves, repeat, store, where
+from tallywood.engine.scratch import Node, Scratch
 
 SET_BITS = np.array([sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.uint8)
 """For each byte, the places of its set bits first."""
 
 
 @inline
-def fill_histograms(data: Binned, scratch: Scratch, node: Node, batch: Array) -> None:
+def fill_histograms(sizes: Array, scratch: Scratch, node: Node, batch: Array) -> None:
+    # With enough rows it is cheaper to look for the filled bins afterwards than to mark them.
+    marking = len(node.rows) < 128 + 64 * node.width
     # A tuple's length is known when compiling, so each case gets its own unrolled loop.
     if len(batch) == 1:
-        fill_batch(data, scratch, node, (batch[0],))
+        fill_batch(scratch, node, (batch[0],), marking)
     elif len(batch) == 2:
-        fill_batch(data, scratch, node, (batch[0], batch[1]))
+        fill_batch(scratch, node, (batch[0], batch[1]), marking)
     elif len(batch) == 3:
-        fill_batch(data, scratch, node, (batch[0], batch[1], batch[2]))
+        fill_batch(scratch, node, (batch[0], batch[1], batch[2]), marking)
     else:
-        fill_batch(data, scratch, node, (batch[0], batch[1], batch[2], batch[3]))
+        fill_batch(scratch, node, (batch[0], batch[1], batch[2], batch[3]), marking)
+    for slot in range(0 if marking else len(batch)):
+        mark_filled(scratch, node.width, slot * BIN_ROOM, sizes[batch[slot]])
 
 
 @inline
-def fill_batch(data: Binned, scratch: Scratch, node: Node, features: tuple[int, ...]) -> None:
-    rows, touched = node.rows, scratch.touched
-    if node.width:
-        for index in range(len(rows)):
-            row = rows[index]
-            weight, place = scratch.cells[row], scratch.class_slot[data.labels[row]]
-            for slot in range(len(features)):
-                code = data.codes[row, features[slot]]
-                scratch.class_histograms[slot, code * unsigned(node.width) + place] += weight
-                touched[slot * BIN_ROOM + code] = 1
+def fill_batch(scratch: Scratch, node: Node, features: tuple[int, ...], marking: bool) -> None:
+    if node.width and marking:
+        add_rows(scratch, node, features, scratch.class_histograms, node.width, True)
+    elif node.width:
+        add_rows(scratch, node, features, scratch.class_histograms, node.width, False)
+    elif marking:
+        add_rows(scratch, node, features, scratch.pair_histograms, signed(0), True)
     else:
-        histograms = scratch.pair_histograms
-        for index in range(len(rows)):
-            row = rows[index]
-            cell = scratch.cells[row]
-            for slot in range(len(features)):
-                code = data.codes[row, features[slot]]
-                histograms[slot * BIN_ROOM + code] += cell
-                touched[slot * BIN_ROOM + code] = 1
+        add_rows(scratch, node, features, scratch.pair_histograms, signed(0), False)
+
+
+@inline
+def add_rows(
+    scratch: Scratch, node: Node, features: tuple[int, ...], histograms: Array, width: int, marking: bool
+) -> None:
+    """Each call is compiled apart, with its constant arguments folded in."""
+    rows, codes, touched = node.rows, node.codes, scratch.touched
+    for index in range(len(rows)):
+        row = rows[index]
+        cell = scratch.cells[row]
+        place = unsigned(scratch.class_slot[unsigned(target_of(cell))] if width else 0)
+        for slot in range(len(features)):
+            code = unsigned(slot * BIN_ROOM) + codes[row, features[slot]]
+            histograms[code * unsigned(max(width, 1)) + place] += cell  # A class's weight takes only the low half.
+            if marking:
+                touched[code] = 1
+
+
+@inline
+def mark_filled(scratch: Scratch, width: int, first: int, n_codes: int) -> None:
+    if width:
+        for code in range(first, first + n_codes):
+            weights = repeat(np.int32(0), 8)
+            for lane in range(0, width, 8):
+                weights = weights | load(scratch.class_histograms, code * width + lane, 8)
+            scratch.touched[unsigned(code)] = bit_mask(weights > 0) != 0
+    else:
+        for code in range(first, first + n_codes, 8):
+            is_filled = low_halves(load(scratch.pair_histograms, code, 8)) > 0
+            store(scratch.touched, code, where(is_filled, repeat(np.uint8(1), 8), 0))
 
 
 @inline
@@ -65,8 +90,8 @@ def clear_histogram(scratch: Scratch, node: Node, slot: int, count: int) -> None
     if node.width:
         for index in range(count):
             for lane in range(0, node.width, 8):
-                place = scratch.order[index] * node.width + lane
-                store(scratch.class_histograms[slot], place, repeat(np.int32(0), 8))
+                place = (slot * BIN_ROOM + scratch.order[index]) * node.width + lane
+                store(scratch.class_histograms, place, repeat(np.int32(0), 8))
     else:
         for index in range(count):
             scratch.pair_histograms[unsigned(slot * BIN_ROOM) + scratch.order[index]] = 0

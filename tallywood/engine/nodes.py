@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.jit import Array, kernel
+from tallywood.engine.jit import Array, kernel, unsigned
 from tallywood.engine.sides import FIRST_SUBSET, THRESHOLD_TESTS, subset_bytes
 
 LEAF = 0xFFFF
@@ -76,14 +76,17 @@ def compact(nodes: Nodes, order: Array, sides_end: int, scores: Array, candidate
     test = np.empty(len(order), np.uint32)
     cover = np.empty(len(order), np.float32)
     gains = np.zeros(candidates.shape[1])
-    for index in range(len(order) - 1, -1, -1):
+    splits, n_splits = np.empty(len(order), np.uint32), 0
+    for index in range(len(order)):
         node = order[index]
-        child = nodes.left[node]
-        if child:
-            nodes.cover[node] = nodes.cover[child] + nodes.cover[child + 1]
-            gains[nodes.feature[node]] += nodes.gain[node]
-        feature[index] = nodes.feature[node] if child else LEAF
-        test[index], cover[index] = nodes.test[node], nodes.cover[node]
+        is_leaf = nodes.left[node] == 0
+        feature[index] = nodes.feature[node] | LEAF * is_leaf
+        test[index], cover[index], splits[unsigned(n_splits)] = nodes.test[node], nodes.cover[node], index
+        n_splits += not is_leaf
+    for split in range(n_splits - 1, -1, -1):
+        index = splits[split]
+        cover[index] = cover[2 * split + 1] + cover[2 * split + 2]
+        gains[feature[index]] += nodes.gain[order[index]]
     return Grown(feature, test, cover, nodes.sides[FIRST_SUBSET:sides_end].copy(), scores, gains, candidates)
 
 

@@ -20,16 +20,32 @@ def random_below(state: Array, bound: int) -> int:
     return signed(((mixed >> unsigned(32)) * unsigned(bound)) >> unsigned(32))
 
 
+@inline
+def scramble(values: Lanes) -> Lanes:
+    """A hash of each int32, best in its high bits."""
+    mixed = values * 0x2C1B3C6D
+    return (mixed ^ (mixed >> 15)) * 0x297A2D39
+
+
 def random_state(random: np.random.Generator) -> Array:
     return np.array([random.bit_generator.random_raw()], np.uint64)
 
 
 @kernel
-def count_draws(n_rows: int, n_draws: int, state: Array) -> Array:
-    """How often each row comes up in draws with replacement."""
-    counts = np.zeros(n_rows, np.uint32)
-    for _ in range(n_draws):
-        counts[unsigned(random_below(state, n_rows))] += 1
+def count_draws(n_rows: int, n_draws: int, replace: bool, seeds: Array) -> Array:
+    """Seeds × rows: how often each row comes up in a sample."""
+    counts = np.zeros((len(seeds), n_rows), np.uint32)
+    for sample in range(len(seeds)):
+        state, n_left = seeds[sample : sample + 1].copy(), n_draws
+        if replace:
+            for _ in range(n_draws):
+                counts[sample, unsigned(random_below(state, n_rows))] += 1
+        elif n_draws == n_rows:
+            counts[sample] = 1
+        else:
+            for row in range(n_rows):
+                counts[sample, row] = is_drawn = random_below(state, n_rows - row) < n_left
+                n_left -= is_drawn
     return counts
 
 

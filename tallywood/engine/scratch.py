@@ -6,16 +6,22 @@ import numpy as np
 
 from tallywood.engine.cuts import BIN_ROOM
 from tallywood.engine.jit import Array, kernel
-from tallywood.engine.small_nodes import SCORES, SMALL_ROOM
 
 GINI, ENTROPY, GAIN_RATIO = range(3)
 BATCH = 4
 """Features whose histograms fill in one pass over the rows."""
+SMALL_BATCH = 16
+"""Features that a small node compares at a time."""
+SMALL_NODE = 32
+KEY_ROOM = SMALL_NODE + 8
+"""A small node's keys, then a random cut."""
 
 
 class Binned(NamedTuple):
     codes: Array
     """Rows × features."""
+    columns: Array
+    """The same, features × rows."""
     sizes: Array
     categorical: Array
     target: Array
@@ -37,7 +43,7 @@ class Growth(NamedTuple):
 
 class Scratch(NamedTuple):
     cells: Array
-    """Per row: its pair, or in a node of several classes just its weight."""
+    """Per row: its pair, which in a node of several classes holds its class in place of a target."""
     features: Array
     random: Array
     pair_histograms: Array
@@ -51,12 +57,21 @@ class Scratch(NamedTuple):
     """Per class, its place among the classes of the node at hand."""
     class_totals: Array
     class_left: Array
-    gathered: Array
-    table: Array
+    batch: Array
+    row_targets: Array
+    """This and the rest serve small nodes."""
+    row_weights: Array
+    row_keys: Array
+    has_missing: Array
+    handicaps: Array
+    orderings: Array
 
 
 class Node(NamedTuple):
     rows: Array
+    """Lanes may read past the last one, and find other rows there."""
+    codes: Array
+    """Rows × features, in the order in memory that suits these rows."""
     total: int
     width: int
     """0 where the cells are pairs; else the node's classes, rounded up to whole lanes."""
@@ -64,15 +79,24 @@ class Node(NamedTuple):
     """One row's impurity, in the units of a score."""
 
 
+class Split(NamedTuple):
+    merit: float
+    """What features are compared by: the score, less what a choice among so many cuts wins by chance."""
+    score: float
+    feature: int
+    test: int
+    left_total: int
+
+
 @kernel
 def new_scratch(n_rows: int, n_classes: int, features: Array, random: Array) -> Scratch:
     width = (n_classes + 7) // 8 * 8
     return Scratch(
         np.empty(n_rows, np.int64),
-        features.copy(),
+        features.astype(np.uint16),
         random,
         np.zeros(BATCH * BIN_ROOM, np.int64),
-        np.zeros((BATCH, BIN_ROOM * width), np.int32),
+        np.zeros(BATCH * BIN_ROOM * width, np.int32),
         np.zeros(BATCH * BIN_ROOM, np.uint8),
         np.zeros(BIN_ROOM, np.int32),
         np.zeros(BIN_ROOM, np.uint8),
@@ -81,6 +105,11 @@ def new_scratch(n_rows: int, n_classes: int, features: Array, random: Array) -> 
         np.zeros(width, np.uint32),
         np.zeros(width, np.int32),
         np.zeros(width, np.int32),
-        np.zeros(SMALL_ROOM, np.uint8),
-        np.zeros((SCORES + 1, SMALL_ROOM), np.float32),
+        np.zeros(SMALL_BATCH, np.uint16),
+        np.zeros(SMALL_NODE, np.int32),
+        np.zeros(SMALL_NODE, np.int32),
+        np.zeros(2 * SMALL_BATCH * KEY_ROOM, np.int32),
+        np.zeros(SMALL_BATCH, np.bool_),
+        np.zeros(SMALL_BATCH, np.float32),
+        np.zeros(2 * SMALL_BATCH, np.uint16),
     )

@@ -57,7 +57,8 @@ def write_subset(order: Array, cut: int, right_is_heavier: bool, bits: Array) ->
     """Send the codes `order[: cut + 1]` left, the rest of `order` right, and any other to the heavier side."""
     bits[:] = 255 * right_is_heavier
     for code in order[: cut + 1] if right_is_heavier else order[cut + 1 :]:
-        bits[code >> 3] ^= 1 << (code & 7)
+        bit = 1 << (code & 7)
+        bits[code >> 3] = bits[code >> 3] & ~bit if right_is_heavier else bits[code >> 3] | bit
 
 
 @inline

@@ -55,15 +55,15 @@ class BaggingParams(SubspaceParams):
             )
         return super(BaggingParams, params).resolved(n_features, n_classes)
 
-    def sample(self, n_rows: int, run: Run, tree: int) -> Integers:
+    def samples(self, n_rows: int, run: Run, trees: range) -> Integers:
         if not self.disjoint:
-            return super().sample(n_rows, run, tree)
+            return super().samples(n_rows, run, trees)
         if n_rows < self.n_estimators:
             raise InvalidInput(
                 f"{n_rows:,} training rows cannot make {self.n_estimators:,} disjoint chunks. Lower n_estimators.",
                 "too_few_rows",
             )
-        return (run.random().permutation(n_rows) % self.n_estimators == tree).astype(np.uint32)
+        return (run.random().permutation(n_rows) % self.n_estimators == np.array(trees)[:, None]).astype(np.uint32)
 
     def leaves_rows_out(self, n_rows: int) -> bool:
         return self.n_estimators > 1 if self.disjoint else super().leaves_rows_out(n_rows)

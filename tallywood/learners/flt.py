@@ -55,7 +55,7 @@ def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
 
     def local_tree(index: int) -> object:
         closeness = len(examples) * locality.shares(space.distances(centroids[:, [index]], points))[0]
-        weights = trainer.weights * closeness * params.sample(len(examples), run, index)
+        weights = trainer.weights * closeness * params.samples(len(examples), run, range(index, index + 1))[0]
         return trainer.fit(weights, run.random(index, SPLITS))
 
     fitted = averaged(trainer, run.map(local_tree, range(params.n_estimators)), params, run, locality)

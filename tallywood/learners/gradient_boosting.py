@@ -11,12 +11,13 @@ from tallywood.engine.boost import Shaping
 from tallywood.engine.booster import Booster
 from tallywood.engine.bundles import lay_out
 from tallywood.engine.nodes import Grown
+from tallywood.engine.numerics import random_state
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.trees import Trees
 from tallywood.ensemble.voting import BOOSTED
 from tallywood.learners.objectives import OBJECTIVES, Objective
 from tallywood.learners.recipe import Fitted, Params, check_choice, tree_notes
-from tallywood.learners.tree import UNLIMITED, Count, FeatureCount, Share, TrainingSet, count_of, sample_rows
+from tallywood.learners.tree import UNLIMITED, Count, FeatureCount, Share, TrainingSet, count_of, draw_samples
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -113,9 +114,11 @@ def boost_rounds(
             weights = row_weights
             if params.subsample < 1:
                 weights = row_weights.copy()
-                weights[learning_rows] *= sample_rows(len(learning_rows), float(params.subsample), False, random)
+                weights[learning_rows] *= draw_samples(
+                    len(learning_rows), float(params.subsample), False, random_state(random)
+                )[0]
             if n_features < n_columns:
-                features = np.flatnonzero(sample_rows(n_columns, n_features, False, random))
+                features = np.flatnonzero(draw_samples(n_columns, n_features, False, random_state(random)))
             objective.begin_round(weights)
             rounds.append([None] * n_trees)  # type: ignore[list-item]
             waiting = iter(range(n_trees))

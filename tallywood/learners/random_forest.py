@@ -4,18 +4,18 @@ from typing import Self
 
 import numpy as np
 
-from tallywood.arrays import Integers
+from tallywood.arrays import Flags, Integers
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.locality import Locality
 from tallywood.learners.recipe import Fitted
 from tallywood.learners.trainers import Trainer, TreeTrainer
-from tallywood.learners.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, sample_rows
+from tallywood.learners.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, draw_samples
 from tallywood.learners.voted import VotingParams, voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
-ROWS, SPLITS = range(2)
-"""A tree's two streams of random numbers: its sample can be drawn again without growing it."""
+ROWS, SPLITS, COLUMNS = range(3)
+"""A tree's streams of random numbers: its sample can be drawn again without growing it."""
 
 
 class ForestParams(VotingParams, TreeParams):
@@ -29,8 +29,9 @@ class ForestParams(VotingParams, TreeParams):
     def tree_count(self, n_classes: int) -> int:
         return self.n_estimators
 
-    def sample(self, n_rows: int, run: Run, tree: int) -> Integers:
-        return sample_rows(n_rows, self.max_samples, self.bootstrap, run.random(tree, ROWS))
+    def samples(self, n_rows: int, run: Run, trees: range) -> Integers:
+        """Trees × rows: how often each was drawn."""
+        return draw_samples(n_rows, self.max_samples, self.bootstrap, run.seeds(trees, ROWS))
 
     def leaves_rows_out(self, n_rows: int) -> bool:
         return self.bootstrap or count_of(self.max_samples, n_rows) < n_rows
@@ -61,13 +62,12 @@ def fit_on_samples(
 ) -> Fitted:
     """Each member on its own sample of the rows, and of this many features."""
 
-    def random_member(index: int) -> object:
-        random = run.random(index, SPLITS)
-        features = sample_rows(trainer.examples.n_features, n_features, replace, random)
-        weights = trainer.weights * params.sample(len(trainer.weights), run, index)
-        return trainer.fit(weights, random, np.flatnonzero(features))
+    def random_members(batch: range) -> list:
+        features = draw_samples(trainer.examples.n_features, n_features, replace, run.seeds(batch, COLUMNS))
+        weights = trainer.weights * params.samples(len(trainer.weights), run, batch)
+        return trainer.fit_each(weights, run.seeds(batch, SPLITS), features)
 
-    return averaged(trainer, run.map(random_member, range(params.n_estimators)), params, run)
+    return averaged(trainer, run.map_batches(random_members, params.n_estimators, trainer.batch_size), params, run)
 
 
 def averaged(
@@ -77,5 +77,8 @@ def averaged(
     n_rows, base = len(trainer.examples), np.zeros(trainer.examples.n_outputs)
     weights = np.full(len(pieces), 1 / len(pieces))
     ensemble = Ensemble(trainer.join(pieces), weights, base, "identity", params.voting, locality)
-    out_of_bag = (lambda tree: params.sample(n_rows, run, tree) == 0) if params.leaves_rows_out(n_rows) else None
-    return Fitted(ensemble, trainer.notes(pieces), out_of_bag)
+
+    def out_of_bag(tree: int) -> Flags:
+        return params.samples(n_rows, run, range(tree, tree + 1))[0] == 0
+
+    return Fitted(ensemble, trainer.notes(pieces), out_of_bag if params.leaves_rows_out(n_rows) else None)

@@ -16,9 +16,16 @@ from tallywood.tables.examples import Examples
 
 Piece = TypeVar("Piece")
 
+ROWS_PER_BATCH = 30_000
+"""On a small table a tree grows in less time than Python takes to ask for it, so several grow in one call."""
+MOST_PER_BATCH = 17
+
 
 class Trainer(ABC, Generic[Piece]):
     """Examples made ready once, for any number of members."""
+
+    batch_size = 1
+    """How many members are worth fitting in one call."""
 
     def __init__(self, examples: Examples) -> None:
         self.examples = examples
@@ -27,6 +34,11 @@ class Trainer(ABC, Generic[Piece]):
     @abstractmethod
     def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> Piece:
         """One member on the rows that have weight, and on all features or the given ones."""
+
+    def fit_each(self, weights: Floats, seeds: Integers, features: Integers) -> list[Piece]:
+        """A member for each seed, with that row of the weights and of the counts of features drawn."""
+        members = zip(weights, map(np.random.default_rng, seeds), map(np.flatnonzero, features), strict=True)
+        return [self.fit(*member) for member in members]
 
     @abstractmethod
     def join(self, pieces: Sequence[Piece]) -> Members: ...
@@ -47,9 +59,13 @@ class TreeTrainer(Trainer[Grown]):
     def __init__(self, examples: Examples, params: TreeParams, threads: int = 1) -> None:
         super().__init__(examples)
         self.data, self.params = TrainingSet.of(examples, threads), params
+        self.batch_size = min(max(ROWS_PER_BATCH // len(examples), 1), MOST_PER_BATCH)
 
     def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> Grown:
         return self.data.grow(weights, self.params, random, features)
+
+    def fit_each(self, weights: Floats, seeds: Integers, features: Integers) -> list[Grown]:
+        return self.data.grow_each(weights, self.params, seeds, features)
 
     def join(self, pieces: Sequence[Grown]) -> Trees:
         return Trees.join(self.data.bins, pieces, self.examples.n_outputs)

@@ -9,7 +9,7 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from tallywood.arrays import Bytes, Floats, Integers
 from tallywood.engine.binning import Bins, transposed
-from tallywood.engine.grow import grow_tree
+from tallywood.engine.grow import grow_trees
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import count_draws, random_state
 from tallywood.engine.scratch import ENTROPY, GAIN_RATIO, GINI, Binned, Growth
@@ -17,8 +17,6 @@ from tallywood.learners.recipe import Params, check_choice
 from tallywood.tables.examples import Examples
 
 UNLIMITED = 2**31 - 1
-LEAST_TOP_WEIGHT = 1e-20
-"""A sample of lighter rows only is scaled up, or its nodes' float32 covers would be 0."""
 CRITERIA = {"gini": GINI, "squared_error": GINI, "entropy": ENTROPY, "gain_ratio": GAIN_RATIO}
 
 Count = Annotated[int, Field(ge=1, le=UNLIMITED)]
@@ -95,7 +93,7 @@ class TrainingSet:
         labels = examples.target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
         codes = transposed(columns, len(examples))
         target = np.array(examples.target, np.float64)
-        binned = Binned(codes, bins.sizes, bins.categorical, target, labels, int(examples.n_classes))
+        binned = Binned(codes, columns, bins.sizes, bins.categorical, target, labels, int(examples.n_classes))
         return cls(bins, columns, binned, unit_weights(examples.weights))
 
     def __len__(self) -> int:
@@ -105,10 +103,13 @@ class TrainingSet:
         self, weights: Floats, params: TreeParams, random: np.random.Generator, features: Integers | None = None
     ) -> Grown:
         """One tree on the rows that have weight, and on all features or the given ones."""
-        allowed = np.arange(len(self.columns), dtype=np.uint16) if features is None else features.astype(np.uint16)
-        if (heaviest := weights.max()) < LEAST_TOP_WEIGHT:
-            weights = weights / heaviest
-        return grow_tree(self.binned, weights, allowed, params.growth(len(allowed)), random_state(random))
+        allowed = np.zeros((1, len(self.columns)), np.uint32)
+        allowed[0, slice(None) if features is None else features] = 1
+        return self.grow_each(weights[None], params, random_state(random), allowed)[0]
+
+    def grow_each(self, weights: Floats, params: TreeParams, seeds: Integers, features: Integers) -> list[Grown]:
+        """A tree for each seed, with that row of the weights and of the counts of features drawn."""
+        return grow_trees(self.binned, weights, features, params.growth(int(features[0].sum())), seeds)
 
 
 def unit_weights(weights: Floats) -> Floats:
@@ -117,11 +118,6 @@ def unit_weights(weights: Floats) -> Floats:
     return np.maximum(weights / weights.mean(), 1e-100)
 
 
-def sample_rows(n_rows: int, amount: int | float | str | None, replace: bool, random: np.random.Generator) -> Integers:
-    """How often each row is in a sample of this many rows, or this share of them."""
-    n_draws = count_of(amount, n_rows)
-    if replace:
-        return count_draws(n_rows, n_draws, random_state(random))
-    if n_draws == n_rows:
-        return np.ones(n_rows, np.uint32)
-    return np.bincount(random.choice(n_rows, n_draws, replace=False, shuffle=False), minlength=n_rows)
+def draw_samples(whole: int, amount: int | float | str | None, replace: bool, seeds: Integers) -> Integers:
+    """For each seed, how often each row or column is in a sample of this many, or this share."""
+    return count_draws(whole, count_of(amount, whole), replace, seeds)
