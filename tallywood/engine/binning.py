@@ -14,6 +14,7 @@ from tallywood.run import in_threads
 
 MAX_BINS = 255
 GAP_EDGES = 8
+EDGE_ROWS = 100_000
 ROW_PADDING = 128
 """Traversal reads this many rows of a column at once, so a column has room past its last row."""
 CELLS_PER_TASK = 1 << 16
@@ -29,10 +30,12 @@ class Bins:
 
     @classmethod
     def fit(cls, matrix: Floats, categories: Integers, threads: int = 1) -> Self:
+        sample = sample_for_edges(matrix)
+
         def edges_of(feature: int) -> Floats:
             if categories[feature]:
                 return np.empty(0)
-            column = matrix[:, feature].copy()
+            column = sample[:, feature].copy()
             column.sort()
             return choose_edges(column)
 
@@ -78,6 +81,14 @@ class Bins:
         in_range = (self.starts >= 0) & (self.starts <= self.edges.size)
         if self.edges.ndim != 1 or not in_range.all() or np.any((counts < 0) | (counts >= MAX_BINS)):
             raise ValueError("the bins' edges are out of range")
+
+
+def sample_for_edges(matrix: Floats) -> Floats:
+    """Of a long table, a sample and each column's extremes, so that the rarest flag still gets its bin."""
+    if len(matrix) <= 2 * EDGE_ROWS:
+        return matrix
+    rows = np.sort(np.random.default_rng(0).integers(len(matrix), size=EDGE_ROWS))
+    return np.vstack([matrix[rows], np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
 
 
 @kernel

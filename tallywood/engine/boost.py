@@ -1,6 +1,6 @@
 """Grow one boosted tree, best leaf first.
 
-Each thread owns a shard of the rows. After a split only the lighter child's histogram is filled; the other's is
+Each thread owns a shard of the rows. After a split only the smaller child's histogram is filled; the other's is
 what remains of the parent's.
 """
 
@@ -11,12 +11,20 @@ import numpy as np
 from tallywood.engine.bundles import Layout
 from tallywood.engine.crew import DISMISSED, FIRST_TASK, IDLE, TAKEN, await_post, replace_post
 from tallywood.engine.cuts import CHANCE_PER_CATEGORY, target_of, weight_of
-from tallywood.engine.histograms import Ordering, Penalties, add_scaled, fill_histogram, search_histogram
+from tallywood.engine.histograms import (
+    Ordering,
+    Penalties,
+    add_scaled,
+    cumulate_numbers,
+    fill_histogram,
+    search_histogram,
+)
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine
+from tallywood.engine.losses import pack_slopes
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact
 from tallywood.engine.sides import FIRST_SUBSET, partition_rows, subset_bytes
 
-FILL_ROOT, SPLIT, SEARCH, ADD_VALUES = range(FIRST_TASK, FIRST_TASK + 4)
+FILL, SPLIT, SEARCH, ADD_VALUES = range(FIRST_TASK, FIRST_TASK + 4)
 MIN_CURVATURE = 1e-3
 CATEGORY_SMOOTHING = 10
 """In rows."""
@@ -30,7 +38,6 @@ ORDERS = np.dtype(
         ("parent", "i8"),
         ("light", "i8"),
         ("heavy", "i8"),
-        ("is_last", "i8"),
         ("n_nodes", "i8"),
         ("n_features", "i8"),
         ("output", "i8"),
@@ -74,10 +81,14 @@ class Site(NamedTuple):
 
 
 @kernel
-def grow_boosted(site: Site, n_features: int, shaping: Shaping, descent_scale: float, curvature_scale: float) -> Grown:
-    """Fit the pairs in `site.cells`, splitting on the first `n_features` of `site.features`."""
+def grow_boosted(
+    site: Site, slopes: Array, features: Array, shaping: Shaping, output: int, max_step: float, rate: float
+) -> Grown:
+    descent_scale, curvature_scale = pack_slopes(slopes, site.cells)
+    for index in range(len(features)):
+        site.features[index] = features[index]
     nodes, leaves, orders = site.nodes, site.leaves, site.orders[0]
-    orders.n_features, orders.min_leaf_rows = n_features, shaping.min_leaf_rows
+    orders.n_features, orders.min_leaf_rows = len(features), shaping.min_leaf_rows
     orders.l2, orders.min_curvature = (min(shaping.l2 * curvature_scale, 2.0**40), MIN_CURVATURE * curvature_scale)
     n_nodes, sides_end = plant(site, shaping)
     order = breadth_first(nodes.left[:n_nodes])
@@ -89,25 +100,16 @@ def grow_boosted(site: Site, n_features: int, shaping: Shaping, descent_scale: f
         if nodes.left[node]:
             nodes.gain[node] *= curvature_scale / descent_scale**2
             if leaf.depth < TOP_LEVELS:
-                for feature in site.features[:n_features]:
+                for feature in features:
                     candidates[leaf.depth, feature] += 1
         else:
             curvature = max(weight_of(leaf.total) / curvature_scale + shaping.l2, MIN_CURVATURE)
-            values[n_leaves, 0] = target_of(leaf.total) / descent_scale / curvature
-            nodes.test[node], nodes.cover[node] = n_leaves, leaf.rows
+            values[n_leaves, 0] = min(max(target_of(leaf.total) / descent_scale / curvature, -max_step), max_step)
+            nodes.test[node], nodes.cover[node], leaf.value = n_leaves, leaf.rows, rate * values[n_leaves, 0]
             n_leaves += 1
-    orders.n_nodes = n_nodes
-    return compact(nodes, order, sides_end, values, candidates)
-
-
-@kernel
-def add_values(site: Site, output: int, values: Array) -> None:
-    """Add to each row's score the value of its leaf in the tree just grown."""
-    site.orders[0].output = output
-    for node in range(site.orders[0].n_nodes):
-        if site.nodes.left[node] == 0:
-            site.leaves[node].value = values[site.nodes.test[node], 0]
+    orders.n_nodes, orders.output = n_nodes, output
     delegate(site, signed(ADD_VALUES))
+    return compact(nodes, order, sides_end, values, candidates)
 
 
 @kernel
@@ -143,16 +145,14 @@ def perform(site: Site, task: int, shard: int) -> None:
                 value = site.leaves[node].value
                 for row in site.rows[spans[node, 0] : spans[node, 1]]:
                     scores[row] += value
+    elif task == SPLIT:
+        split_rows(site, orders.parent, spans)
     else:
-        if task == FILL_ROOT:
-            for row in range(spans[0, 0], spans[0, 1]):
-                site.rows[row] = row
-        else:
-            split_rows(site, orders.parent, spans)
-        if not orders.is_last:
-            histogram = site.shard_histograms[shard] if shard else site.histograms[site.leaves[orders.light].histogram]
-            light_rows = site.rows[spans[orders.light, 0] : spans[orders.light, 1]]
-            fill_histogram(site.layout, site.cells, light_rows, histogram)
+        rows = site.rows[spans[orders.light, 0] : spans[orders.light, 1]]
+        for index in range(len(rows) if orders.light == 0 else 0):
+            rows[index] = spans[0, 0] + index
+        histogram = site.shard_histograms[shard] if shard else site.histograms[site.leaves[orders.light].histogram]
+        fill_histogram(site.layout, site.cells, rows, histogram)
 
 
 @inline
@@ -174,6 +174,7 @@ def search_children(site: Site, shard: int) -> None:
     light = site.histograms[site.leaves[orders.light].histogram, start:end]
     for other in range(1, n_shards):
         add_scaled(light, site.shard_histograms[other, start:end], 1)
+    cumulate_numbers(site.layout, site.histograms[site.leaves[orders.light].histogram], features)
     if orders.heavy != orders.light:
         add_scaled(site.histograms[site.leaves[orders.heavy].histogram, start:end], light, -1)
     ordering = Ordering(site.ordering.order[shard], site.ordering.keys[shard], site.ordering.running[shard])
@@ -205,9 +206,8 @@ def plant(site: Site, shaping: Shaping) -> tuple[int, int]:
         total += site.cells[row]
         squares += target_of(site.cells[row]) * target_of(site.cells[row])
     orders.noise = squares / max(weight_of(total), 1)
-    start_leaf(site, 0, total, 0, 0)
-    orders.light, orders.heavy, orders.is_last = 0, 0, False
-    delegate(site, signed(FILL_ROOT))
+    start_leaf(site, 0, total, 0)
+    orders.light, orders.heavy, leaves[0].histogram = 0, 0, 0
     n_nodes, sides_end = 1, search_new_leaves(site, 0, 1, signed(FIRST_SUBSET))
     while n_nodes < 2 * shaping.max_leaves - 1:
         parent = most_gainful_leaf(nodes, n_nodes)
@@ -215,27 +215,23 @@ def plant(site: Site, shaping: Shaping) -> tuple[int, int]:
             break
         left, right, state = n_nodes, n_nodes + 1, leaves[parent]
         n_nodes += 2
-        left_is_light = 2 * weight_of(state.left_total) <= weight_of(state.total)
-        start_leaf(site, left, state.left_total, state.depth + 1, n_nodes // 2 if left_is_light else state.histogram)
-        start_leaf(
-            site,
-            right,
-            state.total - state.left_total,
-            state.depth + 1,
-            state.histogram if left_is_light else n_nodes // 2,
-        )
         nodes.left[parent], orders.parent = left, parent
-        orders.light, orders.heavy = (left, right) if left_is_light else (right, left)
-        orders.is_last = n_nodes == 2 * shaping.max_leaves - 1 or state.depth + 1 == shaping.max_depth
         delegate(site, signed(SPLIT))
-        sides_end = search_new_leaves(site, left, n_nodes, sides_end)
+        start_leaf(site, left, state.left_total, state.depth + 1)
+        start_leaf(site, right, state.total - state.left_total, state.depth + 1)
+        if n_nodes < 2 * shaping.max_leaves - 1 and state.depth + 1 < shaping.max_depth:
+            orders.light, orders.heavy = (left, right) if leaves[left].rows <= leaves[right].rows else (right, left)
+            leaves[orders.light].histogram, leaves[orders.heavy].histogram = n_nodes // 2, state.histogram
+            sides_end = search_new_leaves(site, left, n_nodes, sides_end)
     return n_nodes, sides_end
 
 
 @inline
-def start_leaf(site: Site, node: int, total: int, depth: int, histogram: int) -> None:
+def start_leaf(site: Site, node: int, total: int, depth: int) -> None:
     leaf = site.leaves[node]
-    leaf.total, leaf.rows, leaf.depth, leaf.histogram = total, 0, depth, histogram
+    leaf.total, leaf.rows, leaf.depth = total, 0, depth
+    for shard in range(len(site.board)):
+        leaf.rows += site.spans[shard, node, 1] - site.spans[shard, node, 0]
     site.nodes.left[node], site.nodes.gain[node] = 0, 0.0
 
 
@@ -250,13 +246,9 @@ def most_gainful_leaf(nodes: Nodes, n_nodes: int) -> int:
 
 @subroutine
 def search_new_leaves(site: Site, first: int, end: int, sides_end: int) -> int:
-    """Count the leaves' rows and give each its best split; gives the new end of `sides`."""
+    """Give each leaf its best split; gives the new end of `sides`."""
     nodes, orders = site.nodes, site.orders[0]
-    for node in range(first, end):
-        for shard in range(len(site.board)):
-            site.leaves[node].rows += site.spans[shard, node, 1] - site.spans[shard, node, 0]
-    if orders.is_last:
-        return sides_end
+    delegate(site, signed(FILL))
     delegate(site, signed(SEARCH))
     for node in range(first, end):
         findings, best = site.findings[:, node & 1], 0

@@ -13,7 +13,6 @@ from tallywood.engine.bundles import Layout
 from tallywood.engine.crew import DISMISSED, new_board
 from tallywood.engine.cuts import BIN_ROOM
 from tallywood.engine.histograms import Ordering
-from tallywood.engine.losses import pack_slopes
 from tallywood.engine.nodes import Grown, new_nodes
 from tallywood.engine.sides import TEST_BYTES
 
@@ -46,8 +45,8 @@ class Booster:
             spans=spans,
             rows=np.empty(n_rows, np.uint32),
             spare_rows=np.empty(n_rows, np.uint32),
-            histograms=np.empty((shaping.max_leaves, n_bins), np.int64),
-            shard_histograms=np.empty((n_shards, n_bins), np.int64),
+            histograms=np.empty((shaping.max_leaves, n_bins + 8), np.int64),
+            shard_histograms=np.empty((n_shards, n_bins + 8), np.int64),
             findings=np.zeros((n_shards, 2), boost.FINDING),
             subsets=np.zeros((n_shards, 2, TEST_BYTES), np.uint8),
             ordering=Ordering(*(np.zeros((n_shards, BIN_ROOM), dtype) for dtype in (np.uint8, np.int32, np.int64))),
@@ -68,17 +67,15 @@ class Booster:
         for helper in helpers:
             helper.result()
 
-    def grow(self, features: Integers) -> Grown:
-        """A tree of Newton steps that splits on these features, given in rising order."""
-        self.site.features[: len(features)] = features
-        return boost.grow_boosted(self.site, len(features), self.shaping, *pack_slopes(self.slopes, self.site.cells))
+    def grow(self, features: Integers, output: int, max_step: float, rate: float) -> Grown:
+        """A tree of Newton steps that splits on these features, given in rising order.
+
+        The rows' scores for that output move by this share of their step.
+        """
+        return boost.grow_boosted(self.site, self.slopes, features, self.shaping, output, max_step, rate)
 
     def leaf_rows(self) -> Iterator[tuple[int, Integers]]:
         """For each leaf of the tree just grown, the number of its value, and its rows in rising order."""
         site = self.site
         for node in np.flatnonzero(site.nodes.left[: site.orders["n_nodes"][0]] == 0):
             yield (site.nodes.test[node], np.concatenate([site.rows[start:end] for start, end in site.spans[:, node]]))
-
-    def add(self, values: Floats, output: int) -> None:
-        """Add to the rows' scores a value for each leaf of the tree just grown."""
-        boost.add_values(self.site, output, values)

@@ -12,6 +12,7 @@ from tallywood.engine.lanes import (
     Lanes,
     bit_mask,
     count_bits,
+    high_halves,
     load,
     low_halves,
     max_of,
@@ -58,28 +59,37 @@ def separation(left_target: Lanes, left_weight: Lanes, right_target: Lanes, righ
 
 
 @inline
+def accumulate(histogram: Array, order: Array, running: Array) -> None:
+    total = 0
+    for index in range(len(order)):
+        total += histogram[order[index]]
+        running[index] = total
+
+
+@inline
 def best_pair_cut(
-    histogram: Array, order: Array, first: int, last: int, total: int, min_weight: float, l2: float, running: Array
+    running: Array, first: int, last: int, set_aside: int, total: int, min_weight: int, l2: float
 ) -> tuple[float, int, int]:
-    """The best `separation` among the cuts in range(first, last), that cut, and its left side's pair."""
-    left_sum = 0
-    for index in range(last):
-        left_sum += histogram[order[index]]
-        running[index] = left_sum
+    """The best `separation` among the cuts in range(first, last), that cut, and its left side's pair.
+
+    Left of a cut is its entry in `running`, less a pair that is set aside for the right.
+    """
     best, best_cuts = repeat(single(NO_SPLIT), 8), repeat(np.int32(0), 8)
+    cuts = load(POSITIONS, first, 8)
     for start in range(first, last, 8):
-        cuts = load(POSITIONS, start, 8)
-        left = load(running, start, 8)
-        left_target, left_weight = low_halves(left >> 32), low_halves(left)
+        left = load(running, start, 8) - set_aside
+        left_target, left_weight = high_halves(left), low_halves(left)
         right_target, right_weight = target_of(total) - left_target, weight_of(total) - left_weight
         scores = separation(
             to_floats(left_target), to_floats(left_weight) + l2, to_floats(right_target), to_floats(right_weight) + l2
         )
-        better = (scores > best) & (cuts < last) & (left_weight >= min_weight) & (right_weight >= min_weight)
-        best, best_cuts = where(better, scores, best), where(better, cuts, best_cuts)
+        lighter = where(left_weight < right_weight, left_weight, right_weight)
+        scores = where((cuts < last) & (lighter > min_weight - 1), scores, NO_SPLIT)
+        best, best_cuts = where(scores > best, scores, best), where(scores > best, cuts, best_cuts)
+        cuts = cuts + 8
     score = max_of(best)
     cut = min_of(where(best == score, best_cuts, BIN_ROOM))
-    return score, cut, running[unsigned(cut)]
+    return score, cut, running[unsigned(cut)] - set_aside
 
 
 @inline

@@ -5,6 +5,7 @@ import numpy as np
 from tallywood.engine.cuts import (
     BIN_ROOM,
     CHANCE_PER_CATEGORY,
+    accumulate,
     best_class_cut,
     best_pair_cut,
     count_orders,
@@ -55,9 +56,8 @@ def try_feature(
                 histogram, order, first, last, totals, node.total, entropy, scratch.class_left
             )
         else:
-            score, cut, left = best_pair_cut(
-                scratch.pair_histograms[slot * BIN_ROOM :], order, first, last, node.total, 1, 0, scratch.running
-            )
+            accumulate(scratch.pair_histograms[slot * BIN_ROOM :], order, scratch.running)
+            score, cut, left = best_pair_cut(scratch.running, first, last, 0, node.total, 1, 0)
         merit = score - CHANCE_PER_CATEGORY * node.noise * (count - 2) * (categorical and not growth.random_cuts)
         if growth.criterion == GAIN_RATIO:
             merit = gain_ratio(score, node, left, count)

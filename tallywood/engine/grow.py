@@ -59,7 +59,7 @@ def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, ran
         weights, total = weights / total, 1.0
     weight_scale = 2.0 ** np.floor(np.log2(FULL_SCALE / total))  # A power of two keeps a bootstrap's counts exact.
     for row in range(len(weights)):
-        scratch.cells[row] = pair(data.labels[row], max(np.int32(weights[row] * weight_scale + 0.5), 1))
+        scratch.cells[row] = pair(data.labels[row], max(int(np.int32(weights[row] * weight_scale + 0.5)), 1))
     max_nodes = 2 * min(n_rows, 2 * growth.max_leaves or n_rows, 1 << min(growth.max_depth, 32)) + 1
     sapling = Sapling(
         new_nodes(max_nodes, data.sizes, data.categorical),
@@ -69,7 +69,7 @@ def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, ran
         weight_scale,
         np.array([1, FIRST_SUBSET]),
         np.zeros((TOP_LEVELS, len(data.sizes)), np.int32),
-        np.empty(n_rows + 1, np.uint32),
+        np.empty(n_rows + 8, np.uint32),
         np.empty((max_nodes // 2 + 2, 4), np.int64),
         np.empty(data.n_classes + 1, np.uint16),
         np.zeros(data.n_classes, np.bool_),

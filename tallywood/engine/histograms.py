@@ -1,16 +1,16 @@
-"""A boosted tree's histograms: every feature's bins end to end, and the best split that one holds."""
+"""A boosted tree's histograms: every feature's bins end to end, and the best split that one holds.
+
+Once filled, a number's bins become running sums. Those subtract just as well, so only one child in two is summed.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from tallywood.engine.bundles import Layout
-from tallywood.engine.cuts import best_pair_cut, count_orders, sort_codes, sort_key, target_of, weight_of
+from tallywood.engine.cuts import accumulate, best_pair_cut, sort_codes, sort_key, target_of, weight_of
 from tallywood.engine.jit import Array, inline, single, subroutine, unsigned
-from tallywood.engine.lanes import load, store
-from tallywood.engine.sides import number_test, subset_bytes, write_subset
-
-CODES = np.arange(256 + 32).astype(np.uint8)
+from tallywood.engine.sides import subset_bytes, threshold_test, write_subset
 
 
 class Penalties(NamedTuple):
@@ -56,6 +56,16 @@ def add_scaled(histogram: Array, other: Array, sign: int) -> None:
         histogram[index] += sign * other[index]
 
 
+@inline
+def cumulate_numbers(layout: Layout, histogram: Array, features: Array) -> None:
+    for feature in features:
+        if not layout.categorical[feature]:
+            bins, total = histogram[layout.offsets[feature] : layout.offsets[feature + 1]], 0
+            for code in range(len(bins)):
+                total += bins[code]
+                bins[code] = total
+
+
 @subroutine
 def search_histogram(
     layout: Layout,
@@ -68,35 +78,24 @@ def search_histogram(
 ) -> tuple[float, int, int, int]:
     """The best score, its feature, its test if that is a threshold (else it is in `subset`), and its left pair."""
     best, best_feature, best_test, best_left = single(0), 0, 0, 0
+    min_weight, l2 = penalties.min_weight, penalties.l2
     for feature in features:
         bins = histogram[layout.offsets[feature] : layout.offsets[feature + 1]]
-        categorical = layout.categorical[feature]
-        if categorical:
-            count = order_categories(bins, total, penalties.category_smoothing, ordering)
-        else:
-            count = order_numbers(bins, ordering.order)
-        for shift in range(count_orders(ordering.order, count, categorical)):
-            order = ordering.order[shift : shift + count]
-            score, cut, left = best_pair_cut(
-                bins, order, 0, count - 1 - shift, total, penalties.min_weight, penalties.l2, ordering.running
-            )
-            score -= single(penalties.per_category) * single(categorical * max(count - 2, 0))
+        if layout.categorical[feature]:
+            order = ordering.order[: order_categories(bins, total, penalties.category_smoothing, ordering)]
+            accumulate(bins, order, ordering.running)
+            score, cut, left = best_pair_cut(ordering.running, 0, len(order) - 1, 0, total, min_weight, l2)
+            score -= single(penalties.per_category) * single(max(len(order) - 2, 0))
             if score > best:
                 best, best_feature, best_left = score, feature, left
-                right_is_heavier = 2 * weight_of(left) < weight_of(total)
-                if categorical:
-                    write_subset(order, cut, right_is_heavier, subset[: subset_bytes(len(bins))])
-                else:
-                    best_test = number_test(order, cut, right_is_heavier)
+                write_subset(order, cut, 2 * weight_of(left) < weight_of(total), subset[: subset_bytes(len(bins))])
+            continue
+        for missing_last in range(1 + (bins[0] != 0)):
+            score, cut, left = best_pair_cut(bins, 0, len(bins) - 1, bins[0] * missing_last, total, min_weight, l2)
+            if score > best:
+                missing_right = missing_last != 0 if bins[0] else 2 * weight_of(left) < weight_of(total)
+                best, best_feature, best_test, best_left = score, feature, threshold_test(cut, missing_right), left
     return best, best_feature, best_test, best_left
-
-
-@inline
-def order_numbers(bins: Array, order: Array) -> int:
-    first = int(bins[0] == 0)
-    for start in range(0, len(bins), 32):
-        store(order, start, load(CODES, first + start, 32))
-    return len(bins) - first
 
 
 @inline

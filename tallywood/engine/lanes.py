@@ -151,7 +151,19 @@ def _conversion(instruction: str, dtype: Any) -> Any:
     return intrinsic(convert)
 
 
-low_halves = _conversion("trunc", types.int32)
+def _halves(which: int) -> Any:
+    def take(typing: Any, lanes: Any) -> Typed:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            both = builder.bitcast(values[0], ir.VectorType(ir.IntType(32), 2 * lanes.count))
+            places = ir.VectorType(ir.IntType(32), lanes.count)(list(range(which, 2 * lanes.count, 2)))
+            return builder.shuffle_vector(both, both, places)
+
+        return LanesType(types.int32, lanes.count)(lanes), emit
+
+    return intrinsic(take)
+
+
+low_halves, high_halves = _halves(0), _halves(1)
 to_floats = _conversion("sitofp", types.float32)
 bits_of_floats = _conversion("bitcast", types.int32)
 floats_from_bits = _conversion("bitcast", types.float32)
@@ -178,6 +190,33 @@ def _reduction(on_floats: str, on_integers: str) -> Any:
 sum_of = _reduction("fadd", "add")
 max_of = _reduction("fmax", "smax")
 min_of = _reduction("fmin", "smin")
+
+
+def _has_avx2(context: Any) -> bool:
+    _, processor, features = context.codegen().magic_tuple()
+    return "+avx2" in features.split(",") or processor in ("x86-64-v3", "x86-64-v4")
+
+
+@intrinsic
+def can_permute(typing: Any) -> Typed:
+    """A constant: whether this processor has an instruction for `permuted`."""
+    return types.boolean(), lambda context, builder, *_: context.get_constant(types.boolean, _has_avx2(context))
+
+
+@intrinsic
+def permuted(typing: Any, lanes: Any, places: Any) -> Typed:
+    """`lanes[places]`, for eight lanes of 32 bits. Only for code that `can_permute` guards."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        if not _has_avx2(context):
+            return kind(ir.Undefined)
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind, kind]), "llvm.x86.avx2.permd"
+        )
+        return builder.call(function, values)
+
+    return lanes(lanes, places), emit
 
 
 @intrinsic

@@ -7,26 +7,33 @@ from tallywood.engine.jit import Array, kernel, single
 from tallywood.engine.lanes import bits_of_floats, floats_from_bits, load, repeat, sum_of
 from tallywood.engine.numerics import exp
 
+BLOCK = 1024
+"""Rows that stay in the nearest cache from one pass to the next."""
+
 
 @kernel
 def class_probabilities(scores: Array, probabilities: Array) -> None:
     """Softmax down each column; a single output is the log odds of the second class."""
-    n_outputs, n_rows = scores.shape
-    if n_outputs == 1:
-        for row in range(n_rows):
-            probabilities[0, row] = single(1) / (single(1) + exp(-scores[0, row]))
-        return
-    tops, totals = scores[0].copy(), np.zeros(n_rows, np.float32)
-    for output in range(n_outputs):
-        for row in range(n_rows):
-            tops[row] = max(tops[row], scores[output, row])
-    for output in range(n_outputs):
-        for row in range(n_rows):
-            probabilities[output, row] = exp(scores[output, row] - tops[row])
-            totals[row] += probabilities[output, row]
-    for output in range(n_outputs):
-        for row in range(n_rows):
-            probabilities[output, row] /= totals[row]
+    tops, totals = np.empty(BLOCK), np.empty(BLOCK, np.float32)
+    for start in range(0, scores.shape[1], BLOCK):
+        end = min(start + BLOCK, scores.shape[1])
+        # With a single output, the first class takes part with a score of 0.
+        tops[:], totals[:] = 0 if len(scores) == 1 else -np.inf, len(scores) == 1
+        for output in range(len(scores) if len(scores) > 1 else 0):
+            block = scores[output, start:end]
+            for row in range(len(block)):
+                tops[row] = block[row] if block[row] > tops[row] else tops[row]
+        for output in range(len(scores)):
+            block, chances = scores[output, start:end], probabilities[output, start:end]
+            for row in range(len(block)):
+                chances[row] = block[row] - tops[row]
+            for row in range(len(block)):
+                chances[row] = exp(chances[row])
+                totals[row] += chances[row]
+        for output in range(len(scores)):
+            chances = probabilities[output, start:end]
+            for row in range(len(chances)):
+                chances[row] /= totals[row]
 
 
 @kernel

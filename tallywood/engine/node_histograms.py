@@ -6,9 +6,9 @@ from tallywood.engine.cuts import BIN_ROOM, target_of
 from tallywood.engine.jit import Array, inline, signed, unsigned
 from tallywood.engine.lanes import bit_mask, count_bits, load, low_halves, repeat, store, where
 from tallywood.engine.scratch import Node, Scratch
+from tallywood.engine.sides import SET_BITS
 
-SET_BITS = np.array([sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.uint8)
-"""For each byte, the places of its set bits first."""
+SET_BYTES = SET_BITS.astype(np.uint8)
 
 
 @inline
@@ -80,7 +80,7 @@ def list_touched(touched: Array, first: int, n_codes: int, order: Array) -> int:
         store(touched, first + start, repeat(np.uint8(0), 32))
         for offset in (0, 8, 16, 24):
             byte = (mask >> offset) & 255
-            store(order, count, load(SET_BITS, 8 * byte, 8) + (start + offset))
+            store(order, count, load(SET_BYTES, 8 * byte, 8) + (start + offset))
             count += count_bits(byte)
     return count
 

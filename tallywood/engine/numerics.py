@@ -51,8 +51,9 @@ def count_draws(n_rows: int, n_draws: int, replace: bool, seeds: Array) -> Array
 
 @inline
 def exp(value: float) -> float:
-    """To float32 precision, and constant beyond ±80."""
-    clamped = min(max(single(value), single(-80)), single(80))
+    """Of a float32, and constant beyond ±80."""
+    clamped = value if value > single(-80) else single(-80)
+    clamped = clamped if clamped < single(80) else single(80)
     power = np.floor(clamped * single(1 / LN2) + single(0.5))
     rest = clamped - power * single(LN2)
     series = single(1 / 24) + rest * (single(1 / 120) + rest * single(1 / 720))

@@ -7,9 +7,14 @@ so take the same few instructions, without a branch, in training and in predicti
 
 import numpy as np
 
-from tallywood.engine.jit import Array, inline, signed, unsigned
+from tallywood.engine.jit import Array, inline, signed, subroutine, unsigned
+from tallywood.engine.lanes import can_permute, count_bits, load, permuted, store
 
 TEST_BYTES = 32
+FEW_ROWS = 48
+"""Up to so many are parted faster one by one than eight at a time."""
+SET_BITS = np.array([sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.int32)
+"""For each byte, the places of its set bits first."""
 
 
 def _threshold_tests() -> Array:
@@ -64,13 +69,31 @@ def write_subset(order: Array, cut: int, right_is_heavier: bool, bits: Array) ->
 @inline
 def partition_rows(rows: Array, column: Array, sides: Array, test: int, spare: Array) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
-    n_right = unsigned(0)
-    for index in range(len(rows)):
+    first = n_right = unsigned(0)
+    if can_permute() and len(rows) > FEW_ROWS:
+        first = unsigned(len(rows) & ~7)
+        n_right = partition_by_eights(rows[:first], column, sides, test, spare)
+    for index in range(first, unsigned(len(rows))):
         row = rows[index]
-        rows[unsigned(index) - n_right] = row
+        rows[index - n_right] = row
         spare[n_right] = row
         n_right += goes_right(sides, test, column[row])
     n_left = len(rows) - signed(n_right)
     for index in range(n_right):
         rows[unsigned(n_left) + unsigned(index)] = spare[index]
     return n_left
+
+
+@subroutine
+def partition_by_eights(rows: Array, column: Array, sides: Array, test: int, spare: Array) -> int:
+    """Move the rows that go left to the front and the others to `spare`, and count those."""
+    n_right = 0
+    for start in range(0, len(rows), 8):
+        right = unsigned(0)
+        for lane in range(7, -1, -1):
+            right += right + goes_right(sides, test, column[rows[unsigned(start + lane)]])
+        eight, mask = load(rows, start, 8), signed(right)
+        store(rows, start - n_right, permuted(eight, load(SET_BITS, 8 * (255 - mask), 8)))
+        store(spare, n_right, permuted(eight, load(SET_BITS, 8 * mask, 8)))
+        n_right += count_bits(mask)
+    return unsigned(n_right)

@@ -83,7 +83,7 @@ def try_small_node(
 
 @inline
 def order_rows(data: Binned, growth: Growth, scratch: Scratch, node: Node, batch: Array) -> int:
-    """Finish the keys, list in `scratch.orderings` where the rows of them that are worth trying start, and count those."""
+    """Finish the keys. List in `scratch.orderings` where each ordering worth trying starts, and count them."""
     n_orderings, n_categorical, categorical_slots = unsigned(0), unsigned(0), scratch.order
     # Listing first and working after spares a branch per feature that no processor could predict.
     for slot in range(len(batch)):

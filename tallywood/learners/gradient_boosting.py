@@ -1,6 +1,7 @@
 """Gradient boosted trees (Friedman 2001), with Newton steps on histograms."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -77,8 +78,9 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     rounds, losses = boost_rounds(data, objective, params, run)
     if losses:
         rounds = rounds[: np.argmin(losses) + 1]
-    grown = [tree._replace(scores=tree.scores * objective.unit) for trees in rounds for tree in trees]
+    grown = [tree for trees in rounds for tree in trees]
     trees = Trees.join(data.bins, grown, examples.n_outputs, objective.outputs * len(rounds))
+    trees = replace(trees, values=trees.values * objective.unit)
     weights = np.full(len(trees), float(params.learning_rate))
     notes = tree_notes(grown) | ({"rounds": [{"validation_loss": loss} for loss in losses]} if losses else {})
     return Fitted(Ensemble(trees, weights, objective.base, objective.link, BOOSTED), notes)
@@ -104,10 +106,7 @@ def boost_rounds(
 
     def grow_remaining(booster: Booster) -> None:
         for index in waiting:
-            objective.fill_slopes(index, booster.slopes)
-            rounds[-1][index] = tree = booster.grow(features)
-            objective.settle_leaves(tree, booster)
-            booster.add(tree.scores * params.learning_rate, index)
+            rounds[-1][index] = objective.grow(booster, features, index, float(params.learning_rate))
 
     with boosters[0].crew(), ThreadPoolExecutor(len(boosters)) as pool:
         while len(rounds) < params.n_estimators and not has_stalled(losses, params.n_iter_no_change):
@@ -122,9 +121,10 @@ def boost_rounds(
             objective.begin_round(weights)
             rounds.append([None] * n_trees)  # type: ignore[list-item]
             waiting = iter(range(n_trees))
-            others = pool.map(grow_remaining, boosters[1:])
+            others = [pool.submit(grow_remaining, booster) for booster in boosters[1:]]
             grow_remaining(boosters[0])
-            list(others)
+            for other in others:
+                other.result()
             if len(learning_rows) < len(data):
                 losses.append(float(np.average(objective.row_losses(held_out), weights=data.weights[held_out])))
             run.progress(len(rounds) / params.n_estimators)
@@ -134,8 +134,8 @@ def boost_rounds(
 def hold_out(data: TrainingSet, share: float, random: np.random.Generator) -> Flags:
     """That share of each class, rounded down, so that no class is left without rows to learn from."""
     held_out = np.zeros(len(data), bool)
-    for label in range(max(data.binned.n_classes, 1) if share else 0):
-        rows = np.flatnonzero(data.binned.labels == label)
+    for label in range(max(data.n_classes, 1) if share else 0):
+        rows = np.flatnonzero(data.labels == label)
         held_out[random.choice(rows, int(share * len(rows)), replace=False)] = True
     return held_out
 

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from tallywood.arrays import Flags, Floats
+from tallywood.arrays import Flags, Floats, Integers
 from tallywood.engine.booster import Booster
 from tallywood.engine.losses import class_probabilities, log_loss_slopes, residual_slopes
 from tallywood.engine.nodes import Grown
@@ -26,8 +26,9 @@ class Objective(Protocol):
     """The size of one unit of `scores` in the model's output."""
 
     def begin_round(self, weights: np.ndarray) -> None: ...
-    def fill_slopes(self, index: int, slopes: np.ndarray) -> None: ...
-    def settle_leaves(self, tree: Grown, booster: Booster) -> None: ...
+    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
+        """The next tree for one row of `scores`, which move by this share of it."""
+
     def row_losses(self, rows: Flags) -> Floats: ...
 
 
@@ -38,7 +39,7 @@ class LogLoss:
     unit = 1.0
 
     def __init__(self, data: TrainingSet) -> None:
-        self.labels, n_classes = data.binned.labels, data.binned.n_classes
+        self.labels, n_classes = data.labels, data.n_classes
         priors = np.log(np.maximum(np.bincount(self.labels, data.weights, n_classes) / len(data), 1e-9))
         self.base = priors - (priors[0] if n_classes == 2 else priors.mean())
         self.outputs = [1] if n_classes == 2 else list(range(n_classes))
@@ -49,11 +50,9 @@ class LogLoss:
         self.weights = weights
         class_probabilities(self.scores, self.probabilities)
 
-    def fill_slopes(self, index: int, slopes: np.ndarray) -> None:
-        log_loss_slopes(self.probabilities[index], self.labels, self.outputs[index], self.weights, slopes)
-
-    def settle_leaves(self, tree: Grown, booster: Booster) -> None:
-        tree.scores.clip(-MAX_LOG_ODDS_STEP, MAX_LOG_ODDS_STEP, out=tree.scores)
+    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
+        log_loss_slopes(self.probabilities[index], self.labels, self.outputs[index], self.weights, booster.slopes)
+        return booster.grow(features, index, MAX_LOG_ODDS_STEP, rate)
 
     def row_losses(self, rows: Flags) -> Floats:
         scores = np.zeros((len(self.base), rows.sum()))
@@ -66,8 +65,8 @@ class SquaredError:
     clip = np.inf
 
     def __init__(self, data: TrainingSet) -> None:
-        self.base = np.array([self.centre(data.binned.target, data.weights)])
-        offsets = data.binned.target - self.base
+        self.base = np.array([self.centre(data.target, data.weights)])
+        offsets = data.target - self.base
         # Slopes are float32, so the target is brought to a scale where they neither overflow nor vanish.
         self.unit = float(np.abs(offsets).mean()) or 1.0
         self.target = offsets / self.unit
@@ -80,11 +79,9 @@ class SquaredError:
     def begin_round(self, weights: np.ndarray) -> None:
         self.weights = weights
 
-    def fill_slopes(self, index: int, slopes: np.ndarray) -> None:
-        residual_slopes(self.target, self.scores[0], self.clip, self.weights, slopes)
-
-    def settle_leaves(self, tree: Grown, booster: Booster) -> None:
-        pass
+    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
+        residual_slopes(self.target, self.scores[0], self.clip, self.weights, booster.slopes)
+        return booster.grow(features, index, np.inf, rate)
 
     def row_losses(self, rows: Flags) -> Floats:
         return (self.unit * (self.target[rows] - self.scores[0, rows])) ** 2
@@ -98,9 +95,12 @@ class AbsoluteError(SquaredError):
     def centre(self, values: Floats, weights: np.ndarray) -> float:
         return weighted_quantile(values, weights, 0.5)
 
-    def settle_leaves(self, tree: Grown, booster: Booster) -> None:
+    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
+        tree = super().grow(booster, features, index, 0.0)
         for leaf, rows in booster.leaf_rows():
             tree.scores[leaf] = self.leaf_value(self.target[rows] - self.scores[0, rows], self.weights[rows])
+            self.scores[0, rows] += rate * tree.scores[leaf]
+        return tree
 
     def leaf_value(self, residuals: Floats, weights: np.ndarray) -> float:
         return self.centre(residuals, weights)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -79,7 +80,10 @@ class TrainingSet:
 
     bins: Bins
     columns: Bytes
-    binned: Binned
+    target: Floats
+    labels: Integers
+    """The target as class numbers."""
+    n_classes: int
     weights: Floats
     """The rows' own weights, with a mean of 1."""
 
@@ -90,11 +94,14 @@ class TrainingSet:
 
     @classmethod
     def of_codes(cls, examples: Examples, bins: Bins, columns: Bytes) -> Self:
-        labels = examples.target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
-        codes = transposed(columns, len(examples))
         target = np.array(examples.target, np.float64)
-        binned = Binned(codes, columns, bins.sizes, bins.categorical, target, labels, int(examples.n_classes))
-        return cls(bins, columns, binned, unit_weights(examples.weights))
+        labels = target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
+        return cls(bins, columns, target, labels, int(examples.n_classes), unit_weights(examples.weights))
+
+    @cached_property
+    def binned(self) -> Binned:
+        codes, bins = transposed(self.columns, len(self)), self.bins
+        return Binned(codes, self.columns, bins.sizes, bins.categorical, self.target, self.labels, self.n_classes)
 
     def __len__(self) -> int:
         return len(self.weights)

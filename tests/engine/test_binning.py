@@ -69,3 +69,10 @@ def test_bundled_features_have_the_histograms_that_they_would_have_alone():
     expected = [np.bincount(column[rows], cells[rows], size) for column, size in zip(columns, bins.sizes, strict=True)]
     assert layout.codes.shape[1] < 10
     np.testing.assert_array_equal(histogram[: layout.offsets[-1]], np.concatenate(expected))
+
+
+def test_a_flag_in_one_row_of_a_long_table_gets_its_own_bin():
+    matrix = np.zeros((300_000, 8))
+    matrix[np.arange(8) * 1001, np.arange(8)] = [1, -1] * 4
+    codes = Bins.fit(matrix, np.zeros(8, np.int32)).columns(matrix)[:, : len(matrix)]
+    np.testing.assert_array_equal(codes != codes[:, -1:], matrix.T != 0)

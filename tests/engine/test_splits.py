@@ -23,16 +23,20 @@ def impurity_after(examples, left, criterion):
     return impurity(examples, left, criterion) + impurity(examples, ~left, criterion)
 
 
+def splits_of(column, n_categories):
+    values = np.unique(column[~np.isnan(column)])
+    if n_categories:
+        subsets = itertools.chain.from_iterable(itertools.combinations(values, n) for n in range(len(values) + 1))
+        lefts = [np.isin(column, subset) for subset in subsets]
+    else:
+        lefts = [column <= value for value in values]
+    for left in lefts:
+        yield from (side for side in (left, left | np.isnan(column)) if 0 < side.sum() < len(side))
+
+
 def every_split(examples):
     for column, n_categories in zip(examples.matrix.T, examples.categories, strict=True):
-        values = np.unique(column[~np.isnan(column)])
-        if n_categories:
-            subsets = itertools.chain.from_iterable(itertools.combinations(values, n) for n in range(len(values) + 1))
-            lefts = [np.isin(column, subset) for subset in subsets]
-        else:
-            lefts = [column <= value for value in values]
-        for left in lefts:
-            yield from (side for side in (left, left | np.isnan(column)) if 0 < side.sum() < len(side))
+        yield from splits_of(column, n_categories)
 
 
 def random_examples(seed, n_rows, n_classes, categories):
@@ -57,7 +61,7 @@ def assert_is_the_best_split(examples, ensemble, criterion):
     [(0, "squared_error"), (2, "gini"), (4, "gini"), (11, "gini"), (2, "entropy"), (11, "entropy")],
 )
 @settings(max_examples=20, derandomize=True, deadline=None)
-@given(seed=st.integers(0, 10_000), n_rows=st.integers(2, 14) | st.integers(15, 120))
+@given(seed=st.integers(0, 10_000), n_rows=st.integers(2, 32) | st.integers(33, 120) | st.just(1300))
 def test_the_best_threshold_and_side_for_missing_values_is_found(n_classes, criterion, seed, n_rows):
     examples = random_examples(seed, n_rows, n_classes, [0] * 10)
     assert_is_the_best_split(examples, single_tree(examples, max_depth=1, criterion=criterion), criterion)
@@ -71,11 +75,40 @@ def test_the_best_subset_of_categories_is_found(n_classes, seed, n_rows):
     assert_is_the_best_split(examples, single_tree(examples, max_depth=1), "gini")
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
-@given(seed=st.integers(0, 10_000), n_rows=st.integers(3, 14))
-def test_a_small_node_compares_numbers_and_categories_by_their_best_splits(seed, n_rows):
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 10_000), n_rows=st.integers(3, 32) | st.integers(33, 300))
+def test_categories_beyond_two_each_pay_for_what_they_gain_by_chance(seed, n_rows):
     examples = random_examples(seed, n_rows, 0, [6, 0, 6, 0])
-    assert_is_the_best_split(examples, single_tree(examples, max_depth=1), "squared_error")
+    whole = impurity(examples, np.ones(n_rows, bool), "squared_error")
+    costs = [
+        min(impurity_after(examples, side, "squared_error") for side in splits_of(column, n_categories))
+        + 0.7 * whole / n_rows * (len(np.unique(column)) - 2) * bool(n_categories)
+        for column, n_categories in zip(examples.matrix.T, examples.categories, strict=True)
+    ]
+    chosen = single_tree(examples, max_depth=1).members.tree(0).split(0).feature
+    assert costs[chosen] == pytest.approx(min(costs), abs=1e-5 * whole)
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 10_000), n_rows=st.integers(2, 900), least=st.integers(1, 6))
+def test_training_rows_reach_the_leaves_that_they_grew(splitter, n_classes, seed, n_rows, least):
+    examples = random_examples(seed, n_rows, n_classes, [6, 0, 0, 6, 0])
+    trees = single_tree(examples, splitter=splitter, min_samples_leaf=least).members
+    trees.check(examples.categories, examples.n_outputs)
+    leaves, is_leaf = trees.leaves(examples.matrix)[:, 0], trees.tree(0).left == 0
+    covers = np.bincount(leaves, examples.weights / examples.weights.mean(), len(is_leaf))
+    np.testing.assert_allclose(covers[is_leaf], trees.cover[is_leaf], rtol=1e-5)
+    assert np.bincount(leaves)[is_leaf].min() >= min(least, n_rows)
+
+
+@pytest.mark.parametrize("n_rows", [20, 200])
+def test_random_cuts_fall_evenly_between_the_ends(n_rows):
+    examples = examples_of(np.arange(n_rows), np.arange(n_rows))
+    trees = fit("extra_trees", examples, n_estimators=600, max_depth=1).ensemble.members
+    thresholds = [trees.tree(index).split(0).threshold for index in range(600)]
+    np.testing.assert_allclose(np.histogram(thresholds, 3, (0, n_rows - 1))[0], 200, rtol=0.3)
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)
