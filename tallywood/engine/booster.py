@@ -7,14 +7,15 @@ from contextlib import contextmanager
 import numpy as np
 
 from tallywood.arrays import Floats, Integers
-from tallywood.engine import boost
-from tallywood.engine.boost import Shaping, Site
+from tallywood.engine.boost import Shaping, grow_boosted
 from tallywood.engine.bundles import Layout
 from tallywood.engine.crew import DISMISSED, new_board
 from tallywood.engine.cuts import BIN_ROOM
 from tallywood.engine.histograms import Ordering
 from tallywood.engine.nodes import Grown, new_nodes
+from tallywood.engine.shards import help_until_dismissed
 from tallywood.engine.sides import TEST_BYTES
+from tallywood.engine.site import FINDING, LEAF_STATE, ORDERS, Site
 
 CELLS_PER_SHARD = 30_000
 """With fewer cells of the table than this each, threads spend more time waiting than they save."""
@@ -41,16 +42,16 @@ class Booster:
             features=np.empty(len(layout.categorical), np.uint16),
             # Every leaf keeps its best subset ready, so there is room for one per node, not per split.
             nodes=new_nodes(2 * n_nodes, np.diff(layout.offsets).astype(np.int32), layout.categorical),
-            leaves=np.zeros(n_nodes, boost.LEAF_STATE),
+            leaves=np.zeros(n_nodes, LEAF_STATE),
             spans=spans,
             rows=np.empty(n_rows, np.uint32),
             spare_rows=np.empty(n_rows, np.uint32),
             histograms=np.empty((shaping.max_leaves, n_bins + 8), np.int64),
             shard_histograms=np.empty((n_shards, n_bins + 8), np.int64),
-            findings=np.zeros((n_shards, 2), boost.FINDING),
+            findings=np.zeros((n_shards, 2), FINDING),
             subsets=np.zeros((n_shards, 2, TEST_BYTES), np.uint8),
             ordering=Ordering(*(np.zeros((n_shards, BIN_ROOM), dtype) for dtype in (np.uint8, np.int32, np.int64))),
-            orders=np.zeros(1, boost.ORDERS),
+            orders=np.zeros(1, ORDERS),
             board=new_board(n_shards),
         )
 
@@ -60,7 +61,7 @@ class Booster:
         shards = range(1, len(self.site.board))
         with ThreadPoolExecutor(len(self.site.board)) as pool:
             try:
-                helpers = [pool.submit(boost.help_until_dismissed, self.site, shard) for shard in shards]
+                helpers = [pool.submit(help_until_dismissed, self.site, shard) for shard in shards]
                 yield
             finally:
                 self.site.board[:, 0] = DISMISSED
@@ -72,7 +73,7 @@ class Booster:
 
         The rows' scores for that output move by this share of their step.
         """
-        return boost.grow_boosted(self.site, self.slopes, features, self.shaping, output, max_step, rate)
+        return grow_boosted(self.site, self.slopes, features, self.shaping, output, max_step, rate)
 
     def leaf_rows(self) -> Iterator[tuple[int, Integers]]:
         """For each leaf of the tree just grown, the number of its value, and its rows in rising order."""

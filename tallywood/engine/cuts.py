@@ -2,7 +2,7 @@
 
 A *pair* is two integers in one int64: a weighted target (or gradient) above a weight (or Hessian). One addition
 sums both, exactly and in any order, so threads cannot change a result. Regression, two classes and boosting all
-use pairs. More classes, and entropy, use a row of class weights per bin.
+use pairs. More classes, and gain ratio, use a row of class weights per bin.
 """
 
 import numpy as np
@@ -59,6 +59,22 @@ def separation(left_target: Lanes, left_weight: Lanes, right_target: Lanes, righ
 
 
 @inline
+def score_sides(target: Lanes, weight: Lanes, total: int, l2: float, entropy: bool) -> Lanes:
+    """For each left side of a node, the `separation`, or with two classes the information gain times the weight."""
+    right_target, right_weight = target_of(total) - target, weight_of(total) - weight
+    if entropy:
+        gain = side_surprise(target, weight, total) + side_surprise(right_target, right_weight, total)
+        return where(gain > 0, gain, 0)
+    return separation(to_floats(target), to_floats(weight) + l2, to_floats(right_target), to_floats(right_weight) + l2)
+
+
+@inline
+def side_surprise(target: Lanes, weight: Lanes, total: int) -> Lanes:
+    share, second = to_floats(weight) / weight_of(total), repeat(np.int32(target_of(total)), 8)
+    return surprise(target, second, share) + surprise(weight - target, weight_of(total) - second, share)
+
+
+@inline
 def accumulate(histogram: Array, order: Array, running: Array) -> None:
     total = 0
     for index in range(len(order)):
@@ -68,9 +84,9 @@ def accumulate(histogram: Array, order: Array, running: Array) -> None:
 
 @inline
 def best_pair_cut(
-    running: Array, first: int, last: int, set_aside: int, total: int, min_weight: int, l2: float
+    running: Array, first: int, last: int, set_aside: int, total: int, min_weight: int, l2: float, entropy: bool
 ) -> tuple[float, int, int]:
-    """The best `separation` among the cuts in range(first, last), that cut, and its left side's pair.
+    """The best score among the cuts in range(first, last), that cut, and its left side's pair.
 
     Left of a cut is its entry in `running`, less a pair that is set aside for the right.
     """
@@ -79,10 +95,8 @@ def best_pair_cut(
     for start in range(first, last, 8):
         left = load(running, start, 8) - set_aside
         left_target, left_weight = high_halves(left), low_halves(left)
-        right_target, right_weight = target_of(total) - left_target, weight_of(total) - left_weight
-        scores = separation(
-            to_floats(left_target), to_floats(left_weight) + l2, to_floats(right_target), to_floats(right_weight) + l2
-        )
+        scores = score_sides(left_target, left_weight, total, l2, entropy)
+        right_weight = weight_of(total) - left_weight
         lighter = where(left_weight < right_weight, left_weight, right_weight)
         scores = where((cuts < last) & (lighter > min_weight - 1), scores, NO_SPLIT)
         best, best_cuts = where(scores > best, scores, best), where(scores > best, cuts, best_cuts)

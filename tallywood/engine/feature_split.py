@@ -44,20 +44,13 @@ def try_feature(
         if growth.random_cuts:
             first = random_cut(scratch.random, order[: last + 1], categorical)
             last = first + 1
-        if growth.min_leaf_rows > 1:
+        for rows_counted in (False, True):
+            score, cut, left = best_cut(growth, scratch, node, slot, order, first, last)
+            lighter = min(weight_of(left), weight_of(node.total) - weight_of(left))
+            # Counting takes a pass over the rows, and a side's weight mostly shows that it has enough.
+            if rows_counted or score < 0 or lighter > (growth.min_leaf_rows - 1) * scratch.heaviest:
+                break
             first, last = cuts_with_enough_rows(growth, scratch, node, feature, order, first, last)
-        if node.width:
-            histogram, totals = (
-                scratch.class_histograms[slot * BIN_ROOM * node.width :],
-                scratch.class_totals[: node.width],
-            )
-            entropy = growth.criterion != GINI
-            score, cut, left = best_class_cut(
-                histogram, order, first, last, totals, node.total, entropy, scratch.class_left
-            )
-        else:
-            accumulate(scratch.pair_histograms[slot * BIN_ROOM :], order, scratch.running)
-            score, cut, left = best_pair_cut(scratch.running, first, last, 0, node.total, 1, 0)
         merit = score - CHANCE_PER_CATEGORY * node.noise * (count - 2) * (categorical and not growth.random_cuts)
         if growth.criterion == GAIN_RATIO:
             merit = gain_ratio(score, node, left, count)
@@ -70,6 +63,18 @@ def try_feature(
                 test = number_test(order, cut, right_is_heavier)
             best = Split(np.float64(merit), np.float64(score), signed(feature), test, left)
     return best
+
+
+@inline
+def best_cut(
+    growth: Growth, scratch: Scratch, node: Node, slot: int, order: Array, first: int, last: int
+) -> tuple[float, int, int]:
+    entropy = growth.criterion != GINI
+    if node.width:
+        histogram, totals = scratch.class_histograms[slot * BIN_ROOM * node.width :], scratch.class_totals[: node.width]
+        return best_class_cut(histogram, order, first, last, totals, node.total, entropy, scratch.class_left)
+    accumulate(scratch.pair_histograms[slot * BIN_ROOM :], order, scratch.running)
+    return best_pair_cut(scratch.running, first, last, 0, node.total, 1, 0, entropy)
 
 
 @inline

@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.cuts import FULL_SCALE, pair, target_of, weight_of
+from tallywood.engine.cells import CLASSES_UNKNOWN, fill_cells, prepare_cells
+from tallywood.engine.cuts import FULL_SCALE, pair, weight_of
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
-from tallywood.engine.lanes import load, repeat, store, sum_of
 from tallywood.engine.leaves import prune, score_leaves
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact, new_nodes
-from tallywood.engine.scratch import GINI, Binned, Growth, Node, Scratch, new_scratch
+from tallywood.engine.scratch import Binned, Growth, Node, Scratch, new_scratch
 from tallywood.engine.search import find_split
 from tallywood.engine.sides import FIRST_SUBSET, partition_rows, subset_bytes
 
-CLASSES_UNKNOWN = 0
-"""In place of a node's total, until the node has just two classes and its cells become pairs."""
 DENSE_NODE = 32
 """A node with more than one in so many rows finds several of them in each cache line of a column."""
 LEAST_WEIGHT = 1e-20
@@ -35,10 +33,6 @@ class Sapling(NamedTuple):
     candidates: Array
     spare_rows: Array
     stack: Array
-    present: Array
-    is_present: Array
-    class_weights: Array
-    """Four sums for each class, so that one row's addition need not wait for the last one's."""
 
 
 @kernel
@@ -52,14 +46,14 @@ def grow_trees(data: Binned, weights: Array, allowed: Array, growth: Growth, see
 
 @kernel
 def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, random: Array) -> Grown:
-    scratch = new_scratch(len(weights), data.n_classes, features, random)
-    rows = np.zeros(len(weights) + 8, np.uint32)
+    rows, cells = np.zeros(len(weights) + 8, np.uint32), np.empty(len(weights), np.int64)
     n_rows, total = list_rows(weights, rows)
     if total < LEAST_WEIGHT:
         weights, total = weights / total, 1.0
     weight_scale = 2.0 ** np.floor(np.log2(FULL_SCALE / total))  # A power of two keeps a bootstrap's counts exact.
-    for row in range(len(weights)):
-        scratch.cells[row] = pair(data.labels[row], max(int(np.int32(weights[row] * weight_scale + 0.5)), 1))
+    scratch = new_scratch(
+        cells, fill_cells(cells, data.labels, weights, weight_scale), data.n_classes, features, random
+    )
     max_nodes = 2 * min(n_rows, 2 * growth.max_leaves or n_rows, 1 << min(growth.max_depth, 32)) + 1
     sapling = Sapling(
         new_nodes(max_nodes, data.sizes, data.categorical),
@@ -71,9 +65,6 @@ def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, ran
         np.zeros((TOP_LEVELS, len(data.sizes)), np.int32),
         np.empty(n_rows + 8, np.uint32),
         np.empty((max_nodes // 2 + 2, 4), np.int64),
-        np.empty(data.n_classes + 1, np.uint16),
-        np.zeros(data.n_classes, np.bool_),
-        np.zeros((data.n_classes, 4), np.int32),
     )
     nodes, spans = sapling.nodes, sapling.spans
     nodes.left[0], spans[0, 0], spans[0, 1] = 0, 0, n_rows
@@ -131,7 +122,7 @@ def expand(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, roo
         rows = sapling.rows[start:end]
         if len(rows) < 2 * growth.min_leaf_rows or depth >= growth.max_depth:
             continue
-        total, width, noise, gain_scale = prepare_cells(data, growth, scratch, sapling, rows, total)
+        total, width, noise, gain_scale = prepare_cells(data, growth, scratch, sapling.weight_scale, rows, total)
         if gain_scale == 0:
             continue
         codes = data.columns.T if DENSE_NODE * len(rows) > len(data.codes) else data.codes
@@ -162,69 +153,3 @@ def expand(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, roo
 def push(stack: Array, height: int, node: int, depth: int, n_constant: int, total: int) -> int:
     stack[height, 0], stack[height, 1], stack[height, 2], stack[height, 3] = node, depth, n_constant, total
     return height + 1
-
-
-@inline
-def prepare_cells(
-    data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, rows: Array, total: int
-) -> tuple[int, int, float, float]:
-    """The node's total, width and noise, and what turns its scores into gains: 0 if the node is pure."""
-    if data.n_classes == 0:
-        return centre_targets(data.target, scratch.cells, sapling.weight_scale, rows)
-    if total == CLASSES_UNKNOWN:
-        n_present, total = count_classes(scratch, sapling, rows)
-        if n_present != 2 or growth.criterion != GINI:
-            # Per degree of freedom: Gini's impurity is about 1 / classes, and a likelihood ratio's is ½.
-            noise = total / len(rows) / (n_present if growth.criterion == GINI else 2)
-            return total, (n_present + 7) & ~7, noise, (n_present > 1) / sapling.weight_scale
-        for row in rows:
-            weight = weight_of(scratch.cells[row])
-            scratch.cells[row] = pair(weight * scratch.class_slot[data.labels[row]], weight)
-        total = pair(scratch.class_totals[1], total)
-    noise = target_of(total) * (weight_of(total) - target_of(total)) / len(rows)
-    # The Gini impurity of two classes is twice the variance of one's indicator.
-    return total, 0, noise, 2 * (noise > 0) / (weight_of(total) * sapling.weight_scale)
-
-
-@inline
-def count_classes(scratch: Scratch, sapling: Sapling, rows: Array) -> tuple[int, int]:
-    """Number the classes that are present from 0 and total their weights; gives their count and the whole weight."""
-    present, is_present, weights = sapling.present, sapling.is_present, sapling.class_weights
-    n_present, total = 0, 0
-    for index in range(len(rows)):
-        cell = scratch.cells[rows[index]]
-        label = unsigned(target_of(cell))
-        weights[label, unsigned(index & 3)] += weight_of(cell)
-        if not is_present[label]:
-            is_present[label], present[unsigned(n_present)] = True, label
-            n_present += 1
-    store(scratch.class_totals, (n_present - 1) & ~7, repeat(np.int32(0), 8))
-    for slot in range(n_present):
-        label = present[slot]
-        scratch.class_slot[label], scratch.class_totals[slot] = slot, sum_of(load(weights, 4 * label, 4))
-        total += scratch.class_totals[slot]
-        is_present[label] = False
-        store(weights, 4 * label, repeat(np.int32(0), 4))
-    return n_present, total
-
-
-@inline
-def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array) -> tuple[int, int, float, float]:
-    """Pairs around the node's own mean and at its own scale, so that neither depth nor outliers cost precision."""
-    origin = target[rows[0]]
-    weight, moment, spread = 0, 0.0, 0.0
-    for row in rows:
-        offset = (target[row] - origin) * weight_of(cells[row])
-        weight += weight_of(cells[row])
-        moment += offset
-        spread += abs(offset)
-    if spread < 1e-290:
-        return 0, 0, 0.0, 0.0
-    shift, scale = moment / weight, FULL_SCALE / (spread + abs(moment))
-    total, squares = 0, 0.0
-    for row in rows:
-        deviation, row_weight = (target[row] - origin - shift) * scale, weight_of(cells[row])
-        cells[row] = pair(signed(deviation * row_weight), row_weight)
-        total += cells[row]
-        squares += deviation * row_weight * deviation
-    return total, 0, squares * weight / len(rows), max(1 / (scale * scale * weight * weight_scale), 1e-300)

@@ -84,14 +84,16 @@ def search_histogram(
         if layout.categorical[feature]:
             order = ordering.order[: order_categories(bins, total, penalties.category_smoothing, ordering)]
             accumulate(bins, order, ordering.running)
-            score, cut, left = best_pair_cut(ordering.running, 0, len(order) - 1, 0, total, min_weight, l2)
+            score, cut, left = best_pair_cut(ordering.running, 0, len(order) - 1, 0, total, min_weight, l2, False)
             score -= single(penalties.per_category) * single(max(len(order) - 2, 0))
             if score > best:
                 best, best_feature, best_left = score, feature, left
                 write_subset(order, cut, 2 * weight_of(left) < weight_of(total), subset[: subset_bytes(len(bins))])
             continue
         for missing_last in range(1 + (bins[0] != 0)):
-            score, cut, left = best_pair_cut(bins, 0, len(bins) - 1, bins[0] * missing_last, total, min_weight, l2)
+            score, cut, left = best_pair_cut(
+                bins, 0, len(bins) - 1, bins[0] * missing_last, total, min_weight, l2, False
+            )
             if score > best:
                 missing_right = missing_last != 0 if bins[0] else 2 * weight_of(left) < weight_of(total)
                 best, best_feature, best_test, best_left = score, feature, threshold_test(cut, missing_right), left

@@ -1,90 +1,17 @@
-"""One tree of an online forest (Saffari et al. 2009), learning a row at a time.
-
-A leaf tries a few random tests. It sums the weight that each sends right, in all and for each output that it has
-met, so its size does not grow with the number of classes. In regression the one output is the target.
-"""
-
-from typing import NamedTuple
+"""One tree of an online forest (Saffari et al. 2009), learning a row at a time."""
 
 import numpy as np
 
 from tallywood.engine.drift import has_drifted, note_error
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine
-from tallywood.engine.numerics import random_below
-from tallywood.engine.sides import FIRST_SUBSET, TEST_BYTES, goes_right, threshold_test
+from tallywood.engine.online_draws import try_tests
+from tallywood.engine.shoot import EVER, NONE, TRIED, Habit, Shoot, Stream, descend, link, new_leaf, plant
+from tallywood.engine.sides import TEST_BYTES
 
-TRIED, EVER = -2, -1
-"""After one sum for each test: the sum since the tests were drawn, and the one that includes what was inherited."""
-NONE = -1
-SUBSETS = 512
-"""Tests of categories: one for each code alone, then as many random halves."""
 PATIENCE = 4
 """Times the rows that a split needs, after which tests that led to none are drawn anew."""
-FEATURE_DRAWS = 4
 LEAST_SIDE = 1e-6
 """Of a leaf's weight. The left side is found by subtraction, so a lighter one would be mostly rounding."""
-
-
-class Stream(NamedTuple):
-    codes: Array
-    """Rows × features."""
-    outputs: Array
-    amounts: Array
-    """What a row of weight 1 adds to its output: 1 to its class, or its value."""
-    weights: Array
-    sizes: Array
-    categorical: Array
-    sides: Array
-    n_classes: int
-    first: int = 0
-
-
-class Habit(NamedTuple):
-    least_rows: int
-    least_gain: float
-    max_depth: int
-    max_leaves: int
-    replant: bool
-
-
-class Nodes(NamedTuple):
-    left: Array
-    feature: Array
-    test: Array
-    first_tally: Array
-    seen: Array
-    """Rows since the tests were drawn. At 0, the next row draws them."""
-    squares: Array
-    """For regression, those rows' squared deviations from their mean."""
-    tried_features: Array
-    tried_tests: Array
-    met_missing: Array
-    weights: Array
-
-
-class Tallies(NamedTuple):
-    """Linked lists, one for each leaf."""
-
-    following: Array
-    leaf: Array
-    output: Array
-    sums: Array
-
-
-class Shoot(NamedTuple):
-    nodes: Nodes
-    tallies: Tallies
-    used: Array
-    """How many nodes, and how many tallies."""
-    health: Array
-    gains: Array
-
-
-def random_subsets(random: np.random.Generator) -> Array:
-    """Laid out as threshold tests are: in pairs, of which the second sends missing values right."""
-    right = np.repeat(np.vstack([np.eye(256, dtype=np.bool_), random.random((SUBSETS - 256, 256)) < 0.5]), 2, axis=0)
-    right[:, 0] = np.arange(len(right)) % 2
-    return np.packbits(right, bitorder="little")
 
 
 @kernel
@@ -112,46 +39,6 @@ def learn_rows(shoot: Shoot, stream: Stream, repeats: Array, start: int, habit: 
     return len(repeats)
 
 
-@inline
-def plant(shoot: Shoot) -> None:
-    shoot.used[:] = 0
-    shoot.health[:] = 0
-    shoot.gains[:] = 0
-    new_leaf(shoot, 0.0)
-
-
-@inline
-def new_leaf(shoot: Shoot, weight: float) -> int:
-    nodes, leaf = shoot.nodes, shoot.used[0]
-    shoot.used[0] += 1
-    nodes.left[leaf], nodes.first_tally[leaf], nodes.seen[leaf] = 0, NONE, 0
-    nodes.weights[leaf] = 0
-    nodes.weights[leaf, EVER] = weight
-    return leaf
-
-
-@inline
-def link(shoot: Shoot, tally: int, leaf: int, output: int, inherited: float) -> None:
-    tallies = shoot.tallies
-    tallies.following[tally], tallies.leaf[tally], tallies.output[tally] = shoot.nodes.first_tally[leaf], leaf, output
-    shoot.nodes.first_tally[leaf] = tally
-    tallies.sums[tally] = 0
-    tallies.sums[tally, EVER] = inherited
-
-
-@inline
-def child_for(nodes: Nodes, stream: Stream, row: int, node: int) -> int:
-    return nodes.left[node] + signed(goes_right(stream.sides, nodes.test[node], stream.codes[row, nodes.feature[node]]))
-
-
-@inline
-def descend(nodes: Nodes, stream: Stream, row: int) -> tuple[int, int]:
-    node, depth = signed(0), 0
-    while nodes.left[node]:
-        node, depth = child_for(nodes, stream, row, node), depth + 1
-    return node, depth
-
-
 @subroutine
 def error_on(shoot: Shoot, stream: Stream, row: int) -> float:
     """Whether the tree's class is wrong, or how far off its value is."""
@@ -163,60 +50,6 @@ def error_on(shoot: Shoot, stream: Stream, row: int) -> float:
     if stream.n_classes:
         return 1.0 * (tallies.output[top] != stream.outputs[row])
     return abs(tallies.sums[top, EVER] / shoot.nodes.weights[leaf, EVER] - stream.amounts[row])
-
-
-@inline
-def try_tests(shoot: Shoot, stream: Stream, row: int, leaf: int, rights: Array, state: Array) -> None:
-    nodes = shoot.nodes
-    if nodes.seen[leaf] == 0:
-        draw_tests(shoot, stream, row, leaf, state)
-    for index in range(nodes.tried_tests.shape[1]):
-        code = stream.codes[row, nodes.tried_features[leaf, index]]
-        rights[index] = goes_right(stream.sides, nodes.tried_tests[leaf, index], code)
-        nodes.met_missing[leaf, index] |= code == 0
-
-
-@subroutine
-def draw_tests(shoot: Shoot, stream: Stream, row: int, leaf: int, state: Array) -> None:
-    """Tests near the row at hand: in a deep leaf, most others would send every row the same way."""
-    nodes, tally = shoot.nodes, shoot.nodes.first_tally[leaf]
-    while tally != NONE:
-        shoot.tallies.sums[tally, :EVER] = 0
-        tally = shoot.tallies.following[tally]
-    nodes.weights[leaf, :EVER], nodes.squares[leaf], nodes.met_missing[leaf] = 0, 0, False
-    for index in range(nodes.tried_tests.shape[1]):
-        feature = test = 0
-        for _ in range(FEATURE_DRAWS):
-            feature = random_below(state, len(stream.sizes))
-            if stream.categorical[feature]:
-                subset = signed(stream.codes[row, feature]) if index % 2 else 256 + random_below(state, SUBSETS - 256)
-                test = FIRST_SUBSET + 2 * subset * TEST_BYTES
-            else:
-                test = threshold_test(draw_cut(nodes, stream, row, feature, state), False)
-            if test:
-                break
-        # A test for missing values alone must not send them the way of all others.
-        missing_right = random_below(state, 2) if 0 < test != FIRST_SUBSET else test > 0
-        nodes.tried_features[leaf, index], nodes.tried_tests[leaf, index] = feature, test + missing_right * TEST_BYTES
-
-
-@inline
-def draw_cut(nodes: Nodes, stream: Stream, row: int, feature: int, state: Array) -> int:
-    """A last left code between the row's and a random one that its path leaves open; 0 if there is none."""
-    low, high, node = 0, signed(stream.sizes[feature]) - 1, signed(0)
-    while nodes.left[node]:
-        child = child_for(nodes, stream, row, node)
-        if nodes.feature[node] == feature:
-            cut = nodes.test[node] // (2 * TEST_BYTES)
-            low, high = (low, min(high, cut)) if child == nodes.left[node] else (max(low, cut), high)
-        node = child
-    if high - low < 2:
-        return 0
-    far = low + 1 + random_below(state, high - low - 1)
-    if stream.codes[row, feature] == 0:
-        return far * random_below(state, 2)
-    near = min(max(stream.codes[row, feature] - random_below(state, 2), low + 1), high - 1)
-    return min(near, far) + random_below(state, abs(far - near) + 1)
 
 
 @inline
@@ -295,13 +128,3 @@ def split(shoot: Shoot, leaf: int, index: int, n_classes: int) -> None:
             link(shoot, shoot.used[1], right, output, on_right)
             shoot.used[1] += 1
         tally = following
-
-
-@kernel
-def sum_covers(cover: Array, is_leaf: Array) -> None:
-    """Give each split of a breadth-first tree the sum of its children's covers."""
-    right = len(cover) - 1
-    for node in range(len(cover) - 1, -1, -1):
-        if not is_leaf[node]:
-            cover[node] = cover[right - 1] + cover[right]
-            right -= 2

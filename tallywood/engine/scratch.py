@@ -44,6 +44,8 @@ class Growth(NamedTuple):
 class Scratch(NamedTuple):
     cells: Array
     """Per row: its pair, which in a node of several classes holds its class in place of a target."""
+    heaviest: int
+    """The greatest weight in a cell."""
     features: Array
     random: Array
     pair_histograms: Array
@@ -57,6 +59,10 @@ class Scratch(NamedTuple):
     """Per class, its place among the classes of the node at hand."""
     class_totals: Array
     class_left: Array
+    present: Array
+    is_present: Array
+    class_weights: Array
+    """Four sums for each class, so that one row's addition need not wait for the last one's."""
     batch: Array
     row_targets: Array
     """This and the rest serve small nodes."""
@@ -89,10 +95,11 @@ class Split(NamedTuple):
 
 
 @kernel
-def new_scratch(n_rows: int, n_classes: int, features: Array, random: Array) -> Scratch:
+def new_scratch(cells: Array, heaviest: int, n_classes: int, features: Array, random: Array) -> Scratch:
     width = (n_classes + 7) // 8 * 8
     return Scratch(
-        np.empty(n_rows, np.int64),
+        cells,
+        heaviest,
         features.astype(np.uint16),
         random,
         np.zeros(BATCH * BIN_ROOM, np.int64),
@@ -105,6 +112,9 @@ def new_scratch(n_rows: int, n_classes: int, features: Array, random: Array) -> 
         np.zeros(width, np.uint32),
         np.zeros(width, np.int32),
         np.zeros(width, np.int32),
+        np.empty(n_classes, np.uint16),
+        np.zeros(n_classes, np.bool_),
+        np.zeros((n_classes, 4), np.int32),
         np.zeros(SMALL_BATCH, np.uint16),
         np.zeros(SMALL_NODE, np.int32),
         np.zeros(SMALL_NODE, np.int32),

@@ -8,8 +8,9 @@ from tallywood.engine.jit import Array, inline, signed, unsigned
 from tallywood.engine.lanes import bit_mask, gather, load
 from tallywood.engine.node_histograms import clear_histogram, fill_histograms, list_touched
 from tallywood.engine.numerics import random_below
+from tallywood.engine.row_keys import read_keys
 from tallywood.engine.scratch import BATCH, SMALL_BATCH, SMALL_NODE, Binned, Growth, Node, Scratch, Split
-from tallywood.engine.small_nodes import read_keys, try_small_node
+from tallywood.engine.small_nodes import try_small_node
 
 
 @inline

@@ -1,51 +1,26 @@
 """The best split of a node of a few rows, where histograms would be nearly all overhead.
 
-Each lane is a row, tried as the last one on the left by comparing its *key* with every other row's. A number's key
-is its code. A category's is its mean target, ending in its code. Each row of `scratch.row_keys` is one way to order
-the rows: by one feature, with its missing values first or last.
+Each lane is a row, tried as the last one on the left by comparing its key with every other row's.
 """
 
 import numpy as np
 
-from tallywood.engine.cuts import CHANCE_PER_CATEGORY, POSITIONS, pair, separation, sort_key, target_of, weight_of
+from tallywood.engine.cuts import POSITIONS, pair, score_sides, target_of, weight_of
 from tallywood.engine.jit import Array, inline, signed, single, unsigned
 from tallywood.engine.lanes import (
-    Lanes,
-    bit_mask,
-    bits_of_floats,
-    gather,
     load,
     max_of,
     min_of,
     repeat,
-    store,
-    sum_of,
-    to_floats,
     where,
 )
-from tallywood.engine.numerics import random_below, scramble
-from tallywood.engine.scratch import KEY_ROOM, SMALL_NODE, Binned, Growth, Node, Scratch, Split
+from tallywood.engine.row_keys import (
+    NO_ROW,
+    order_rows,
+    sum_rows,
+)
+from tallywood.engine.scratch import GINI, KEY_ROOM, SMALL_NODE, Binned, Growth, Node, Scratch, Split
 from tallywood.engine.sides import number_test, subset_bytes, write_subset
-
-NO_ROW = 2**31 - 1
-"""The key of a lane past the last row."""
-MISSING_LAST = 256
-"""A key above every number's that still ends in the code for missing."""
-
-
-@inline
-def read_keys(column: Array, rows: Array, scratch: Scratch, slot: int) -> bool:
-    """Fill a slot's two rows of keys with the codes, missing first and missing last. Says whether they vary."""
-    first, missing, differing, code = 2 * slot * KEY_ROOM, 0, 0, column[rows[0]]
-    for start in range(0, len(rows), 8):
-        is_row, found = load(POSITIONS, start, 8) < len(rows), gather(column, rows, start)
-        codes = where(is_row, found, NO_ROW)
-        store(scratch.row_keys, first + start, codes)
-        store(scratch.row_keys, first + KEY_ROOM + start, where(codes == 0, MISSING_LAST, codes))
-        missing |= bit_mask(codes == 0)
-        differing |= bit_mask(is_row) & ~bit_mask(found == code)
-    scratch.has_missing[unsigned(slot)] = missing != 0
-    return differing != 0
 
 
 @inline
@@ -67,7 +42,7 @@ def try_small_node(
             place = first + start + SMALL_NODE * growth.random_cuts
             cuts = load(scratch.row_keys, place, 8)
             target, weight, _ = sum_rows(scratch, first, n_rows, cuts, False)
-            merit = score_sides(target, weight, node.total) - handicap
+            merit = score_sides(target, weight, node.total, 0, growth.criterion != GINI) - handicap
             better = (merit > merits) & (weight > 0) & (weight < weight_of(node.total)) & (cuts < NO_ROW)
             if growth.min_leaf_rows > 1:
                 count = sum_rows(scratch, first, n_rows, cuts, False)[2]
@@ -78,96 +53,16 @@ def try_small_node(
         return best
     # Cutting off the missing values scores exactly the same from either end, and is written from the first.
     place = min_of(where(merits == merit, places, NO_ROW))
-    return split_at(data, scratch, node, batch[place // (2 * KEY_ROOM)], place, merit, subset, sides_end)
-
-
-@inline
-def order_rows(data: Binned, growth: Growth, scratch: Scratch, node: Node, batch: Array) -> int:
-    """Finish the keys. List in `scratch.orderings` where each ordering worth trying starts, and count them."""
-    n_orderings, n_categorical, categorical_slots = unsigned(0), unsigned(0), scratch.order
-    # Listing first and working after spares a branch per feature that no processor could predict.
-    for slot in range(len(batch)):
-        categorical = data.categorical[batch[slot]]
-        scratch.orderings[n_orderings] = 2 * slot * KEY_ROOM
-        scratch.orderings[n_orderings + unsigned(1)] = (2 * slot + 1) * KEY_ROOM
-        n_orderings += unsigned(1 + (scratch.has_missing[slot] & (not categorical)))
-        categorical_slots[n_categorical], scratch.handicaps[slot] = slot, 0
-        n_categorical += unsigned(categorical)
-    for index in range(n_categorical):
-        slot = categorical_slots[index]
-        if growth.random_cuts:
-            shuffle_categories(scratch, 2 * slot * KEY_ROOM, len(node.rows))
-        else:
-            n_categories = rank_categories(scratch, 2 * slot * KEY_ROOM, len(node.rows))
-            scratch.handicaps[slot] = single(CHANCE_PER_CATEGORY * node.noise) * (n_categories - single(2))
-    for slot in range(len(batch) if growth.random_cuts else 0):
-        draw_cut(scratch, 2 * slot * KEY_ROOM, len(node.rows))
-    return signed(n_orderings)
-
-
-@inline
-def sum_rows(scratch: Scratch, first: int, n_rows: int, cuts: Lanes, only_equal: bool) -> tuple[Lanes, Lanes, Lanes]:
-    """The target, weight and count of the rows whose keys are up to each cut, or equal to it."""
-    target = weight = count = repeat(np.int32(0), 8)
-    for quad in range((n_rows + 3) >> 2):
-        for member in range(4):
-            index = unsigned(4 * quad + member)
-            key = scratch.row_keys[unsigned(first) + index]
-            chosen = where(cuts == key if only_equal else cuts >= key, repeat(np.int32(-1), 8), 0)
-            target = target + (chosen & scratch.row_targets[index])
-            weight = weight + (chosen & scratch.row_weights[index])
-            count = count - chosen
-    return target, weight, count
-
-
-@inline
-def score_sides(target: Lanes, weight: Lanes, total: int) -> Lanes:
-    right_target, right_weight = target_of(total) - target, weight_of(total) - weight
-    return separation(to_floats(target), to_floats(weight), to_floats(right_target), to_floats(right_weight))
-
-
-@inline
-def rank_categories(scratch: Scratch, first: int, n_rows: int) -> float:
-    """Turn a row of codes into keys by mean target, and count the categories. The next row keeps the codes."""
-    keys, n_categories = scratch.row_keys, repeat(single(0), 8)
-    for start in range(0, n_rows, 8):
-        codes = load(keys, first + KEY_ROOM + start, 8)
-        target, weight, count = sum_rows(scratch, first + KEY_ROOM, n_rows, codes, True)
-        ranked = sort_key(bits_of_floats(to_floats(target) / to_floats(weight)), codes & 255)
-        store(keys, first + start, where(codes == NO_ROW, NO_ROW, ranked))
-        n_categories = n_categories + where(codes == NO_ROW, 0, 1 / to_floats(count))
-    return np.rint(sum_of(n_categories))
-
-
-@inline
-def shuffle_categories(scratch: Scratch, first: int, n_rows: int) -> None:
-    salt = random_below(scratch.random, 1 << 30)
-    for start in range(first, first + n_rows, 8):
-        codes = load(scratch.row_keys, start, 8)
-        store(scratch.row_keys, start, where(codes == NO_ROW, NO_ROW, (scramble(codes + salt) & 0x3FFFFF00) | codes))
-
-
-@inline
-def draw_cut(scratch: Scratch, first: int, n_rows: int) -> None:
-    """After both rows of keys, put a cut drawn evenly between the lowest key that is not missing and the highest."""
-    lows, highs = repeat(np.int32(NO_ROW), 8), repeat(np.int32(0), 8)
-    for start in range(first, first + n_rows, 8):
-        keys = load(scratch.row_keys, start, 8)
-        lows, highs = (
-            where((keys > 0) & (keys < lows), keys, lows),
-            where((keys < NO_ROW) & (keys > highs), keys, highs),
-        )
-    lowest, highest = min_of(lows), max_of(highs)
-    cut = repeat(np.int32(min(lowest + random_below(scratch.random, highest - lowest), highest - 1)), 8)
-    store(scratch.row_keys, first + SMALL_NODE, cut)
-    store(scratch.row_keys, first + KEY_ROOM + SMALL_NODE, cut)
+    return split_at(data, scratch, node, place, merit, subset, sides_end)
 
 
 @inline
 def split_at(
-    data: Binned, scratch: Scratch, node: Node, feature: int, place: int, merit: float, subset: Array, sides_end: int
+    data: Binned, scratch: Scratch, node: Node, place: int, merit: float, subset: Array, sides_end: int
 ) -> Split:
     """The split whose cut is at this place in the keys."""
+    slot = place // (2 * KEY_ROOM)
+    feature = scratch.batch[slot]
     first, n_rows, cut = place - place % KEY_ROOM, len(node.rows), scratch.row_keys[unsigned(place)]
     left, n_left, n_right, order = 0, 0, 0, scratch.order
     lowest, low, high, highest = NO_ROW, -NO_ROW, NO_ROW, -NO_ROW
@@ -185,6 +80,5 @@ def split_at(
         write_subset(order[:n_rows], n_left - 1, right_is_heavier, subset[: subset_bytes(data.sizes[feature])])
     else:
         test = number_test((lowest, low, high, highest & 255), 1, right_is_heavier)
-    right = node.total - left
-    score = separation(float(target_of(left)), float(weight_of(left)), float(target_of(right)), float(weight_of(right)))
+    score = max(np.float64(merit) + scratch.handicaps[slot], 0.0)
     return Split(np.float64(merit), score, signed(feature), test, left)

@@ -53,12 +53,14 @@ def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
     centroids = points[:, spread_centroids(space, points, params.n_estimators, run.random())]
     locality = Locality(space, np.ascontiguousarray(centroids), params.kernel, params.bandwidth)
 
-    def local_tree(index: int) -> object:
-        closeness = len(examples) * locality.shares(space.distances(centroids[:, [index]], points))[0]
-        weights = trainer.weights * closeness * params.samples(len(examples), run, range(index, index + 1))[0]
-        return trainer.fit(weights, run.random(index, SPLITS))
+    def local_trees(batch: range) -> list:
+        closeness = len(examples) * locality.shares(space.distances(centroids[:, batch], points))
+        weights = trainer.weights * closeness * params.samples(len(examples), run, batch)
+        every_feature = np.ones((len(batch), examples.n_features), np.uint32)
+        return trainer.fit_each(weights, run.seeds(batch, SPLITS), every_feature)
 
-    fitted = averaged(trainer, run.map(local_tree, range(params.n_estimators)), params, run, locality)
+    trees = run.map_batches(local_trees, params.n_estimators, trainer.batch_size)
+    fitted = averaged(trainer, trees, params, run, locality)
     if not params.smoothing:
         return fitted
     members = smoothed(fitted.ensemble.members, params.smoothing)

@@ -9,7 +9,8 @@ from pydantic import Field
 from tallywood.arrays import Bytes, Flags, Integers
 from tallywood.engine.binning import Bins
 from tallywood.engine.numerics import random_state
-from tallywood.engine.online import Habit, Shoot, Stream, random_subsets
+from tallywood.engine.online_draws import random_subsets
+from tallywood.engine.shoot import Habit, Shoot, Stream
 from tallywood.engine.sides import THRESHOLD_TESTS
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.online import OnlineTrees
