@@ -35,7 +35,9 @@ def tables(options: Options) -> Iterator[Figure]:
     def timings(rows: int, columns: int, trees: int) -> dict[str, float]:
         with servers.scratch() as folder:
             sample = Sample("rows", generate(rows, columns), trees, folder)
-            return {work: measure.least(partial(call, Library(sample), sample)) for work, call in CALLS.items()}
+            # Grown on more rows, the forest that predicts would be larger too.
+            library = Library(Sample("served", sample.frame.head(base["rows"]), trees, folder))
+            return {work: measure.least(partial(call, library, sample)) for work, call in CALLS.items()}
 
     base = {"rows": options.capped(20_000), "columns": 10, "trees": options.trees or 20}
     setting = "How many times as long the library takes, from {rows:,} rows, {columns} columns and {trees} trees."

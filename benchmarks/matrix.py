@@ -27,14 +27,14 @@ class Feature(NamedTuple):
 
 
 FEATURES = {
+    "predict": Feature("predict {}", [1, 10_000]),
+    "votes": Feature("votes for {}", [1, 100], is_floor=True),
+    "paths": Feature("paths for {}", [1, 10], is_floor=True),
+    "contributions": Feature("contributions for {}", [1, 10]),
+    "scoring": Feature("score {} to a CSV", [150, 100_000]),
     "upload": Feature("upload or read {}", [150, 100_000], is_floor=True),
     "training": Feature("train on {}", [150, TRAINING_ROWS]),
     "evaluation": Feature("evaluate {}", [150, 100_000]),
-    "predict": Feature("predict {}", [1, 10_000]),
-    "votes": Feature("votes for {}", [1, 100], is_floor=True),
-    "paths": Feature("paths for {}", [1, 100], is_floor=True),
-    "contributions": Feature("contributions for {}", [1, 10]),
-    "scoring": Feature("score {} to a CSV", [150, 100_000]),
     "comparison": Feature("compare on {}", [150, TRAINING_ROWS]),
     "loading": Feature("load or import a model of {}", [150, TRAINING_ROWS]),
     "start_up": Feature("a new process's first prediction", [TRAINING_ROWS]),

@@ -82,8 +82,8 @@ def setting(summary: Summary) -> str:
 
 def gaps(summary: Summary) -> tuple[str, str]:
     return (
-        f"{summary.accuracy_gap:+.2f}" if summary.points else "",
-        f"{summary.error_gap:+.1%}" if summary.errors else "",
+        f"{summary.accuracy_gap:+z.2f}" if summary.points else "",
+        f"{summary.error_gap:+z.1%}" if summary.errors else "",
     )
 
 
@@ -92,7 +92,11 @@ def accuracy(figures: list[Figure]) -> Parts:
         points, error = gaps(summary)
         if not points:
             return "", "", error
-        return f"{points} ({median(summary.points.values()):+.2f})", "{:.3f}, {:.3f}".format(*summary.log_losses), error
+        return (
+            f"{points} ({median(summary.points.values()):+z.2f})",
+            "{:.3f}, {:.3f}".format(*summary.log_losses),
+            error,
+        )
 
     columns = ["algorithm", "on", "against", "accuracy, points (median)", "log loss: ours, theirs", "RMSE"]
     rows = [(work, setting(each), each.peers, *cells(each)) for work, each in summaries(figures).items()]
@@ -109,12 +113,8 @@ def leads(figures: list[Figure]) -> Parts:
     ]
     peers = ", ".join(dict.fromkeys(name for figure in figures for name in figure.scores))
     yield f"The same settings on both sides. The peers are {peers}.", table(columns, rows)
-    yield (
-        "Time to fit, and the lead:",
-        by_variant(
-            "table", [figure for each in found.values() if len(each.figures) >= MANY_TABLES for figure in each.figures]
-        ),
-    )
+    detailed = [figure for each in found.values() if len(each.figures) >= MANY_TABLES for figure in each.figures]
+    yield "Tallywood's time on each table, and its lead:", by_variant("table", detailed)
 
 
 def by_variant(corner: str, figures: list[Figure]) -> str:
@@ -154,10 +154,8 @@ def estimators(figures: list[Figure]) -> Parts:
 
 def growth(figures: list[Figure]) -> Parts:
     for words, found in grouped(figures, lambda figure: figure.setting).items():
-        yield (
-            words,
-            grid("work", ((each.work, each.variant, f"{times(1 / each.lead)} to {ours(each)}") for each in found)),
-        )
+        cells = ((each.work, each.variant, f"{times(1 / each.lead)} to {ours(each)}") for each in found)
+        yield words, grid("work", cells)
 
 
 SECTIONS: dict[str, tuple[str, Callable[[list[Figure]], Parts]]] = {
