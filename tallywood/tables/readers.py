@@ -44,9 +44,16 @@ class NumberReader:
         self.missing = spelling.missing_numbers()
         self.takes_floats = not origin and not self.missing
         """Whether a number goes into the matrix as it is."""
+        self._float_agrees = self.takes_floats and spelling.decimal != ","
+        """Whether `float`, which is far quicker, reads what it accepts as the spelling would. It also accepts 1_0."""
 
     def value(self, value: Any) -> float:
         if isinstance(value, str):
+            if self._float_agrees and "_" not in value:
+                try:
+                    return float(value)
+                except ValueError:
+                    pass
             value = self.spelling.number(value)
         if isinstance(value, bool) or not isinstance(value, int | float | None):
             raise BadCell("is not a number. Send a number, or null if it is unknown.")
@@ -58,7 +65,7 @@ class NumberReader:
             return math.inf if value > 0 else -math.inf
 
     def texts(self, texts: Sequence[str]) -> Sequence[float]:
-        if self.takes_floats and self.spelling.decimal != "," and "_" not in "".join(texts):
+        if self._float_agrees and "_" not in "".join(texts):
             with suppress(ValueError):
                 return list(map(float, texts))
         return list(map(self.value, texts))
