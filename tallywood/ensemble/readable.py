@@ -1,6 +1,8 @@
 """Trees, and paths through them, in the user's own column names, categories and units."""
 
 import math
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -9,7 +11,7 @@ import numpy as np
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.labels import Labels
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.trees import Split, Tree, Trees
+from tallywood.ensemble.trees import Split, Trees
 from tallywood.errors import InvalidInput
 from tallywood.tables.schema import Schema
 
@@ -81,27 +83,31 @@ def named_scores(scores: Floats, outputs: Integers, labels: Labels) -> list[dict
     return named
 
 
-class Paths:
-    """The conditions from a root to a leaf. Each is worked out once, however many rows meet it."""
+def read_paths(
+    schema: Schema, trees: Trees, leaves: Integers, count: Callable[[int], None]
+) -> Iterator[list[Condition]]:
+    """For rows × trees, row after row, the conditions from the root to the leaf. Equal ones are made only once.
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        self._trees: dict[tuple[Trees, int], tuple[Tree, Integers, dict[int, Condition]]] = {}
-
-    def to_leaf(self, trees: Trees, index: int, node: int) -> list[Condition]:
-        if (trees, index) not in self._trees:
-            tree = trees.tree(index)
-            self._trees[trees, index] = tree, np.flatnonzero(tree.left > 0), {}
-        tree, splits, conditions = self._trees[trees, index]
-        path = []
-        while node:
-            # Nodes 2k + 1 and 2k + 2 are the children of the k-th split.
-            parent = int(splits[(node - 1) // 2])
-            if node not in conditions:
-                conditions[node] = _condition(self._schema, tree.split(parent), node % 2 == 1)
-            path.append(conditions[node])
-            node = parent
-        return path[::-1]
+    `count` is told of conditions and categories before more are made, and may raise to stop.
+    """
+    nodes, owners, steps = (leaves + trees.starts[:-1]).ravel(), np.arange(leaves.size), []
+    while len(nodes):
+        below_root = trees.parents[nodes] >= 0
+        nodes, owners = nodes[below_root], owners[below_root]
+        count(len(nodes))
+        parents = trees.parents[nodes]
+        is_left = (nodes - trees.starts[owners % len(trees)]) & 1
+        tests = trees.test[parents].astype(np.int64) << 17 | trees.feature[parents].astype(np.int64) << 1 | is_left
+        steps.append((owners, tests))
+        nodes = parents
+    owners, tests = map(np.concatenate, zip(*reversed(steps), strict=True))
+    distinct, numbers, repeats = np.unique(tests, return_inverse=True, return_counts=True)
+    conditions = np.empty(len(distinct), object)
+    for index, (test, times) in enumerate(zip(distinct.tolist(), repeats.tolist(), strict=True)):
+        conditions[index] = condition = _condition(schema, trees.split(test >> 1 & 0xFFFF, test >> 17), test & 1 == 1)
+        count((condition.size - 1) * times)
+    in_order = iter(conditions[numbers[np.argsort(owners, kind="stable")]].tolist())
+    return (list(islice(in_order, length)) for length in np.bincount(owners, minlength=leaves.size).tolist())
 
 
 def _condition(schema: Schema, split: Split, left: bool) -> Condition:

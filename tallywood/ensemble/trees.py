@@ -81,6 +81,25 @@ class Trees(Members):
     def tree(self, index: int) -> "Tree":
         return Tree(self, range(len(self))[index])
 
+    @cached_property
+    def parents(self) -> NDArray[np.int32]:
+        """With nodes numbered through all trees; −1 for a root."""
+        parents, is_child = np.full(len(self.feature), -1, np.int32), np.ones(len(self.feature), bool)
+        is_child[self.starts[:-1]] = False
+        parents[is_child] = np.flatnonzero(self.feature != LEAF).repeat(2)
+        return parents
+
+    def split(self, feature: int, test: int) -> "Split":
+        bins, sides = self.bins, self.routes.sides
+        missing_left = not sides[test] & 1
+        if bins.categorical[feature]:
+            left = np.unpackbits(sides[test : test + TEST_BYTES], bitorder="little") == 0
+            codes = np.minimum(np.arange(bins.categories[feature]) + 1, MAX_BINS)
+            return Split(feature, None, left[codes], missing_left)
+        code = last_left_code(test)
+        threshold = float(bins.edges[bins.starts[feature] + code - 1]) if code else -np.inf
+        return Split(feature, threshold, None, missing_left)
+
     def leaves(self, matrix: Floats) -> Integers:
         """Rows × trees: the node that each row ends in."""
         return self.leaves_of_codes(self.bins.columns(matrix), len(matrix))
@@ -202,11 +221,4 @@ class Tree:
         return self._trees.node_scores(np.array([self._root + node]))[0]
 
     def split(self, node: int) -> Split:
-        bins, feature, test = (self._trees.bins, int(self.feature[node]), int(self._trees.test[self._root + node]))
-        left = np.unpackbits(self._trees.routes.sides[test : test + TEST_BYTES], bitorder="little") == 0
-        if bins.categorical[feature]:
-            codes = np.minimum(np.arange(bins.categories[feature]) + 1, MAX_BINS)
-            return Split(feature, None, left[codes], bool(left[0]))
-        code = last_left_code(test)
-        threshold = float(bins.edges[bins.starts[feature] + code - 1]) if code else -np.inf
-        return Split(feature, threshold, None, bool(left[0]))
+        return self._trees.split(int(self.feature[node]), int(self._trees.test[self._root + node]))

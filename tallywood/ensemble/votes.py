@@ -10,12 +10,11 @@ import numpy as np
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.blocks import row_blocks
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.labels import Labels
 from tallywood.ensemble.linear import Linear, ModelTrees
 from tallywood.ensemble.members import Members
 from tallywood.ensemble.model import Model
 from tallywood.ensemble.panel import Panel
-from tallywood.ensemble.readable import Condition, Paths, favoured_classes, named_scores
+from tallywood.ensemble.readable import Condition, favoured_classes, named_scores, read_paths
 from tallywood.ensemble.trees import Trees
 from tallywood.ensemble.voting import Rule
 from tallywood.errors import InvalidInput, TooLarge
@@ -64,7 +63,7 @@ def list_votes(model: Model, matrix: Floats, rule: Rule | None, paths: bool, lim
             f"one response. Send at most {limits.max_votes // n_members:,} rows at a time, or leave out votes.",
             "too_many_votes",
         )
-    clerk = _Clerk(model.labels, Paths(model.schema) if paths else None, limits.max_votes * DETAILS_PER_VOTE)
+    clerk = _Clerk(model, paths, limits.max_votes * DETAILS_PER_VOTE)
     blocks = row_blocks(len(matrix), n_members * len(model.ensemble.base))
     return [votes for rows in blocks for votes in clerk.record(model.ensemble, matrix[rows], rule)]
 
@@ -72,8 +71,8 @@ def list_votes(model: Model, matrix: Floats, rule: Rule | None, paths: bool, lim
 class _Clerk:
     """Writes down votes a block of rows at a time, each field for the whole block at once."""
 
-    def __init__(self, labels: Labels | None, paths: Paths | None, most_details: int) -> None:
-        self.labels, self.paths = labels, paths
+    def __init__(self, model: Model, paths: bool, most_details: int) -> None:
+        self.labels, self.schema, self.paths = model.labels, model.schema, paths
         self.most_details, self.details = most_details, 0
 
     def record(self, ensemble: Ensemble, matrix: Floats, rule: Rule | None = None) -> Iterator[Votes]:
@@ -109,7 +108,7 @@ class _Clerk:
         return chain.from_iterable(zip(*inner, strict=False)) if inner else repeat(None)
 
     def _paths(self, members: Members, leaves: Integers | None) -> Iterator[list[Condition] | None]:
-        if self.paths is None or leaves is None:
+        if not self.paths or leaves is None:
             return repeat(None)
         members = members.trees if isinstance(members, ModelTrees) else members
         if not isinstance(members, Trees):
@@ -117,11 +116,7 @@ class _Clerk:
                 "This model has trees that split on rotated columns, which have no names. Leave out paths.",
                 "paths_unavailable",
             )
-        paths = []
-        for row in leaves.tolist():
-            paths += (found := [self.paths.to_leaf(members, tree, leaf) for tree, leaf in enumerate(row)])
-            self._count_details(sum(condition.size for path in found for condition in path))
-        return iter(paths)
+        return read_paths(self.schema, members, leaves, self._count_details)
 
     def _count_details(self, count: int) -> None:
         self.details += count
