@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallywood.engine.cuts import target_of, weight_of
-from tallywood.engine.jit import Array, inline, kernel, signed, subroutine
+from tallywood.engine.jit import Array, inline, kernel, pasted, signed, subroutine
 from tallywood.engine.losses import pack_slopes
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact
 from tallywood.engine.shards import (
@@ -64,7 +64,7 @@ def grow_boosted(
     return compact(nodes, order, sides_end, values, candidates)
 
 
-@subroutine
+@pasted
 def plant(site: Site, shaping: Shaping) -> tuple[int, int]:
     """Grow the nodes; gives their number, and the end of their subsets in `sides`."""
     nodes, leaves, orders = site.nodes, site.leaves, site.orders[0]
@@ -73,9 +73,11 @@ def plant(site: Site, shaping: Shaping) -> tuple[int, int]:
         total += site.cells[row]
         squares += target_of(site.cells[row]) * target_of(site.cells[row])
     orders.noise = squares / max(weight_of(total), 1)
-    start_leaf(site, 0, total, 0)
+    root = signed(0)
+    start_leaf(site, root, total, signed(0))
     orders.light, orders.heavy, leaves[0].histogram = 0, 0, 0
-    n_nodes, sides_end = 1, search_new_leaves(site, 0, 1, signed(FIRST_SUBSET))
+    n_nodes = signed(1)
+    sides_end = search_new_leaves(site, root, n_nodes, signed(FIRST_SUBSET))
     while n_nodes < 2 * shaping.max_leaves - 1:
         parent = most_gainful_leaf(nodes, n_nodes)
         if parent < 0:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallywood.engine.cells import CLASSES_UNKNOWN, fill_cells, prepare_cells
 from tallywood.engine.cuts import FULL_SCALE, pair, weight_of
-from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
+from tallywood.engine.jit import Array, inline, kernel, pasted, signed, subroutine, unsigned
 from tallywood.engine.leaves import prune, score_leaves
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact, new_nodes
 from tallywood.engine.scratch import Binned, Growth, Node, Scratch, new_scratch
@@ -38,13 +38,14 @@ class Sapling(NamedTuple):
 @kernel
 def grow_trees(data: Binned, weights: Array, allowed: Array, growth: Growth, seeds: Array) -> list[Grown]:
     """A tree for each seed, on that row of `weights` (0 leaves a row out) and of the features `allowed` to split."""
-    return [
-        grow_tree(data, weights[tree], np.flatnonzero(allowed[tree]), growth, seeds[tree : tree + 1].copy())
-        for tree in range(len(seeds))
-    ]
+    grown = []
+    for tree in range(len(seeds)):
+        features, random = np.flatnonzero(allowed[tree]), seeds[tree : tree + 1].copy()
+        grown.append(grow_tree(data, weights[tree], features, growth, random))
+    return grown
 
 
-@kernel
+@pasted
 def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, random: Array) -> Grown:
     rows, cells = np.zeros(len(weights) + 8, np.uint32), np.empty(len(weights), np.int64)
     n_rows, total = list_rows(weights, rows)
@@ -90,7 +91,7 @@ def list_rows(weights: Array, rows: Array) -> tuple[int, float]:
     return n_rows, total
 
 
-@kernel
+@pasted
 def grow_best_first(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling) -> None:
     """Each leaf's split is made ready, and the one that gains most is taken."""
     nodes = sapling.nodes

@@ -40,6 +40,11 @@ def kernel(function: Function) -> Function:
     return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=True)
 
 
+def pasted(function: Function) -> Function:
+    """Make a function part of the one kernel that calls it. Each level of calls would compile all below it again."""
+    return numba.njit(function, inline="always")
+
+
 def _helper(function: Function, forceinline: bool) -> Function:
     # Without Numba's runtime a helper cannot allocate, and pays no reference count for each array it is given.
     return numba.njit(
