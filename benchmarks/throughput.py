@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import joblib
 import msgspec
-import numpy as np
 
 from benchmarks import measure, servers, wrk
 from benchmarks.markdown import counted
 from benchmarks.options import Options
 from benchmarks.peers.scikit import Forest
 from benchmarks.peers.servers import MODEL_FILE, PEER_SERVERS, tensor
-from benchmarks.results import Figure, Score
+from benchmarks.results import Figure, Quality, Score
 from benchmarks.servers import Server, predict_path
 from benchmarks.workload import MODEL, Workload
 
@@ -40,13 +40,13 @@ def compare(options: Options) -> Iterator[Figure]:
     work = Workload.of(options)
     forest = DenseForest(work.split.train, "random_forest", {"n_estimators": work.trees}, options.threads)
     forest.fit()
-    matrix = forest.encode(work.split.test.matrix)
+    matrix, their_quality = forest.encode(work.split.test.matrix), measure.quality(forest, work.split.test)
 
-    def load(server: Server, path: str, bodies: list[Any], traffic: Traffic) -> Score:
+    def load(server: Server, path: str, bodies: list[Any], traffic: Traffic) -> float:
         for body in bodies[:20]:
             server.send(path, msgspec.json.encode(body))
         done = wrk.load(server.url(path), bodies, traffic.clients, options.seconds, client_core)
-        return Score(done.seconds / done.requests)
+        return done.seconds / done.requests
 
     peers: dict[object, dict[str, Score | str]] = {each: {} for each in [*TRAFFIC, START_UP]}
     for package, peer in PEER_SERVERS.items():
@@ -61,20 +61,19 @@ def compare(options: Options) -> Iterator[Figure]:
                 for traffic in TRAFFIC:
                     path = peer.path.format("batched" if traffic.clients > 1 else "plain")
                     bodies = [peer.body(matrix[rows]) for rows in work.batches(traffic.rows)]
-                    peers[traffic][peer.name] = load(server, path, bodies, traffic)
+                    peers[traffic][peer.name] = Score(load(server, path, bodies, traffic), their_quality)
 
     with servers.tallywood(server_core) as service:
         answers = work.serve(service).predict(work.test.drop(work.target))["predictions"]
-        accuracy = np.mean(
-            [each["label"] == label for each, label in zip(answers, work.test[work.target], strict=True)]
-        )
+        is_right = [each["label"] == label for each, label in zip(answers, work.test[work.target], strict=True)]
+        our_quality = Quality(100 * fmean(is_right))
         setting = (
-            f"{work}; the server on one core and wrk on another. Tallywood's forest is {accuracy:.1%} accurate, and "
-            f"the peers' {measure.quality(forest, work.split.test).accuracy:.1f}%."
+            f"{work}; the server on one core and wrk on another. Tallywood's forest is {our_quality.accuracy:.1f}% "
+            f"accurate, and the peers' {their_quality.accuracy:.1f}%."
         )
 
-        def rate(title: str, ours: Score, others: dict[str, Score | str], is_floor: bool = False) -> Figure:
-            return Figure(title, work.name, ours, others, is_floor, "seconds a request", setting)
+        def rate(title: str, seconds: float, others: dict[str, Score | str], is_floor: bool = False) -> Figure:
+            return Figure(title, work.name, Score(seconds, our_quality), others, is_floor, "seconds a request", setting)
 
         named = {each: load(service, predict_path(MODEL), work.bodies(each.rows), each) for each in TRAFFIC}
         yield from (rate(f"/predict, {traffic}", ours, peers[traffic]) for traffic, ours in named.items())
@@ -82,5 +81,5 @@ def compare(options: Options) -> Iterator[Figure]:
             bodies = [tensor(matrix[rows], "probabilities") for rows in work.batches(traffic.rows)]
             yield rate(f"/v2, {traffic}", load(service, f"/v2/models/{MODEL}/infer", bodies, traffic), peers[traffic])
         voted = load(service, predict_path(MODEL), work.bodies(1, votes=True), TRAFFIC[0])
-        yield rate(f"/predict with votes, {TRAFFIC[0]}", voted, {"without": named[TRAFFIC[0]]}, is_floor=True)
+        yield rate(f"/predict with votes, {TRAFFIC[0]}", voted, {"without": Score(named[TRAFFIC[0]])}, is_floor=True)
         yield Figure(START_UP, "one core", Score(service.start_seconds), peers[START_UP], setting=setting)
