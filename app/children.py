@@ -46,6 +46,10 @@ class Child:
         self._process: multiprocessing.process.BaseProcess | None = None
         self._warm_bytes: int | None = None
 
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
     def warm_up(self, watch: Watcher = _unwatched) -> None:
         """Return once a live process is ready for work."""
         if self._process is None or not self._process.is_alive():

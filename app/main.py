@@ -1,9 +1,7 @@
 """The two long-running processes: the server and the worker."""
 
-import ctypes
 import gc
 import logging
-import multiprocessing
 import os
 import signal
 import sys
@@ -23,6 +21,7 @@ from app.children import die_with_parent
 from app.config import Settings
 from app.logs import configure_logging
 from app.services.backend import Backend
+from app.services.pulse import Pulse
 from app.worker.upkeep import keeping_up
 from app.worker.worker import Worker
 
@@ -36,9 +35,9 @@ def serve(
     backend: Backend, host: str, port: int, processes: int, with_worker: bool, on_bound: Callable[[str], None]
 ) -> None:
     """Serve until told to stop. `on_bound` is given the server's address before it answers."""
-    worker_is_warm = multiprocessing.RawValue(ctypes.c_bool, not with_worker)
+    pulse = Pulse()
     config = uvicorn.Config(
-        partial(_application, backend.settings, worker_is_warm),
+        partial(_application, backend.settings, pulse),
         factory=True,
         host=host,
         port=port,
@@ -62,7 +61,9 @@ def serve(
     with ExitStack() as stack:
         _run_until_signalled(stack, backend)
         if with_worker:
-            stack.enter_context(Worker(backend, partial(setattr, worker_is_warm, "value", True)).running())
+            stack.enter_context(Worker(backend, pulse.note_warm_worker, pulse.is_predicting).running())
+        else:
+            pulse.note_warm_worker()  # There is none to wait for.
         if processes == 1:
             uvicorn.Server(config).run([listener])
         else:
@@ -75,7 +76,7 @@ def work(backend: Backend) -> None:
     warm = threading.Event()
     with ExitStack() as stack:
         _run_until_signalled(stack, backend)
-        stack.enter_context(Worker(backend, warm.set).running())
+        stack.enter_context(Worker(backend, warm.set, is_predicting=lambda: False).running())
         warm.wait()
         log.info("The worker is ready")
         threading.Event().wait()
@@ -96,7 +97,7 @@ def _pool_metrics(stack: ExitStack) -> None:
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
 
 
-def _application(settings: Settings, worker_is_warm: ctypes.c_bool) -> ASGIApp:
+def _application(settings: Settings, pulse: Pulse) -> ASGIApp:
     gc.disable()  # Imports make millions of objects that never die.
     # Imported here so that a process that only supervises or works never loads the kernels.
     from app.api.application import create_application
@@ -107,7 +108,7 @@ def _application(settings: Settings, worker_is_warm: ctypes.c_bool) -> ASGIApp:
     gc.enable()
     die_with_parent()
     configure_logging(settings)
-    return Console(create_application(Runtime(Backend.connect(settings), lambda: worker_is_warm.value)))
+    return Console(create_application(Runtime(Backend.connect(settings), pulse)))
 
 
 def _local_url(host: str, port: int) -> str:

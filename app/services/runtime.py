@@ -17,6 +17,7 @@ from app.problems import Unavailable
 from app.services.backend import Backend
 from app.services.directory import Directory, wait_at_most
 from app.services.parsing import Parsers
+from app.services.pulse import Pulse
 from app.services.serving import ModelCache, Served
 from app.services.transfer import Transfers
 from tallywood.ensemble import model
@@ -29,7 +30,7 @@ Result = TypeVar("Result")
 
 
 class Runtime:
-    def __init__(self, backend: Backend, worker_is_warm: Callable[[], bool]) -> None:
+    def __init__(self, backend: Backend, pulse: Pulse) -> None:
         self.backend = backend
         self.directory = Directory(backend)
         self._models = ModelCache(backend, self.directory)
@@ -40,7 +41,7 @@ class Runtime:
         self.transfer_thread = CapacityLimiter(1)
         self._prediction_threads = ThreadPoolExecutor(backend.settings.threads)
         self.is_stopping = False
-        self._worker_is_warm = worker_is_warm
+        self._pulse = pulse
         self._kernels_loaded = asyncio.Event()
 
     @asynccontextmanager
@@ -58,6 +59,7 @@ class Runtime:
         return asyncio.get_running_loop().run_in_executor(self._prediction_threads, predict, *arguments)
 
     async def served(self, name: str, reference: str | None) -> Served:
+        self._pulse.note_prediction()
         if not self._kernels_loaded.is_set():
             # Another process on the same port may have reported health already.
             await wait_at_most(KERNEL_WAIT_SECONDS, self._kernels_loaded)
@@ -66,7 +68,7 @@ class Runtime:
         return await self._models.get(name, reference)
 
     def require_warm(self) -> None:
-        if not (self._kernels_loaded.is_set() and self._worker_is_warm()):
+        if not (self._kernels_loaded.is_set() and self._pulse.worker_is_warm()):
             raise _starting()
 
     def _notice(self, number: signal.Signals) -> None:

@@ -1,17 +1,15 @@
 """The child's side of a job. A new kind of job is one function and one line in the table."""
 
-import os
 import signal
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
-
-import psutil
 
 from app.config import Settings
 from app.messages import Claim, Outcome
 from app.storage import Artifacts
 from app.worker.diagnose import compare, evaluate, trace_dependence
+from app.worker.priority import stand_apart
 from app.worker.score import score
 from app.worker.task import Task
 from app.worker.train import train
@@ -34,15 +32,8 @@ def warm_up(settings: Settings) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     Artifacts(settings)  # Imports a bucket's client, which would otherwise count against the first job's time.
     training.warm_up()
-    if settings.predictions_first and hasattr(os, "SCHED_IDLE"):
-        _take_only_idle_time()
-
-
-def _take_only_idle_time() -> None:
-    """However nice a busy thread is, Linux lets it finish a slice of milliseconds while a prediction waits."""
-    for thread in psutil.Process().threads():
-        with suppress(OSError):
-            os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+    if settings.predictions_first:
+        stand_apart()
 
 
 def work(request: tuple[Claim, Path], settings: Settings, progress: Callable[[float], None]) -> Outcome:

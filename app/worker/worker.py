@@ -14,6 +14,7 @@ from app.problems import Problem, StorageFull, Unavailable, as_problem
 from app.services import folders, leases
 from app.services.backend import Backend
 from app.storage import StorageAway
+from app.worker.priority import Priority
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +32,10 @@ class Interrupted(Exception):
 
 
 class Worker:
-    def __init__(self, backend: Backend, on_warm: Callable[[], None]) -> None:
+    def __init__(self, backend: Backend, on_warm: Callable[[], None], is_predicting: Callable[[], bool]) -> None:
         self._backend = backend
         self._on_warm = on_warm
+        self._is_predicting = is_predicting
         self._stopping = threading.Event()
 
     @contextmanager
@@ -103,10 +105,13 @@ class Worker:
 
     def _attempt(self, claim: Claim, child: Child) -> Outcome:
         renew_at = time.monotonic() + RENEW_SECONDS
+        priority = Priority(self._is_predicting)
+        priority.adjust(child.pid)
 
-        def keep_lease(progress: float) -> None:
+        def watch(progress: float) -> None:
             nonlocal renew_at
             self._check_stopping()
+            priority.adjust(child.pid)
             if time.monotonic() >= renew_at:
                 with suppress(Unavailable, StorageFull):  # Work on: the lease may outlast the outage.
                     if not leases.renew(self._backend, claim, progress):
@@ -114,7 +119,7 @@ class Worker:
                 renew_at = time.monotonic() + RENEW_SECONDS
 
         with self._backend.artifacts.scratch() as scratch:
-            return child.call((claim, scratch), self._backend.settings.max_job_seconds, keep_lease)
+            return child.call((claim, scratch), self._backend.settings.max_job_seconds, watch)
 
     def _persist(self, step: Callable[[], Result]) -> Result:
         """Take a step, waiting out an outage or a full disk."""

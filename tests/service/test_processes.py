@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 from http.client import HTTPConnection
+from pathlib import Path
 
-import psutil
 import pytest
 
 from tests.service.harness import iris_csv, is_gone, problem, until
@@ -73,12 +73,19 @@ def test_each_job_past_a_limit_fails_with_that_cause(split, name, limit, code):
     worker.stop()
 
 
-@pytest.mark.skipif(not psutil.LINUX, reason="only Linux has the idle class")
-def test_a_job_takes_only_idle_time_when_predictions_come_first(deployment):
-    worker = deployment.worker(predictions_first=True)
+@pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="needs Linux's groups by session")
+def test_a_job_gives_way_once_its_server_is_asked_for_predictions(deployment):
+    def niceness(pid):
+        return int(Path(f"/proc/{pid}/autogroup").read_text().split()[-1])
 
-    assert {os.sched_getscheduler(thread.id) for thread in worker.child().threads()} == {os.SCHED_IDLE}
-    assert os.sched_getscheduler(worker.popen.pid) == os.sched_getscheduler(0)
+    server = deployment.serve(predictions_first=True)
+    [child] = [each for each in server.descendants() if os.getsid(each.pid) == each.pid]
+    own, job = niceness(server.popen.pid), server.api.submit_slow("slow")
+    server.api.await_progress(job)
+    assert (niceness(child.pid), os.sched_getscheduler(child.pid)) == (0, os.SCHED_IDLE)
+
+    until(lambda: server.api.predict("slow") and niceness(child.pid) == 19)
+    assert niceness(server.popen.pid) == own
 
 
 def test_the_demo_works_again_on_a_second_start_and_leaves_no_process(deployment):
