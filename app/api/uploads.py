@@ -15,7 +15,8 @@ from app.problems import Invalid
 
 FILE_FIELD = "file"
 MOST_PARTS = 100
-BATCH_BYTES = 2**20
+BATCH_BYTES = 2**18
+"""Larger buffers go back to the system each time, and fetching their pages again doubles the cost of receiving."""
 
 
 @dataclass
