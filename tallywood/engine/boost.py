@@ -60,7 +60,7 @@ def grow_boosted(
             nodes.test[node], nodes.cover[node], leaf.value = n_leaves, leaf.rows, rate * values[n_leaves, 0]
             n_leaves += 1
     orders.n_nodes, orders.output = n_nodes, output
-    delegate(site, signed(ADD_VALUES))
+    delegate(site, signed(ADD_VALUES), len(site.cells))
     return compact(nodes, order, sides_end, values, candidates)
 
 
@@ -85,7 +85,7 @@ def plant(site: Site, shaping: Shaping) -> tuple[int, int]:
         left, right, state = n_nodes, n_nodes + 1, leaves[parent]
         n_nodes += 2
         nodes.left[parent], orders.parent = left, parent
-        delegate(site, signed(SPLIT))
+        delegate(site, signed(SPLIT), state.rows)
         start_leaf(site, left, state.left_total, state.depth + 1)
         start_leaf(site, right, state.total - state.left_total, state.depth + 1)
         if n_nodes < 2 * shaping.max_leaves - 1 and state.depth + 1 < shaping.max_depth:
@@ -117,8 +117,8 @@ def most_gainful_leaf(nodes: Nodes, n_nodes: int) -> int:
 def search_new_leaves(site: Site, first: int, end: int, sides_end: int) -> int:
     """Give each leaf its best split; gives the new end of `sides`."""
     nodes, orders = site.nodes, site.orders[0]
-    delegate(site, signed(FILL))
-    delegate(site, signed(SEARCH))
+    delegate(site, signed(FILL), site.leaves[orders.light].rows * site.layout.codes.shape[1])
+    delegate(site, signed(SEARCH), 2 * signed(site.layout.offsets[-1]))
     for node in range(first, end):
         findings, best = site.findings[:, node & 1], 0
         for shard in range(len(findings)):

@@ -32,8 +32,17 @@ class Ordering(NamedTuple):
 
 
 @inline
-def fill_histogram(layout: Layout, cells: Array, rows: Array, histogram: Array) -> None:
+def fill_histogram(layout: Layout, cells: Array, rows: Array, spans: Array, histogram: Array) -> None:
+    """With the rows in each of these spans."""
     histogram[:] = 0
+    for span in range(len(spans)):
+        add_rows(layout, cells, rows[spans[span, 0] : spans[span, 1]], histogram)
+    for index in range(len(layout.unbundling)):
+        histogram[layout.unbundling[index, 1]] += histogram[layout.unbundling[index, 0]]
+
+
+@inline
+def add_rows(layout: Layout, cells: Array, rows: Array, histogram: Array) -> None:
     codes, offsets = layout.codes, layout.code_offsets
     # Four rows at a time share the loop's overhead, and their cache misses overlap.
     for quad in range(len(rows) // 4):
@@ -46,8 +55,6 @@ def fill_histogram(layout: Layout, cells: Array, rows: Array, histogram: Array) 
     for row in rows[len(rows) // 4 * 4 :]:
         for feature in range(codes.shape[1]):
             histogram[offsets[feature] + codes[row, feature]] += cells[row]
-    for index in range(len(layout.unbundling)):
-        histogram[layout.unbundling[index, 1]] += histogram[layout.unbundling[index, 0]]
 
 
 @inline

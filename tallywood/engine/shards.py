@@ -17,6 +17,8 @@ from tallywood.engine.site import Site
 FILL, SPLIT, SEARCH, ADD_VALUES = range(FIRST_TASK, FIRST_TASK + 4)
 CATEGORY_SMOOTHING = 10
 """In rows."""
+LEAST_SHARED_WORK = 8_000
+"""A task of fewer additions is done before another core would have heard of it and answered."""
 
 
 @kernel
@@ -30,7 +32,15 @@ def help_until_dismissed(site: Site, shard: int) -> None:
 
 
 @subroutine
-def delegate(site: Site, task: int) -> None:
+def delegate(site: Site, task: int, work: int) -> None:
+    """`work` is about how many additions to a histogram the task is worth."""
+    is_shared = work >= LEAST_SHARED_WORK
+    if task == FILL:
+        site.orders[0].n_fillers = len(site.board) if is_shared else 1
+    if not is_shared:
+        for shard in range(1 if task == FILL else len(site.board)):
+            perform(site, task, shard)
+        return
     for shard in range(len(site.board)):
         replace_post(site.board[shard], IDLE, task)
     for shard in range(len(site.board)):
@@ -55,11 +65,19 @@ def perform(site: Site, task: int, shard: int) -> None:
     elif task == SPLIT:
         split_rows(site, orders.parent, spans)
     else:
-        rows = site.rows[spans[orders.light, 0] : spans[orders.light, 1]]
-        for index in range(len(rows) if orders.light == 0 else 0):
-            rows[index] = spans[0, 0] + index
-        histogram = site.shard_histograms[shard] if shard else site.histograms[site.leaves[orders.light].histogram]
-        fill_histogram(site.layout, site.cells, rows, histogram)
+        fill_light_leaf(site, shard)
+
+
+@inline
+def fill_light_leaf(site: Site, shard: int) -> None:
+    """A lone filler takes every shard's rows, and leaves no histograms to add up."""
+    light, n_fillers = site.orders[0].light, site.orders[0].n_fillers
+    spans = site.spans[shard : shard + len(site.board) // n_fillers, light]
+    for span in range(len(spans) if light == 0 else 0):
+        for row in range(spans[span, 0], spans[span, 1]):
+            site.rows[row] = row
+    histogram = site.shard_histograms[shard] if shard else site.histograms[site.leaves[light].histogram]
+    fill_histogram(site.layout, site.cells, site.rows, spans, histogram)
 
 
 @inline
@@ -79,7 +97,7 @@ def search_children(site: Site, shard: int) -> None:
     features = site.features[orders.n_features * shard // n_shards : orders.n_features * (shard + 1) // n_shards]
     start, end = site.layout.offsets[features[0]], site.layout.offsets[features[-1] + 1]
     light = site.histograms[site.leaves[orders.light].histogram, start:end]
-    for other in range(1, n_shards):
+    for other in range(1, orders.n_fillers):
         add_scaled(light, site.shard_histograms[other, start:end], 1)
     cumulate_numbers(site.layout, site.histograms[site.leaves[orders.light].histogram], features)
     if orders.heavy != orders.light:

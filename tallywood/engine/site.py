@@ -20,6 +20,7 @@ ORDERS = np.dtype(
         ("parent", "i8"),
         ("light", "i8"),
         ("heavy", "i8"),
+        ("n_fillers", "i8"),
         ("n_nodes", "i8"),
         ("n_features", "i8"),
         ("output", "i8"),
