@@ -2,7 +2,6 @@
 
 import codecs
 import io
-from itertools import islice
 
 import chardet
 
@@ -14,7 +13,7 @@ _BLOCK = 2**15
 
 def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """The same text in UTF-8 without a byte order mark, and a warning if its encoding was assumed."""
-    found = encoding or chardet.detect(_sample(data), include_encodings=_DETECTED)["encoding"]
+    found = encoding or chardet.detect(data, include_encodings=_DETECTED, max_bytes=len(data) + 1)["encoding"]
     if found is None:
         raise InvalidInput(
             "The file holds binary data, not a table. Send CSV, Excel, Parquet, JSON or ARFF, or set `encoding`.",
@@ -34,9 +33,3 @@ def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     assumed = encoding is None and not found.lower().startswith("utf")
     warnings = [f"The text was read as {found}. Set `encoding` if letters look wrong."] if assumed else []
     return converted.getvalue().removeprefix(codecs.BOM_UTF8), warnings
-
-
-def _sample(data: bytes) -> bytes:
-    """The start, and the first blocks with accents wherever they are: chardet reads only 200,000 bytes."""
-    later = (data[start : start + _BLOCK] for start in range(_BLOCK, len(data), _BLOCK))
-    return data[:_BLOCK] + b"".join(islice((block for block in later if not block.isascii()), 4))
