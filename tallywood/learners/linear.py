@@ -19,6 +19,8 @@ NEVER = -1e100
 """The score of a class that is not in a member's sample."""
 LEAST_VARIANCE = 0.01
 """Naive Bayes adds this share of a column's variance to each class's, so that no class is a spike."""
+SPARSE_SHARE = 0.2
+"""With fewer cells than this other than 0, as one-hot columns make it, an iterative solver does best to skip them."""
 
 
 class Line(NamedTuple):
@@ -105,10 +107,14 @@ class LinearTrainer(Trainer[Line]):
 
 
 def fit_linear(sample: Sample, alpha: float) -> Line:
+    from scipy.sparse import csr_array
     from sklearn.linear_model import LogisticRegression, Ridge
 
-    model = LogisticRegression(C=1 / alpha, max_iter=200) if sample.n_classes else Ridge(alpha)
-    return _line_of(model, sample)
+    if not sample.n_classes:
+        return _line_of(Ridge(alpha), sample)
+    if np.count_nonzero(sample.columns) < SPARSE_SHARE * sample.columns.size:
+        sample = sample._replace(columns=csr_array(sample.columns))
+    return _line_of(LogisticRegression(C=1 / alpha, max_iter=200), sample)
 
 
 def fit_svm(sample: Sample, alpha: float) -> Line:
