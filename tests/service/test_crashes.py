@@ -141,17 +141,20 @@ def test_what_a_lost_workers_child_stores_late_is_removed_too(cluster, name):
     cluster.assert_succeeds_once(job, attempt=2)
 
 
-def test_cancelling_frees_the_cpu(cluster, name):
+def test_cancelling_frees_the_cpu_within_two_seconds(cluster, name):
     api, worker = cluster.api, cluster.worker
     job = api.submit_slow(name)
     api.await_progress(job)
     child = worker.child()
     api.post(f"/jobs/{job['id']}/cancel").raise_for_status()
+    before = worker.cpu_seconds()
     until(lambda: is_gone(child))
     cluster.deployment.await_tidiness()
     time.sleep(1)  # Time for what must not happen: a new child that spends seconds warming up.
 
     assert worker.child() is None
+    # The job has one thread, so these are the seconds that it would have run on an idle machine.
+    assert worker.cpu_seconds() - before < 2
     cluster.assert_succeeds_once(api.submit_quick(f"{name}-next").json(), attempt=1)
 
 
