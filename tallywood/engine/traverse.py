@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.binning import ROW_PADDING
+from tallywood.engine.binning import ROW_PADDING, Ladders, fill_codes
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
 from tallywood.engine.lanes import load, repeat, store, where
 from tallywood.engine.nodes import LEAF
@@ -214,13 +214,16 @@ def find_leaves(routes: Routes, codes: Array, leaves: Array) -> None:
 
 @kernel
 def sum_scores(
-    routes: Routes, codes: Array, test: Array, scores: Array, outputs: Array, weights: Array, totals: Array
+    matrix: Array, parts: tuple, test: Array, scores: Array, outputs: Array, weights: Array, totals: Array
 ) -> None:
     """Add weight × scores to rows × outputs. `weights` is trees × rows, or trees × 1 where rows do not differ.
 
+    `parts` is the ladders and the routes as plain tuples: checking their names would take longer than one row does.
     With two classes `scores` starts with the pure leaves' rows: a branch on purity would often be mispredicted.
     """
-    n_rows = len(totals)
+    ladders, routes, n_rows = Ladders(*parts[0]), Routes(*parts[1]), len(totals)
+    codes = np.zeros((matrix.shape[1], n_rows + ROW_PADDING), np.uint8)
+    fill_codes(matrix, ladders, codes, signed(0))
     walkers, tree = new_walkers(n_rows), signed(0)
     while tree < len(outputs):
         first, tree = tree, reach_leaves(routes, codes, n_rows, tree, walkers)

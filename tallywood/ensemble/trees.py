@@ -75,6 +75,10 @@ class Trees(Members):
         return plan_routes(self.feature, self.test, self.cover, self.starts, sides, self.bins.sizes)
 
     @cached_property
+    def _parts(self) -> tuple:
+        return tuple(self.bins.ladders), tuple(self.routes)
+
+    @cached_property
     def _scores(self) -> Floats:
         return np.concatenate([np.eye(2), self.values]) if self.width == 2 else self.values
 
@@ -132,7 +136,7 @@ class Trees(Members):
         totals = np.zeros((len(matrix), self.n_outputs))
         if len(matrix):
             by_tree = np.ascontiguousarray(weights.T)
-            sum_scores(self.routes, self.bins.columns(matrix), self.test, self._scores, self.outputs, by_tree, totals)
+            sum_scores(matrix, self._parts, self.test, self._scores, self.outputs, by_tree, totals)
         return totals
 
     def hardened(self) -> "Trees":
