@@ -23,7 +23,7 @@ from tallywood.engine.lanes import (
     where,
 )
 from tallywood.engine.numerics import random_below, scramble
-from tallywood.engine.scratch import KEY_ROOM, SMALL_NODE, Binned, Growth, Node, Scratch
+from tallywood.engine.scratch import KEY_ROOM, SMALL_RANDOM_NODE, Binned, Growth, Node, Scratch
 
 NO_ROW = 2**31 - 1
 """The key of a lane past the last row."""
@@ -118,5 +118,5 @@ def draw_cut(scratch: Scratch, first: int, n_rows: int) -> None:
         )
     lowest, highest = min_of(lows), max_of(highs)
     cut = repeat(np.int32(min(lowest + random_below(scratch.random, highest - lowest), highest - 1)), 8)
-    store(scratch.row_keys, first + SMALL_NODE, cut)
-    store(scratch.row_keys, first + KEY_ROOM + SMALL_NODE, cut)
+    store(scratch.row_keys, first + SMALL_RANDOM_NODE, cut)
+    store(scratch.row_keys, first + KEY_ROOM + SMALL_RANDOM_NODE, cut)

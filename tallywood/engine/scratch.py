@@ -13,7 +13,9 @@ BATCH = 4
 SMALL_BATCH = 16
 """Features that a small node compares at a time."""
 SMALL_NODE = 32
-KEY_ROOM = SMALL_NODE + 8
+SMALL_RANDOM_NODE = 96
+"""A random cut is one comparison per row, where the best takes one per pair of rows."""
+KEY_ROOM = SMALL_RANDOM_NODE + 8
 """A small node's keys, then a random cut."""
 
 
@@ -116,8 +118,8 @@ def new_scratch(cells: Array, heaviest: int, n_classes: int, features: Array, ra
         np.zeros(n_classes, np.bool_),
         np.zeros((n_classes, 4), np.int32),
         np.zeros(SMALL_BATCH, np.uint16),
-        np.zeros(SMALL_NODE, np.int32),
-        np.zeros(SMALL_NODE, np.int32),
+        np.zeros(SMALL_RANDOM_NODE, np.int32),
+        np.zeros(SMALL_RANDOM_NODE, np.int32),
         np.zeros(2 * SMALL_BATCH * KEY_ROOM, np.int32),
         np.zeros(SMALL_BATCH, np.bool_),
         np.zeros(SMALL_BATCH, np.float32),

@@ -9,7 +9,17 @@ from tallywood.engine.lanes import bit_mask, gather, load
 from tallywood.engine.node_histograms import clear_histogram, fill_histograms, list_touched
 from tallywood.engine.numerics import random_below
 from tallywood.engine.row_keys import read_keys
-from tallywood.engine.scratch import BATCH, SMALL_BATCH, SMALL_NODE, Binned, Growth, Node, Scratch, Split
+from tallywood.engine.scratch import (
+    BATCH,
+    SMALL_BATCH,
+    SMALL_NODE,
+    SMALL_RANDOM_NODE,
+    Binned,
+    Growth,
+    Node,
+    Scratch,
+    Split,
+)
 from tallywood.engine.small_nodes import try_small_node
 
 
@@ -23,7 +33,7 @@ def find_split(
     A subset is written at `sides_end`.
     """
     wanted = growth.max_features if len(node.rows) > 2 else 1  # Whatever tells two rows apart is perfect.
-    is_small = len(node.rows) <= SMALL_NODE and node.width == 0
+    is_small = len(node.rows) <= (SMALL_RANDOM_NODE if growth.random_cuts else SMALL_NODE) and node.width == 0
     best, n_tried, subset = Split(-np.inf, NO_SPLIT, 0, 0, 0), n_constant, sides[sides_end:]
     while n_tried < len(scratch.features) and (wanted > 0 or best.score < 0):
         room = min(max(wanted, 1), SMALL_BATCH if is_small else BATCH)

@@ -19,7 +19,7 @@ from tallywood.engine.row_keys import (
     order_rows,
     sum_rows,
 )
-from tallywood.engine.scratch import GINI, KEY_ROOM, SMALL_NODE, Binned, Growth, Node, Scratch, Split
+from tallywood.engine.scratch import GINI, KEY_ROOM, SMALL_RANDOM_NODE, Binned, Growth, Node, Scratch, Split
 from tallywood.engine.sides import number_test, subset_bytes, write_subset
 
 
@@ -39,7 +39,7 @@ def try_small_node(
         first = signed(scratch.orderings[ordering])
         handicap = scratch.handicaps[unsigned(first) // unsigned(2 * KEY_ROOM)]
         for start in range(0, 1 if growth.random_cuts else n_rows, 8):
-            place = first + start + SMALL_NODE * growth.random_cuts
+            place = first + start + SMALL_RANDOM_NODE * growth.random_cuts
             cuts = load(scratch.row_keys, place, 8)
             target, weight, _ = sum_rows(scratch, first, n_rows, cuts, False)
             merit = score_sides(target, weight, node.total, 0, growth.criterion != GINI) - handicap
