@@ -35,7 +35,7 @@ _LINES_PER_ROW = 20
 def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limits) -> tuple[Floats, list[str]]:
     if len(body) > limits.max_prediction_bytes:
         raise TooLarge(f"The body is past the limit of {limits.max_prediction_bytes:,} bytes. Send fewer rows.")
-    data, warnings = to_utf8(body, options.encoding)
+    data, warnings = to_utf8(body, options.known_encoding)
     data, hint = hinted_separator(data)
     n_lines = data.count(b"\n") or data.count(b"\r")
     if n_lines > _LINES_PER_ROW * limits.max_prediction_rows + HEAD_ROWS:

@@ -98,11 +98,12 @@ def _proven_order(dates: Collection[WrittenDate], otherwise: bool | None) -> boo
 
 def guess_dates(texts: pl.Series, sample: list[str], base: Spelling, options: ReadOptions) -> Guess:
     sampled = [date for text in set(sample) if (date := read_date(text))]
-    plain = plain_instants(texts, _proven_order(sampled, options.day_first))
+    given = options.day_first
+    plain = plain_instants(texts, _proven_order(sampled, None) if given is None else given)
     others, markers = _split_off_missing(leftovers(texts, plain), base)
     dates = {text: date for text in others if (date := read_date(text.strip()))}
     # The sample comes first, as what is left over is mostly the cells that disagree with it.
-    day_first = _proven_order(sampled, _proven_order(dates.values(), options.day_first))
+    day_first = _proven_order(sampled, _proven_order(dates.values(), None)) if given is None else given
     return Guess(
         base.model_copy(update={"day_first": day_first}),
         plain.count() + sum(others[text] for text in dates),

@@ -41,6 +41,12 @@ class ReadOptions(BaseModel):
         default={}, description='Types by column name, such as {"zip": "category"}. Default: detected.'
     )
 
+    @property
+    def known_encoding(self) -> str | None:
+        """Text that is full of a control character, as Hive's exports are, would be taken for binary data."""
+        is_control = self.separator is not None and self.separator != "\t" and not self.separator.isprintable()
+        return self.encoding or ("utf-8" if is_control else None)
+
     @field_validator("separator")
     @classmethod
     def _one_character(cls, value: str | None) -> str | None:
@@ -53,7 +59,7 @@ class ReadOptions(BaseModel):
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, value: str | None) -> str | None:
+    def _existing_encoding(cls, value: str | None) -> str | None:
         try:
             "a".encode(value or "utf-8")
         except (LookupError, ValueError):

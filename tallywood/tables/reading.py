@@ -58,7 +58,7 @@ def _read(path: Path, options: ReadOptions, limits: Limits, compact: bool) -> Ce
     elif data.startswith(b"PAR1") and b"\0" in data:
         cells = read_parquet(data, limits)
     else:
-        data, warnings = to_utf8(data, options.encoding)
+        data, warnings = to_utf8(data, options.known_encoding)
         if _DOCUMENT.match(data) and options.separator is None:
             raise InvalidInput(
                 "The file is a web page or a document (HTML, XML or RTF), not a table. "

@@ -160,3 +160,9 @@ def test_an_empty_line_neither_hides_a_short_row_nor_shifts_line_numbers(refused
     assert refused(rows + "\n3\n1,2\n").faults[0]["line"] == 203
     assert refused(rows + '1,"two\n\nlines"\n3\n1,2\n').faults[0]["line"] == 205
     assert refused(rows + "\n\n3,oops\n").faults[0]["line"] == 204
+
+
+@pytest.mark.parametrize("separator", ["\x01", "\x1f"])
+def test_a_control_character_can_be_the_separator(values, separator):
+    assert values(CLEAN.replace(",", separator), separator=separator) == TABLE
+    assert values(f"a{separator}b\n" + f"1{separator}2\n" * 20, separator=separator) == {"a": [1] * 20, "b": [2] * 20}

@@ -230,3 +230,8 @@ def test_words_in_the_first_rows_decide_nothing(read, refused):
 def test_a_skipped_row_leaves_no_category_behind(read):
     table = read("kind,n\n" + "a,1\nb,2\n" * 60 + "Total,180\n")
     assert table.frame["kind"].dtype.categories.to_list() == ["a", "b"]
+
+
+def test_one_stray_date_does_not_overrule_the_order_that_was_asked_for(refused):
+    text = "x,y\n" + "02/03/2024,1\n" * 5000 + "01/25/2024,2\n"
+    assert "5002" in refused(text, day_first=True).detail.replace(",", "")
