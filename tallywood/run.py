@@ -2,10 +2,10 @@
 
 import hashlib
 import itertools
-import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -15,9 +15,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@cache
 def available_threads() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within its container's quota."""
+    from joblib import cpu_count  # Slow to import, and a prediction on one thread never asks.
+
+    return int(cpu_count())
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:

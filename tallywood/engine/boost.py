@@ -1,7 +1,6 @@
 """Grow one boosted tree, best leaf first.
 
-After a split only the smaller child's histogram is filled; the other's is
-what remains of the parent's.
+After a split only the smaller child's histogram is filled; the other's is what remains of the parent's.
 """
 
 from typing import NamedTuple
@@ -12,13 +11,7 @@ from tallywood.engine.cuts import target_of, weight_of
 from tallywood.engine.jit import Array, inline, kernel, pasted, signed, subroutine
 from tallywood.engine.losses import pack_slopes
 from tallywood.engine.nodes import TOP_LEVELS, Grown, Nodes, breadth_first, compact
-from tallywood.engine.shards import (
-    ADD_VALUES,
-    FILL,
-    SEARCH,
-    SPLIT,
-    delegate,
-)
+from tallywood.engine.shards import ADD_VALUES, FILL, SEARCH, SPLIT, delegate
 from tallywood.engine.sides import FIRST_SUBSET, subset_bytes
 from tallywood.engine.site import Site
 
