@@ -58,8 +58,10 @@ class Runtime:
         """For a prediction that would hold up the event loop."""
         return asyncio.get_running_loop().run_in_executor(self._prediction_threads, predict, *arguments)
 
-    async def served(self, name: str, reference: str | None) -> Served:
+    def note_prediction(self) -> None:
         self._pulse.note_prediction()
+
+    async def served(self, name: str, reference: str | None) -> Served:
         if not self._kernels_loaded.is_set():
             # Another process on the same port may have reported health already.
             await wait_at_most(KERNEL_WAIT_SECONDS, self._kernels_loaded)

@@ -79,12 +79,16 @@ def test_a_job_gives_way_once_its_server_is_asked_for_predictions(deployment):
         return int(Path(f"/proc/{pid}/autogroup").read_text().split()[-1])
 
     server = deployment.serve(predictions_first=True)
+    server.api.upload("iris", iris_csv()).raise_for_status()
+    server.api.train_quickly("quick")
     [child] = [each for each in server.descendants() if os.getsid(each.pid) == each.pid]
     own, job = niceness(server.popen.pid), server.api.submit_slow("slow")
-    server.api.await_progress(job)
+    server.api.get(f"{server.url}/v2/models/quick/ready").raise_for_status()  # A probe is no prediction.
+    for _ in range(3):
+        server.api.await_progress(job)
     assert (niceness(child.pid), os.sched_getscheduler(child.pid)) == (0, os.SCHED_IDLE)
 
-    until(lambda: server.api.predict("slow") and niceness(child.pid) == 19)
+    until(lambda: server.api.predict("quick") and niceness(child.pid) == 19)
     assert niceness(server.popen.pid) == own
 
 
