@@ -65,7 +65,8 @@ def test_bundled_features_have_the_histograms_that_they_would_have_alone():
     layout = lay_out(columns, len(matrix), bins.sizes, bins.categorical)
     cells, rows = random.integers(-99, 99, len(matrix)), np.arange(1, len(matrix), 3, dtype=np.uint32)
     histogram = np.empty(layout.n_bins, np.int64)
-    njit(lambda a, b, c, d: fill_histogram(a, b, c, d))(layout, cells, rows, histogram)
+    spans = np.array([[0, 1001], [1001, len(rows)]], np.uint32)
+    njit(lambda a, b, c, d, e: fill_histogram(a, b, c, d, e))(layout, cells, rows, spans, histogram)
     expected = [np.bincount(column[rows], cells[rows], size) for column, size in zip(columns, bins.sizes, strict=True)]
     assert layout.codes.shape[1] < 10
     np.testing.assert_array_equal(histogram[: layout.offsets[-1]], np.concatenate(expected))
