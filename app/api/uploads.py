@@ -1,5 +1,6 @@
 """Streaming a multipart form's file to disk."""
 
+import asyncio
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -15,8 +16,8 @@ from app.problems import Invalid
 
 FILE_FIELD = "file"
 MOST_PARTS = 100
-BATCH_BYTES = 2**18
-"""Larger buffers go back to the system each time, and fetching their pages again doubles the cost of receiving."""
+BATCH_BYTES = 2**20
+"""One batch is written while the next arrives. Smaller ones spend more on waking the thread than on writing."""
 
 
 @dataclass
@@ -35,8 +36,13 @@ async def receive_form(request: Request, destination: Path, settings: Settings) 
     try:
         with destination.open("wb") as file:
             reader = _FormReader(parameters[b"boundary"], file, settings)
-            while body.has_more:
-                await to_thread.run_sync(reader.parser.write, await body.read(BATCH_BYTES))
+            batch = await body.read(BATCH_BYTES)
+            while batch:
+                writing = asyncio.create_task(to_thread.run_sync(reader.parser.write, batch))
+                try:
+                    batch = await body.read(BATCH_BYTES)
+                finally:
+                    await writing
             return reader.finish()
     except FormParserError:
         raise _malformed("The multipart form is malformed.") from None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_BLOCK = 2**15
+_BLOCK = 2**16
 _STEPS_PER_VALUE = 4
 _MOST_DECIMALS = 8
 

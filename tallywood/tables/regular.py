@@ -19,7 +19,7 @@ from tallywood.tables.options import ReadOptions
 from tallywood.tables.parsing import as_text, may_have_nan
 from tallywood.tables.spelling import MARKERS
 
-_BLOCK = 2**17
+_BLOCK = 2**16
 _EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 _LONE_CR = re.compile(rb"\r(?!\n)")
 

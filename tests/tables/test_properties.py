@@ -160,7 +160,7 @@ def test_whole_columns_are_parsed_like_single_cells(text, decimal, day_first):
 @settings(seeded, max_examples=60)
 @given(st.sampled_from([0, 1, 4, 9]), st.sampled_from([0, -7e3, 1e15]), st.floats(allow_nan=False), st.booleans())
 def test_distinct_numbers_are_counted_exactly(places, offset, intruder, as_integers):
-    values = (np.random.default_rng(places).normal(size=40_000) + offset).round(places)
+    values = (np.random.default_rng(places).normal(size=70_000) + offset).round(places)
     if as_integers:
         values = (values * 100).astype(np.int64)
     else:
