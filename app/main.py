@@ -21,7 +21,7 @@ from app.children import die_with_parent
 from app.config import Settings
 from app.logs import configure_logging
 from app.services.backend import Backend
-from app.services.pulse import Pulse
+from app.services.pulse import Pulse, Traffic
 from app.worker.upkeep import keeping_up
 from app.worker.worker import Worker
 
@@ -61,7 +61,7 @@ def serve(
     with ExitStack() as stack:
         _run_until_signalled(stack, backend)
         if with_worker:
-            stack.enter_context(Worker(backend, pulse.note_warm_worker, pulse.is_predicting).running())
+            stack.enter_context(Worker(backend, pulse.note_warm_worker, pulse.traffic).running())
         else:
             pulse.note_warm_worker()  # There is none to wait for.
         if processes == 1:
@@ -76,7 +76,7 @@ def work(backend: Backend) -> None:
     warm = threading.Event()
     with ExitStack() as stack:
         _run_until_signalled(stack, backend)
-        stack.enter_context(Worker(backend, warm.set, is_predicting=lambda: False).running())
+        stack.enter_context(Worker(backend, warm.set, traffic=lambda: Traffic.NONE).running())
         warm.wait()
         log.info("The worker is ready")
         threading.Event().wait()

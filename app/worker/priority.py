@@ -2,6 +2,7 @@
 
 A nice thread still holds a core for a tick of milliseconds now and then. What prevents that is the idle class
 together with a nice session. A process cannot leave the first without privileges, but can undo the second.
+A server that hardly sleeps still loses the odd tick, so under heavy traffic the job also keeps off one core.
 """
 
 import os
@@ -10,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from app.services.pulse import Traffic
 
 FAIR, NICEST = 0, 19
 
@@ -24,16 +27,25 @@ def stand_apart() -> None:
 
 
 class Priority:
-    """For the worker, which keeps the niceness of such a session up to date."""
+    """For the worker, which keeps such a session's niceness and cores up to date."""
 
-    def __init__(self, is_predicting: Callable[[], bool]) -> None:
-        self._is_predicting = is_predicting
-        self._applied: tuple[int, int] | None = None
+    def __init__(self, traffic: Callable[[], Traffic]) -> None:
+        self._traffic = traffic
+        self._applied: tuple[int, Traffic] | None = None
 
     def adjust(self, pid: int | None) -> None:
-        niceness = NICEST if self._is_predicting() else FAIR
-        with suppress(OSError):
-            # Until the process stands apart, its session is the server's.
-            if pid and self._applied != (pid, niceness) and os.getsid(pid) == pid:
-                Path(f"/proc/{pid}/autogroup").write_text(str(niceness))
-                self._applied = pid, niceness
+        traffic = self._traffic()
+        # Until the process stands apart, its session is the server's.
+        with suppress(OSError, psutil.NoSuchProcess):
+            if pid and self._applied != (pid, traffic) and os.getsid(pid) == pid:
+                _set_cores(pid, leave_one=traffic is Traffic.HEAVY)
+                Path(f"/proc/{pid}/autogroup").write_text(str(FAIR if traffic is Traffic.NONE else NICEST))
+                self._applied = pid, traffic
+
+
+def _set_cores(pid: int, leave_one: bool) -> None:
+    cores = sorted(os.sched_getaffinity(0))
+    allowed = cores[1:] if leave_one and len(cores) > 1 else cores
+    os.sched_setaffinity(pid, allowed)  # First, so that threads which start meanwhile inherit it.
+    for thread in psutil.Process(pid).threads():
+        os.sched_setaffinity(thread.id, allowed)

@@ -13,6 +13,7 @@ from app.messages import Claim, Outcome
 from app.problems import Problem, StorageFull, Unavailable, as_problem
 from app.services import folders, leases
 from app.services.backend import Backend
+from app.services.pulse import Traffic
 from app.storage import StorageAway
 from app.worker.priority import Priority
 
@@ -32,10 +33,10 @@ class Interrupted(Exception):
 
 
 class Worker:
-    def __init__(self, backend: Backend, on_warm: Callable[[], None], is_predicting: Callable[[], bool]) -> None:
+    def __init__(self, backend: Backend, on_warm: Callable[[], None], traffic: Callable[[], Traffic]) -> None:
         self._backend = backend
         self._on_warm = on_warm
-        self._is_predicting = is_predicting
+        self._traffic = traffic
         self._stopping = threading.Event()
 
     @contextmanager
@@ -105,7 +106,7 @@ class Worker:
 
     def _attempt(self, claim: Claim, child: Child) -> Outcome:
         renew_at = time.monotonic() + RENEW_SECONDS
-        priority = Priority(self._is_predicting)
+        priority = Priority(self._traffic)
         priority.adjust(child.pid)
 
         def watch(progress: float) -> None:

@@ -6,9 +6,13 @@ import subprocess
 import sys
 from http.client import HTTPConnection
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from app.services.pulse import Pulse, Traffic
+from app.worker.priority import Priority
 from tests.service.harness import iris_csv, is_gone, problem, until
 
 
@@ -90,6 +94,41 @@ def test_a_job_gives_way_once_its_server_is_asked_for_predictions(deployment):
 
     until(lambda: server.api.predict("quick") and niceness(child.pid) == 19)
     assert niceness(server.popen.pid) == own
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_job_keeps_off_one_core_for_as_long_as_traffic_is_heavy():
+    def cores():
+        return {len(os.sched_getaffinity(thread.id)) for thread in job.threads()}
+
+    script = "import threading; threading.Thread(target=input).start(); print(flush=True)"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with psutil.Popen([sys.executable, "-c", script], start_new_session=True, **pipes) as job:
+        job.stdout.readline()
+        every = len(os.sched_getaffinity(0))
+        priority = Priority(iter([Traffic.LIGHT, Traffic.HEAVY, Traffic.LIGHT]).__next__)
+        for expected in (every, every - 1, every):
+            priority.adjust(job.pid)
+            assert cores() == {expected}
+        job.communicate(b"\n")
+
+
+def test_traffic_is_heavy_only_above_a_rate(monkeypatch):
+    def traffic_after(gaps, then=0.0):
+        pulse, clock.now = Pulse(), 0.0
+        for gap in gaps:
+            clock.now += gap
+            pulse.note_prediction()
+        clock.now += then
+        return pulse.traffic()
+
+    clock = SimpleNamespace(monotonic=lambda: clock.now)
+    monkeypatch.setattr("app.services.pulse.time", clock)
+    assert traffic_after([]) is Traffic.NONE
+    assert traffic_after([1 / 150] * 1000) is Traffic.LIGHT
+    assert traffic_after([1 / 250] * 1000) is Traffic.HEAVY
+    assert traffic_after([1 / 5000] * 100_000, then=1) is Traffic.LIGHT
+    assert traffic_after([1 / 5000] * 100_000, then=11) is Traffic.NONE
 
 
 def test_the_demo_works_again_on_a_second_start_and_leaves_no_process(deployment):
