@@ -93,8 +93,9 @@ class DefaultAdaBoost(Scikit):
 
 class AdaBoost(DefaultAdaBoost):
     def estimator(self) -> Any:
-        member = self.for_task(tree, "DecisionTree", max_depth=self.params.max_depth)
-        return super().estimator().set_params(estimator=member, n_estimators=self.params.n_estimators)
+        growth = self.params.model_dump(include={"max_depth", "min_samples_leaf"})
+        rounds = self.params.model_dump(include={"n_estimators", "learning_rate"})
+        return super().estimator().set_params(estimator=self.for_task(tree, "DecisionTree", **growth), **rounds)
 
 
 class Bagging(Scikit):
