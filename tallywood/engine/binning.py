@@ -215,11 +215,11 @@ def code_block(block: Array, ladders: Ladders, codes: Array, first_row: int) -> 
 
 
 @kernel
-def transposed(columns: Array, n_rows: int) -> Array:
-    """Rows × features, so that a row's codes share a cache line."""
-    codes = np.empty((n_rows, len(columns)), np.uint8)
+def transposed(columns: Array, n_rows: int, n_spare: int) -> Array:
+    """Rows × features, so that a row's codes share a cache line; then some spare rows."""
+    codes = np.empty((n_rows + n_spare, len(columns)), np.uint8)
     for start in range(0, n_rows, 256):
-        block = codes[start : start + 256]
+        block = codes[start : min(start + 256, n_rows)]
         for feature in range(len(columns)):
             column = columns[feature, start:]
             for row in range(len(block)):

@@ -69,7 +69,7 @@ def lay_out(columns: Array, n_rows: int, sizes: Array, categorical: Array) -> La
                     unbundling[n_pairs, 1] = offsets[member] + columns[member, examples[combination]]
                     n_pairs += 1
             n_bins += n_combinations
-    codes = transposed(packed[:n_bytes], n_rows)
+    codes = transposed(packed[:n_bytes], n_rows, signed(0))
     return Layout(columns, categorical, offsets, codes, code_offsets[:n_bytes], unbundling[:n_pairs], n_bins)
 
 

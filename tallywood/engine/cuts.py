@@ -129,17 +129,21 @@ def best_class_cut(
         left_share, right_share = single(left_weight) * per_total, single(total - left_weight) * per_total
         terms = repeat(single(0), 8)
         for lane in range(0, width, 8):
-            here, whole = load(left, lane, 8), load(totals, lane, 8)
-            if entropy:
-                terms = terms + surprise(here, whole, left_share) + surprise(whole - here, whole, right_share)
-            else:
-                excess = to_floats(here) * right_share - to_floats(whole - here) * left_share
-                terms = terms + excess * excess
+            terms = terms + class_terms(load(left, lane, 8), load(totals, lane, 8), left_share, right_share, entropy)
         score = sum_of(terms)
         score = max(score, single(0)) if entropy else score * per_total / (left_share * right_share)
         if (score > best) & (cut >= first):
             best, best_cut, best_weight = score, cut, left_weight
     return best, best_cut, best_weight
+
+
+@inline
+def class_terms(left: Lanes, whole: Lanes, left_share: Lanes, right_share: Lanes, entropy: bool) -> Lanes:
+    """What a class adds to a cut's score, from its weight on the left and in the node."""
+    if entropy:
+        return surprise(left, whole, left_share) + surprise(whole - left, whole, right_share)
+    excess = to_floats(left) * right_share - to_floats(whole - left) * left_share
+    return excess * excess
 
 
 @inline

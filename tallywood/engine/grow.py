@@ -52,9 +52,7 @@ def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, ran
     if total < LEAST_WEIGHT:
         weights, total = weights / total, 1.0
     weight_scale = 2.0 ** np.floor(np.log2(FULL_SCALE / total))  # A power of two keeps a bootstrap's counts exact.
-    scratch = new_scratch(
-        cells, fill_cells(cells, data.labels, weights, weight_scale), data.n_classes, features, random
-    )
+    scratch = new_scratch(cells, fill_cells(cells, data.labels, weights, weight_scale), data, features, random)
     max_nodes = 2 * min(n_rows, 2 * growth.max_leaves or n_rows, 1 << min(growth.max_depth, 32)) + 1
     sapling = Sapling(
         new_nodes(max_nodes, data.sizes, data.categorical),
@@ -128,9 +126,9 @@ def expand(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, roo
             continue
         codes = data.columns.T if DENSE_NODE * len(rows) > len(data.codes) else data.codes
         node = Node(rows, codes, total, width, noise)
-        split, now_constant, n_tried = find_split(data, growth, scratch, node, n_constant, nodes.sides, used[1])
+        split, now_constant, tried = find_split(data, growth, scratch, node, n_constant, nodes.sides, used[1])
         if depth < TOP_LEVELS:
-            for feature in scratch.features[n_constant:n_tried]:
+            for feature in tried:
                 sapling.candidates[depth, feature] += 1
         if split.score < 0:
             continue

@@ -165,6 +165,7 @@ def _halves(which: int) -> Any:
 
 low_halves, high_halves = _halves(0), _halves(1)
 to_floats = _conversion("sitofp", types.float32)
+truncated = _conversion("fptosi", types.int32)
 bits_of_floats = _conversion("bitcast", types.int32)
 floats_from_bits = _conversion("bitcast", types.float32)
 

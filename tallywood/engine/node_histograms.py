@@ -4,9 +4,9 @@ import numpy as np
 
 from tallywood.engine.cuts import BIN_ROOM, target_of
 from tallywood.engine.jit import Array, inline, signed, unsigned
-from tallywood.engine.lanes import bit_mask, count_bits, load, low_halves, repeat, store, where
+from tallywood.engine.lanes import bit_mask, load, low_halves, repeat, store, where
 from tallywood.engine.scratch import Node, Scratch
-from tallywood.engine.sides import SET_BITS
+from tallywood.engine.sides import SET_BITS, list_set_bits
 
 SET_BYTES = SET_BITS.astype(np.uint8)
 
@@ -74,14 +74,11 @@ def mark_filled(scratch: Scratch, width: int, first: int, n_codes: int) -> None:
 @inline
 def list_touched(touched: Array, first: int, n_codes: int, order: Array) -> int:
     """Write the touched codes to `order`, rising, forget that they were touched, and count them."""
-    count = 0
+    count = signed(0)
     for start in range(0, n_codes, 32):
         mask = bit_mask(load(touched, first + start, 32) > 0)
         store(touched, first + start, repeat(np.uint8(0), 32))
-        for offset in (0, 8, 16, 24):
-            byte = (mask >> offset) & 255
-            store(order, count, load(SET_BYTES, 8 * byte, 8) + (start + offset))
-            count += count_bits(byte)
+        count = list_set_bits(mask, start, SET_BYTES, order, count)
     return count
 
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from tallywood.engine.jit import Array, inline, kernel, signed, single, unsigned
-from tallywood.engine.lanes import Lanes, bits_of_floats, floats_from_bits, to_floats
+from tallywood.engine.lanes import Lanes, bits_of_floats, floats_from_bits, load, to_floats
 
+LANE_STEPS = (np.arange(8) * 0x9E3779B9).astype(np.int32)
 LN2 = math.log(2)
 SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 
@@ -25,6 +26,12 @@ def scramble(values: Lanes) -> Lanes:
     """A hash of each int32, best in its high bits."""
     mixed = values * 0x2C1B3C6D
     return (mixed ^ (mixed >> 15)) * 0x297A2D39
+
+
+@inline
+def random_shares(state: Array) -> Lanes:
+    """Eight numbers from 0 up to 1."""
+    return to_floats((scramble(load(LANE_STEPS, 0, 8) + random_below(state, 1 << 31)) >> 8) & 0xFFFFFF) * 2.0**-24
 
 
 def random_state(random: np.random.Generator) -> Array:

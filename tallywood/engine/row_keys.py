@@ -1,7 +1,7 @@
 """The orderings of a small node's rows, each a row of *keys* in `scratch.row_keys`.
 
-A feature has two: missing values first, and last. A number's key is its code. A category's is its mean target, or
-a random number, ending in its code.
+A feature has two: missing values first, and last. A number's key is its code. A category's is its mean target,
+ending in its code.
 """
 
 import numpy as np
@@ -14,16 +14,13 @@ from tallywood.engine.lanes import (
     bits_of_floats,
     gather,
     load,
-    max_of,
-    min_of,
     repeat,
     store,
     sum_of,
     to_floats,
     where,
 )
-from tallywood.engine.numerics import random_below, scramble
-from tallywood.engine.scratch import KEY_ROOM, SMALL_RANDOM_NODE, Binned, Growth, Node, Scratch
+from tallywood.engine.scratch import SMALL_NODE, Binned, Node, Scratch
 
 NO_ROW = 2**31 - 1
 """The key of a lane past the last row."""
@@ -32,41 +29,34 @@ MISSING_LAST = 256
 
 
 @inline
-def read_keys(column: Array, rows: Array, scratch: Scratch, slot: int) -> bool:
-    """Fill a slot's two rows of keys with the codes, missing first and missing last. Says whether they vary."""
-    first, missing, differing, code = 2 * slot * KEY_ROOM, 0, 0, column[rows[0]]
+def read_keys(column: Array, rows: Array, scratch: Scratch, slot: int) -> None:
+    """Fill a slot's two rows of keys with the codes, missing first and missing last."""
+    first, missing = 2 * slot * SMALL_NODE, 0
     for start in range(0, len(rows), 8):
-        is_row, found = load(POSITIONS, start, 8) < len(rows), gather(column, rows, start)
-        codes = where(is_row, found, NO_ROW)
+        codes = where(load(POSITIONS, start, 8) < len(rows), gather(column, rows, start), NO_ROW)
         store(scratch.row_keys, first + start, codes)
-        store(scratch.row_keys, first + KEY_ROOM + start, where(codes == 0, MISSING_LAST, codes))
+        store(scratch.row_keys, first + SMALL_NODE + start, where(codes == 0, MISSING_LAST, codes))
         missing |= bit_mask(codes == 0)
-        differing |= bit_mask(is_row) & ~bit_mask(found == code)
     scratch.has_missing[unsigned(slot)] = missing != 0
-    return differing != 0
 
 
 @inline
-def order_rows(data: Binned, growth: Growth, scratch: Scratch, node: Node, batch: Array) -> int:
-    """Finish the keys. List in `scratch.orderings` where each ordering worth trying starts, and count them."""
+def order_rows(data: Binned, scratch: Scratch, node: Node, batch: Array) -> int:
+    """Fill the keys. List in `scratch.orderings` where each ordering worth trying starts, and count them."""
     n_orderings, n_categorical, categorical_slots = unsigned(0), unsigned(0), scratch.order
     # Listing first and working after spares a branch per feature that no processor could predict.
     for slot in range(len(batch)):
+        read_keys(data.codes[:, batch[slot]], node.rows, scratch, slot)
         categorical = data.categorical[batch[slot]]
-        scratch.orderings[n_orderings] = 2 * slot * KEY_ROOM
-        scratch.orderings[n_orderings + unsigned(1)] = (2 * slot + 1) * KEY_ROOM
+        scratch.orderings[n_orderings] = 2 * slot * SMALL_NODE
+        scratch.orderings[n_orderings + unsigned(1)] = (2 * slot + 1) * SMALL_NODE
         n_orderings += unsigned(1 + (scratch.has_missing[slot] & (not categorical)))
         categorical_slots[n_categorical], scratch.handicaps[slot] = slot, 0
         n_categorical += unsigned(categorical)
     for index in range(n_categorical):
         slot = categorical_slots[index]
-        if growth.random_cuts:
-            shuffle_categories(scratch, 2 * slot * KEY_ROOM, len(node.rows))
-        else:
-            n_categories = rank_categories(scratch, 2 * slot * KEY_ROOM, len(node.rows))
-            scratch.handicaps[slot] = single(CHANCE_PER_CATEGORY * node.noise) * (n_categories - single(2))
-    for slot in range(len(batch) if growth.random_cuts else 0):
-        draw_cut(scratch, 2 * slot * KEY_ROOM, len(node.rows))
+        n_categories = rank_categories(scratch, 2 * slot * SMALL_NODE, len(node.rows))
+        scratch.handicaps[slot] = single(CHANCE_PER_CATEGORY * node.noise) * (n_categories - single(2))
     return signed(n_orderings)
 
 
@@ -90,33 +80,9 @@ def rank_categories(scratch: Scratch, first: int, n_rows: int) -> float:
     """Turn a row of codes into keys by mean target, and count the categories. The next row keeps the codes."""
     keys, n_categories = scratch.row_keys, repeat(single(0), 8)
     for start in range(0, n_rows, 8):
-        codes = load(keys, first + KEY_ROOM + start, 8)
-        target, weight, count = sum_rows(scratch, first + KEY_ROOM, n_rows, codes, True)
+        codes = load(keys, first + SMALL_NODE + start, 8)
+        target, weight, count = sum_rows(scratch, first + SMALL_NODE, n_rows, codes, True)
         ranked = sort_key(bits_of_floats(to_floats(target) / to_floats(weight)), codes & 255)
         store(keys, first + start, where(codes == NO_ROW, NO_ROW, ranked))
         n_categories = n_categories + where(codes == NO_ROW, 0, 1 / to_floats(count))
     return np.rint(sum_of(n_categories))
-
-
-@inline
-def shuffle_categories(scratch: Scratch, first: int, n_rows: int) -> None:
-    salt = random_below(scratch.random, 1 << 30)
-    for start in range(first, first + n_rows, 8):
-        codes = load(scratch.row_keys, start, 8)
-        store(scratch.row_keys, start, where(codes == NO_ROW, NO_ROW, (scramble(codes + salt) & 0x3FFFFF00) | codes))
-
-
-@inline
-def draw_cut(scratch: Scratch, first: int, n_rows: int) -> None:
-    """After both rows of keys, put a cut drawn evenly between the lowest key that is not missing and the highest."""
-    lows, highs = repeat(np.int32(NO_ROW), 8), repeat(np.int32(0), 8)
-    for start in range(first, first + n_rows, 8):
-        keys = load(scratch.row_keys, start, 8)
-        lows, highs = (
-            where((keys > 0) & (keys < lows), keys, lows),
-            where((keys < NO_ROW) & (keys > highs), keys, highs),
-        )
-    lowest, highest = min_of(lows), max_of(highs)
-    cut = repeat(np.int32(min(lowest + random_below(scratch.random, highest - lowest), highest - 1)), 8)
-    store(scratch.row_keys, first + SMALL_RANDOM_NODE, cut)
-    store(scratch.row_keys, first + KEY_ROOM + SMALL_RANDOM_NODE, cut)

@@ -13,15 +13,15 @@ BATCH = 4
 SMALL_BATCH = 16
 """Features that a small node compares at a time."""
 SMALL_NODE = 32
-SMALL_RANDOM_NODE = 96
-"""A random cut is one comparison per row, where the best takes one per pair of rows."""
-KEY_ROOM = SMALL_RANDOM_NODE + 8
-"""A small node's keys, then a random cut."""
+MODEST_NODE = 512
+"""The most rows on which random cuts are tried without histograms."""
+BLOCK = 32
+"""Codes that one load takes from a row. It may run on into the next rows."""
 
 
 class Binned(NamedTuple):
     codes: Array
-    """Rows × features."""
+    """Rows × features, with BLOCK spare rows at the end."""
     columns: Array
     """The same, features × rows."""
     sizes: Array
@@ -67,12 +67,19 @@ class Scratch(NamedTuple):
     """Four sums for each class, so that one row's addition need not wait for the last one's."""
     batch: Array
     row_targets: Array
-    """This and the rest serve small nodes."""
+    """From here to `orderings`, for small nodes."""
     row_weights: Array
     row_keys: Array
     has_missing: Array
     handicaps: Array
     orderings: Array
+    varying: Array
+    is_allowed: Array
+    lane_keys: Array
+    """This and the rest serve random cuts."""
+    row_codes: Array
+    class_lanes: Array
+    """Two sums for each class and lane, for the same reason as in `class_weights`."""
 
 
 class Node(NamedTuple):
@@ -97,12 +104,15 @@ class Split(NamedTuple):
 
 
 @kernel
-def new_scratch(cells: Array, heaviest: int, n_classes: int, features: Array, random: Array) -> Scratch:
-    width = (n_classes + 7) // 8 * 8
+def new_scratch(cells: Array, heaviest: int, data: Binned, features: Array, random: Array) -> Scratch:
+    n_classes, width, room = data.n_classes, (data.n_classes + 7) // 8 * 8, len(data.sizes) + BLOCK
+    is_allowed = np.zeros(room, np.uint8)
+    for feature in features:
+        is_allowed[feature] = 1
     return Scratch(
         cells,
         heaviest,
-        features.astype(np.uint16),
+        features.astype(np.int32),
         random,
         np.zeros(BATCH * BIN_ROOM, np.int64),
         np.zeros(BATCH * BIN_ROOM * width, np.int32),
@@ -118,10 +128,15 @@ def new_scratch(cells: Array, heaviest: int, n_classes: int, features: Array, ra
         np.zeros(n_classes, np.bool_),
         np.zeros((n_classes, 4), np.int32),
         np.zeros(SMALL_BATCH, np.uint16),
-        np.zeros(SMALL_RANDOM_NODE, np.int32),
-        np.zeros(SMALL_RANDOM_NODE, np.int32),
-        np.zeros(2 * SMALL_BATCH * KEY_ROOM, np.int32),
+        np.zeros(SMALL_NODE, np.int32),
+        np.zeros(SMALL_NODE, np.int32),
+        np.zeros(2 * SMALL_BATCH * SMALL_NODE, np.int32),
         np.zeros(SMALL_BATCH, np.bool_),
         np.zeros(SMALL_BATCH, np.float32),
         np.zeros(2 * SMALL_BATCH, np.uint16),
+        np.zeros(room, np.int32),
+        is_allowed,
+        np.empty(8 * MODEST_NODE, np.int32),
+        np.empty(MODEST_NODE, np.uint8),
+        np.zeros(16 * n_classes, np.int32),
     )

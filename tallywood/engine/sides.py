@@ -28,6 +28,16 @@ FIRST_SUBSET = len(THRESHOLD_TESTS)
 
 
 @inline
+def list_set_bits(mask: int, first: int, set_bits: Array, places: Array, count: int) -> int:
+    """Append the places of 32 bits that are set, counted from `first`. `set_bits` is SET_BITS, of the same type."""
+    for offset in (0, 8, 16, 24):
+        byte = (mask >> offset) & 255
+        store(places, count, load(set_bits, 8 * byte, 8) + (first + offset))
+        count += count_bits(byte)
+    return count
+
+
+@inline
 def threshold_test(last_left_code: int, missing_right: bool) -> int:
     return (2 * last_left_code + missing_right) * TEST_BYTES
 

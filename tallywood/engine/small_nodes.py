@@ -19,7 +19,7 @@ from tallywood.engine.row_keys import (
     order_rows,
     sum_rows,
 )
-from tallywood.engine.scratch import GINI, KEY_ROOM, SMALL_RANDOM_NODE, Binned, Growth, Node, Scratch, Split
+from tallywood.engine.scratch import GINI, SMALL_NODE, Binned, Growth, Node, Scratch, Split
 from tallywood.engine.sides import number_test, subset_bytes, write_subset
 
 
@@ -27,7 +27,7 @@ from tallywood.engine.sides import number_test, subset_bytes, write_subset
 def try_small_node(
     data: Binned, growth: Growth, scratch: Scratch, node: Node, batch: Array, best: Split, subset: Array, sides_end: int
 ) -> Split:
-    """The better of `best` and the best split on these features, whose keys are read."""
+    """The better of `best` and the best split on these features."""
     n_rows = len(node.rows)
     for start in range(0, n_rows, 8):
         for index in range(8):
@@ -35,11 +35,11 @@ def try_small_node(
             scratch.row_targets[unsigned(start + index)] = target_of(cell)
             scratch.row_weights[unsigned(start + index)] = weight_of(cell)
     merits, places = repeat(single(-np.inf), 8), repeat(np.int32(0), 8)
-    for ordering in range(order_rows(data, growth, scratch, node, batch)):
+    for ordering in range(order_rows(data, scratch, node, batch)):
         first = signed(scratch.orderings[ordering])
-        handicap = scratch.handicaps[unsigned(first) // unsigned(2 * KEY_ROOM)]
-        for start in range(0, 1 if growth.random_cuts else n_rows, 8):
-            place = first + start + SMALL_RANDOM_NODE * growth.random_cuts
+        handicap = scratch.handicaps[unsigned(first) // unsigned(2 * SMALL_NODE)]
+        for start in range(0, n_rows, 8):
+            place = first + start
             cuts = load(scratch.row_keys, place, 8)
             target, weight, _ = sum_rows(scratch, first, n_rows, cuts, False)
             merit = score_sides(target, weight, node.total, 0, growth.criterion != GINI) - handicap
@@ -61,9 +61,9 @@ def split_at(
     data: Binned, scratch: Scratch, node: Node, place: int, merit: float, subset: Array, sides_end: int
 ) -> Split:
     """The split whose cut is at this place in the keys."""
-    slot = place // (2 * KEY_ROOM)
+    slot = place // (2 * SMALL_NODE)
     feature = scratch.batch[slot]
-    first, n_rows, cut = place - place % KEY_ROOM, len(node.rows), scratch.row_keys[unsigned(place)]
+    first, n_rows, cut = place - place % SMALL_NODE, len(node.rows), scratch.row_keys[unsigned(place)]
     left, n_left, n_right, order = 0, 0, 0, scratch.order
     lowest, low, high, highest = NO_ROW, -NO_ROW, NO_ROW, -NO_ROW
     for index in range(n_rows):

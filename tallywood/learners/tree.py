@@ -13,7 +13,7 @@ from tallywood.engine.binning import Bins, transposed
 from tallywood.engine.grow import grow_trees
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import count_draws, random_state
-from tallywood.engine.scratch import ENTROPY, GAIN_RATIO, GINI, Binned, Growth
+from tallywood.engine.scratch import BLOCK, ENTROPY, GAIN_RATIO, GINI, Binned, Growth
 from tallywood.learners.recipe import Params, check_choice
 from tallywood.tables.examples import Examples
 
@@ -100,7 +100,7 @@ class TrainingSet:
 
     @cached_property
     def binned(self) -> Binned:
-        codes, bins = transposed(self.columns, len(self)), self.bins
+        codes, bins = transposed(self.columns, len(self), BLOCK), self.bins
         return Binned(codes, self.columns, bins.sizes, bins.categorical, self.target, self.labels, self.n_classes)
 
     def __len__(self) -> int:

@@ -103,6 +103,34 @@ def test_training_rows_reach_the_leaves_that_they_grew(splitter, n_classes, seed
     assert np.bincount(leaves)[is_leaf].min() >= min(least, n_rows)
 
 
+@pytest.mark.parametrize(
+    ("n_classes", "criterion"), [(0, "squared_error"), (2, "entropy"), (3, "gini"), (11, "gini"), (11, "entropy")]
+)
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 10_000), n_rows=st.integers(3, 40) | st.integers(200, 600), width=st.sampled_from([3, 37]))
+def test_the_best_random_cut_is_taken_where_each_column_has_just_one(n_classes, criterion, seed, n_rows, width):
+    examples = random_examples(seed, n_rows, n_classes, [0] * width)
+    matrix = examples.matrix % 2
+    matrix[:, 1] = np.nan_to_num(matrix[:, 1])
+    examples = examples_of(matrix, examples.target, n_classes, [0, 2] + [0] * (width - 2), examples.weights)
+    tree = single_tree(examples, max_depth=1, criterion=criterion, splitter="random")
+
+    sides = [*(matrix == 0).T, *(matrix == 1).T]
+    best = min(impurity_after(examples, side, criterion) for side in sides)
+    found = impurity_after(examples, tree.members.leaves(matrix)[:, 0] == 1, criterion)
+    assert found == pytest.approx(best, abs=1e-5 * impurity(examples, np.ones(n_rows, bool), criterion))
+
+
+def test_random_cuts_favour_no_column_and_reach_every_subset_of_categories():
+    codes = np.arange(12) % 4
+    examples = examples_of(np.column_stack([codes] * 3), np.arange(12), 0, [4] * 3)
+    trees = fit("extra_trees", examples, n_estimators=600, max_depth=1, max_features=1).ensemble.members
+    leaves = trees.leaves(examples.matrix[:4])
+    assert len(np.unique(leaves == leaves[0], axis=1).T) == 7
+    chosen = [trees.tree(index).split(0).feature for index in range(600)]
+    np.testing.assert_allclose(np.bincount(chosen), 200, rtol=0.3)
+
+
 @pytest.mark.parametrize("n_rows", [20, 200])
 def test_random_cuts_fall_evenly_between_the_ends(n_rows):
     examples = examples_of(np.arange(n_rows), np.arange(n_rows))
