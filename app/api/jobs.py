@@ -43,7 +43,7 @@ async def get_job(
         if job.state not in UNFINISHED or waited >= wait or runtime.is_stopping or await request.is_disconnected():
             return job
         # Look often at first, so that a quick job is answered quickly and a long one costs little.
-        await asyncio.sleep(min(0.015 + waited / 20, 0.25, wait - waited))
+        await asyncio.sleep(min(0.005 + waited / 20, 0.25, wait - waited))
 
 
 @router.post("/{id}/cancel", responses=problems(Conflict))

@@ -1,6 +1,7 @@
 """Jobs as callers see them: submit, watch, cancel and delete."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,6 +20,9 @@ from app.services import folders
 from app.services.backend import Backend, announce_change, new_id
 from app.services.shapes import Page, Window, page
 from app.storage import RESULT, TableFormat
+
+SUBMITTED = threading.Event()
+"""Wakes a worker in this process at once. Those elsewhere find the job when they next look."""
 
 
 class Job(BaseModel):
@@ -74,8 +78,8 @@ def submit(
             **vars(prepare(session, job_id)),
         )
         session.add(job)
-        session.flush()
-        return _view(job)
+    SUBMITTED.set()
+    return _view(job)
 
 
 def get(backend: Backend, job_id: str) -> Job:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from app.children import Child
 from app.messages import Claim, Outcome
 from app.problems import Problem, StorageFull, Unavailable, as_problem
-from app.services import folders, leases
+from app.services import folders, jobs, leases
 from app.services.backend import Backend
 from app.services.pulse import Traffic
 from app.storage import StorageAway
@@ -62,10 +62,11 @@ class Worker:
                 if not was_interrupted:
                     child.warm_up(lambda _: self._check_stopping())
                     self._on_warm()
+                jobs.SUBMITTED.clear()
                 if claim := leases.claim_next(self._backend):
                     was_interrupted = self._see_through(claim, child) == INTERRUPTED
                 else:
-                    self._stopping.wait(POLL_SECONDS)
+                    jobs.SUBMITTED.wait(POLL_SECONDS)
             except Interrupted:
                 break
             except Exception as error:
