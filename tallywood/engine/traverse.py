@@ -105,14 +105,17 @@ def plan_sweep(routes: Routes, tree: int, cover: Array, sizes: Array, cover_per_
 @inline
 def write_runs(sides: Array, test: int, n_codes: int, moves: Array) -> int:
     count, in_run = 0, False
-    for code in range(n_codes):
-        right = goes_right(sides, test, code) != 0
-        if right and not in_run:
-            moves[count, 2] = code
-            count += 1
-        if right:
-            moves[count - 1, 3] = code - moves[count - 1, 2]
-        in_run = right
+    for start in range(0, n_codes, 8):
+        if sides[test + (start >> 3)] == 255 * in_run:
+            continue
+        for code in range(start, min(start + 8, n_codes)):
+            right = goes_right(sides, test, code) != 0
+            if right and not in_run:
+                moves[count, 2], moves[count, 3] = code, n_codes - 1 - code
+                count += 1
+            elif in_run and not right:
+                moves[count - 1, 3] = code - 1 - moves[count - 1, 2]
+            in_run = right
     if count > 1 and in_run and moves[0, 2] == 0:
         # Bytes wrap around, so the last run can take in the first: high numbers and missing ones in one move.
         count -= 1

@@ -6,6 +6,7 @@ which parts may appear at all.
 
 import hashlib
 from dataclasses import fields, is_dataclass
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -142,6 +143,7 @@ def _describe(value: Any, name: str, arrays: Arrays) -> Any:
     return value
 
 
+@cache
 def _hints(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind)
     return {field.name: hints[field.name] for field in fields(kind) if field.init}

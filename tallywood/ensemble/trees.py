@@ -174,14 +174,14 @@ class Trees(Members):
         if self.starts[0] != 0 or np.any(self.starts[1:] <= self.starts[:-1]):
             raise ValueError("the trees' starts are out of order")
         # Read in order, each split promises two nodes and each node keeps one promise: a tree ends when none is left.
-        owed = np.cumsum(np.where(self.feature == LEAF, -1, 1))
+        owed = np.cumsum(1 - 2 * (self.feature == LEAF))
         owed += 1 + np.repeat(np.arange(len(self)), np.diff(self.starts))
         if not np.array_equal(np.flatnonzero(owed <= 0), self.starts[1:] - 1):
             raise ValueError("a tree's children do not follow their parents")
 
     def _check_tests(self) -> None:
-        is_leaf = self.feature == LEAF
-        feature, test = self.feature[~is_leaf], self.test[~is_leaf].astype(np.int64)
+        splits, leaves = np.flatnonzero(self.feature != LEAF), np.flatnonzero(self.feature == LEAF)
+        feature, test = self.feature[splits].astype(np.intp), self.test[splits].astype(np.int64)
         if np.any(feature >= len(self.bins.sizes)):
             raise ValueError("a split names a feature that does not exist")
         sizes = self.bins.sizes[feature]
@@ -189,7 +189,7 @@ class Trees(Members):
         threshold_fits = (test % TEST_BYTES == 0) & (test // (2 * TEST_BYTES) < sizes - 1)
         if not np.where(self.bins.categorical[feature], subset_fits, threshold_fits).all():
             raise ValueError("a split's test is out of range")
-        if np.any(self.test[is_leaf] >= _pure_tests(self.values) + len(self.values)):
+        if np.any(self.test[leaves] >= _pure_tests(self.values) + len(self.values)):
             raise ValueError("a leaf names scores that do not exist")
 
 
