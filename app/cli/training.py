@@ -1,5 +1,6 @@
 """Commands that train models and judge them."""
 
+import json
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,7 +9,7 @@ import typer
 
 from app.cli.calling import AsJson, DataName, ModelName, ReadPairs, Url, VersionName, calling, pairs, typed_pairs
 from app.cli.models import show_version
-from app.cli.showing import as_text, note, say, show_json, show_metrics, show_table
+from app.cli.showing import note, say, show_json, show_metrics, show_table
 
 if TYPE_CHECKING:
     from tallywood.client.shapes import Candidate
@@ -156,11 +157,16 @@ def algorithms(
     elif name:
         fields = found[name]["params"]["properties"].items()
         rows = [
-            (key, as_text(each.get("default")), " ".join(each.get("description", "").split())) for key, each in fields
+            (key, _as_typed(each.get("default")), " ".join(each.get("description", "").split())) for key, each in fields
         ]
         show_table(["parameter", "default", "meaning"], rows)
     else:
         show_table(["algorithm", "what it is"], [(each["name"], each["summary"]) for each in found.values()])
+
+
+def _as_typed(value: object) -> str:
+    """As `-p` would read it: `max_features` 1.0 is every column, and 1 is one."""
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
 def _candidate(text: str) -> "Candidate":

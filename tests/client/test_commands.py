@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 from contextlib import suppress
 
@@ -126,3 +127,8 @@ def test_exit_codes_tell_failures_apart(run, api, proxy, name):
     assert "NAME=VALUE" in run("train", "iris", "-t", "species", "-p", "deep", code=2).stderr
     assert run("jobs", job, "--wait", "--json", code=3).stdout == ""
     run("models", url=proxy.url, code=4)
+
+
+def test_defaults_are_shown_as_they_would_be_typed(run):
+    assert re.search(r"^max_features +1\.0 ", run("algorithms", "gradient_boosting").stdout, re.MULTILINE)
+    assert '[{"algorithm": "random_forest"' in run("algorithms", "stacking").stdout
