@@ -54,6 +54,8 @@ def predict(
         raise typer.BadParameter("Give either a FILE or --row.")
     if as_json and (output or keep):
         raise typer.BadParameter("--json prints the service's answer as it is, so it takes no --output or --keep.")
+    if file and output and file.resolve() == output.resolve():
+        raise typer.BadParameter("--output would replace the rows with their predictions. Name another file.")
     is_for_reading = sys.stdout.isatty() and not (as_json or output)
     with calling(url) as client:
         source = _read_rows(file, pairs(read)) if file else source_of(list(map(_parse_row, row or [])))

@@ -132,3 +132,9 @@ def test_exit_codes_tell_failures_apart(run, api, proxy, name):
 def test_defaults_are_shown_as_they_would_be_typed(run):
     assert re.search(r"^max_features +1\.0 ", run("algorithms", "gradient_boosting").stdout, re.MULTILINE)
     assert '[{"algorithm": "random_forest"' in run("algorithms", "stacking").stdout
+
+
+def test_predictions_never_replace_the_rows(run, iris_file):
+    other_spelling = iris_file.parent / ".." / iris_file.parent.name / iris_file.name
+    run("predict", "iris", iris_file, "--output", other_spelling, code=2)
+    assert iris_file.read_bytes() == iris_csv()
