@@ -54,7 +54,7 @@ def _proven_mark(numeral: Numeral) -> DecimalMark | None:
     return "." if numeral.comma is None else "," if numeral.point is None else None
 
 
-def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling) -> Guess:
+def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling, decimal: DecimalMark | None) -> Guess:
     shown = Counter(_proven_mark(numeral) for text in set(sample) if (numeral := read_numeral(text)))
     sampled_mark = "," if shown[","] > shown["."] else "." if shown["."] else None
     plain = plain_numbers(texts, sampled_mark)
@@ -74,8 +74,11 @@ def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling) -> Guess:
     if plain.dtype.is_float() or mark is None:
         mark = "," if sampled_mark == "," else "." if sampled_mark else mark
     doubtful = [text for text, numeral in numerals.items() if numeral.ambiguous]
+    usual = {numerals[text].usual_mark for text in doubtful} - {None}
+    if mark is None and len(usual) == 1:
+        mark = decimal or next(iter(usual))
     # Only a column that shows thousands marks or a decimal comma can vouch for a later `1,234`.
-    vouches = mark == "," or any("," in text for text in numerals) or _has_comma(texts, plain)
+    vouches = mark == "," or bool(usual) or any("," in text for text in numerals) or _has_comma(texts, plain)
     return Guess(
         base.model_copy(update={"decimal": mark if vouches else None, "unit": unit}),
         plain.count() + sum(others[text] for text in numerals),

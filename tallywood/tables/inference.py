@@ -81,7 +81,7 @@ class _Typist:
 
         sample = sample_of(series, self.base)
         if stated or (may_be(read_numeral, sample) and not self._holds_codes(as_text(series))):
-            guess = guess_numbers(as_text(series), sample, self.base)
+            guess = guess_numbers(as_text(series), sample, self.base, self.options.decimal)
             if stated or self._accept(name, guess, "numbers"):
                 self.markers |= guess.markers
                 if not guess.undecided and (guess.spelling.decimal or any("." in text for text in sample)):

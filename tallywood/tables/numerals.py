@@ -5,6 +5,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from tallywood.tables.options import DecimalMark
+
 Number = int | float
 
 CURRENCIES = "$€£¥₹₩₽"
@@ -30,6 +32,8 @@ class Numeral(NamedTuple):
     point: Number | None
     comma: Number | None
     unit: str = ""
+    usual_mark: DecimalMark | None = None
+    """For a price such as `$1,200`, the mark that holds unless its column shows the other."""
 
     @property
     def ambiguous(self) -> bool:
@@ -69,7 +73,10 @@ def read_numeral(text: str) -> Numeral | None:
     currency = match["currency"] or (unit if unit in CURRENCIES else "")
     if not currency:
         return Numeral(point, comma, unit)
-    # $1,200 and 1.200 € are thousands: prices do not have three decimals.
-    if Numeral(point, comma).ambiguous:
-        point, comma = (None, comma) if currency == "€" and "." in digits else (point, None)
-    return Numeral(point, comma, "" if unit == currency else unit)
+    # $1,200 and 1.200 € are mostly thousands. Those who write 1,659 € have a decimal comma, as on a fuel price.
+    usual: DecimalMark | None = None
+    if currency == "€" and "." in digits:
+        usual = ","
+    elif match["currency"] and "," in digits:
+        usual = "."
+    return Numeral(point, comma, "" if unit == currency else unit, usual)

@@ -61,9 +61,10 @@ class Spelling(BaseModel):
             raise BadCell("is not a number. Give a number, or no value if it is unknown.")
         if not numeral.ambiguous:
             return numeral.comma if numeral.point is None else numeral.point
-        if self.decimal is None and "," in text:
+        decimal = self.decimal or numeral.usual_mark
+        if decimal is None and "," in text:
             raise BadCell(f"could be {numeral.point} or {numeral.comma}. Write it without the comma, or set `decimal`.")
-        return numeral.comma if self.decimal == "," else numeral.point
+        return numeral.comma if decimal == "," else numeral.point
 
     def instant(self, text: str) -> int | None:
         text = text.strip()

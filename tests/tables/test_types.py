@@ -235,3 +235,21 @@ def test_a_skipped_row_leaves_no_category_behind(read):
 def test_one_stray_date_does_not_overrule_the_order_that_was_asked_for(refused):
     text = "x,y\n" + "02/03/2024,1\n" * 5000 + "01/25/2024,2\n"
     assert "5002" in refused(text, day_first=True).detail.replace(",", "")
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["€0.659", "€1.660"], [0.659, 1.66]),
+        (["1,659 €", "1,7 €"], [1.659, 1.7]),
+        (["$1.200.990", "$13.990"], [1200990, 13990]),
+    ],
+)
+def test_a_price_with_three_digits_after_its_mark_follows_its_column(values, cells, numbers):
+    assert values(column(*cells))["x"] == numbers
+
+
+def test_decimal_settles_prices_too(values, refused):
+    assert "`decimal`" in refused(column("1,659 €", "1,709 €")).detail
+    assert values(column("1,659 €", "1,709 €"), decimal=",")["x"] == [1.659, 1.709]
+    assert values(column("€1.659", "€1.709"), decimal=".")["x"] == [1.659, 1.709]
