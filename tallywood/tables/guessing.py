@@ -30,6 +30,8 @@ class Guess:
     """Cells such as NA that stand for no value."""
     undecided: str | None = None
     """A cell such as `1,234` that nothing in the column settles."""
+    pointed: str | None = None
+    """A cell such as `1.234` among decimal commas, where no other cell shows that points mark thousands."""
 
 
 def sample_of(texts: pl.Series, spelling: Spelling) -> list[str]:
@@ -85,7 +87,15 @@ def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling, decimal: 
         {text: count for text, count in others.items() if text not in numerals},
         markers,
         min(doubtful) if doubtful and mark is None else None,
+        _unvouched_point(numerals) if mark == "," else None,
     )
+
+
+def _unvouched_point(numerals: dict[str, Numeral]) -> str | None:
+    pointed = {text: numeral for text, numeral in numerals.items() if "." in text}
+    if any(numeral.point is None or numeral.usual_mark for numeral in pointed.values()):
+        return None
+    return min((text for text, numeral in pointed.items() if numeral.ambiguous), default=None)
 
 
 def _has_comma(texts: pl.Series, parsed: pl.Series) -> bool:

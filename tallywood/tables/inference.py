@@ -84,6 +84,9 @@ class _Typist:
             guess = guess_numbers(as_text(series), sample, self.base, self.options.decimal)
             if stated or self._accept(name, guess, "numbers"):
                 self.markers |= guess.markers
+                if guess.pointed and self.cells.separator is None:
+                    # A number cell of a workbook or of JSON has a point, whatever was typed as text beside it.
+                    return Verdict("number", guess.spelling, guess.pointed)
                 if not guess.undecided and (guess.spelling.decimal or any("." in text for text in sample)):
                     self.decimal_marks.add(guess.spelling.decimal or ".")
                 return Verdict("number", guess.spelling, guess.undecided)
@@ -126,7 +129,7 @@ class _Typist:
             if verdict.type != "number":
                 return self._words(name, series if holds_text(series) else as_text(series), verdict.type)
             if verdict.undecided:
-                spelling = spelling.model_copy(update={"decimal": self._settle(name, verdict.undecided)})
+                spelling = spelling.model_copy(update={"decimal": self._settle(name, verdict.undecided, spelling)})
             series = parse_numbers(series, spelling)
         except BadCells as error:
             remedy = " To keep such cells, make the column a category with `types`; to blank them, use `missing`."
@@ -149,8 +152,8 @@ class _Typist:
     def _warn(self, name: str, message: str) -> None:
         self.warnings[name].append(f"Column {quote(name)}: {message}")
 
-    def _settle(self, name: str, cell: str) -> DecimalMark | None:
-        """The decimal mark of a column in which every cell fits both."""
+    def _settle(self, name: str, cell: str, spelling: Spelling) -> DecimalMark | None:
+        """The decimal mark of a column whose own cells leave it in doubt."""
         if self.options.decimal:
             return self.options.decimal
         separator = self.cells.separator
@@ -160,7 +163,7 @@ class _Typist:
                 f"read {quote(cell)} with a decimal comma, like the other columns. Set `decimal` if that is wrong.",
             )
             return ","
-        if "," not in cell and (separator != ";" or self.decimal_marks == {"."}):
+        if "," not in cell and spelling.decimal != "," and (separator != ";" or self.decimal_marks == {"."}):
             return None
         raise BadCells({cell: 'could have a decimal mark or a thousands mark. Set `decimal` to "." or ",".'})
 

@@ -264,3 +264,13 @@ def test_a_web_page_or_a_document_is_no_table(read, document):
 def test_column_names_may_look_like_tags(values):
     assert values(b"<DATE>,<CLOSE>\nx,2\n") == {"<DATE>": ["x"], "<CLOSE>": [2]}
     assert values(b"<table>,n\nx,2\n", separator=",") == {"<table>": ["x"], "n": [2]}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [workbook(data=[["x"], [1.234], ["1,5"], [2.125]]), '[{"x": 1.234}, {"x": "1,5"}, {"x": 2.125}]'],
+    ids=range(2),
+)
+def test_a_typed_decimal_comma_does_not_turn_number_cells_into_thousands(values, refused, data):
+    assert "`decimal`" in refused(data).detail
+    assert values(data, decimal=".") == {"x": [1.234, 1.5, 2.125]}
