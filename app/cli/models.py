@@ -91,9 +91,10 @@ def show_version(model: "RemoteModel", as_json: bool) -> None:
         say(f"Scored on {metrics['rows']:,} unseen rows ({metrics['method'].replace('_', ' ')}):")
         say()
         show_metrics(metrics)
-    if importance := model.report().get("importance", [])[:COLUMNS_SHOWN]:
+    importance = model.report().get("importance", [])[:COLUMNS_SHOWN]
+    if used := [each["column"] for each in importance if (each["permutation"] or each["impurity"]) > 0]:
         say()
-        say(f"It relies most on: {', '.join(each['column'] for each in importance)}.")
+        say(f"It relies most on: {', '.join(used)}.")
 
 
 def _show_models(found: list["NamedModel"]) -> None:

@@ -82,7 +82,7 @@ def train(
         if (served := model.history()["default_version"]) != model.version:
             return note(f"Version {served} is served. To change that: tallywood promote {model.name} {model.version}")
         file = shlex.quote(data) if Path(data).is_file() else "FILE"
-        return note(f"Next: tallywood predict {model.name} {file} --explain")
+        return note(f"Next: tallywood predict {model.name} {file}")
 
 
 def evaluate(

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import subprocess
 from contextlib import suppress
 
@@ -48,7 +49,7 @@ def test_two_commands_go_from_a_file_to_an_explained_prediction(server, iris_fil
     trained = on_a_terminal(server, "train", iris_file, "--target", "species")
     predicted = on_a_terminal(server, "predict", name, iris_file, "--explain")
 
-    assert all(text in trained for text in ("Uploading", "accuracy", f"tallywood predict {name}"))
+    assert all(text in trained for text in ("Uploading", "accuracy", "most on: petal_", f"tallywood predict {name}"))
     assert predicted.count("setosa") == 10
     assert all(text in predicted for text in ("petal_width = 0.2", "10 of 150 rows", "trained on these rows"))
 
@@ -138,3 +139,10 @@ def test_predictions_never_replace_the_rows(run, iris_file):
     other_spelling = iris_file.parent / ".." / iris_file.parent.name / iris_file.name
     run("predict", "iris", iris_file, "--output", other_spelling, code=2)
     assert iris_file.read_bytes() == iris_csv()
+
+
+def test_a_model_without_trees_gets_no_false_advice(run, iris_file):
+    trained = run("train", iris_file, "-t", "species", "-a", "bagging", "-p", "estimator=linear", *QUICK)
+
+    assert "relies most" not in trained.stdout
+    run(*shlex.split(trained.stderr.partition("Next: tallywood")[2]))
