@@ -1,6 +1,7 @@
 """Commands that train models and judge them."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -170,8 +171,10 @@ def _as_typed(value: object) -> str:
 
 
 def _candidate(text: str) -> "Candidate":
-    algorithm, _, params = text.strip().partition(" ")
-    return {"algorithm": algorithm, "params": typed_pairs(params.split())}
+    algorithm, _, rest = text.strip().partition(" ")
+    # A value, such as a JSON list, may have spaces of its own.
+    params = re.split(r"\s+(?=\w+=)", rest.strip()) if rest else []
+    return {"algorithm": algorithm, "params": typed_pairs(params)}
 
 
 def _show_comparison(result: dict[str, Any]) -> None:

@@ -112,7 +112,12 @@ def test_options_reach_the_service_and_lists_show_the_outcome(run, tmp_path, nam
 
 
 def test_a_comparison_ends_in_its_verdict(run):
-    candidates = ["-a", "random_forest n_estimators=1 max_depth=1", "-a", "flt n_estimators=10"]
+    candidates = [
+        "-a",
+        "random_forest n_estimators=1 max_depth=1",
+        "-a",
+        'voting estimators=["flt", "linear"] n_estimators=10',
+    ]
     assert "significantly better than random_forest" in run("compare", "iris", "-t", "species", *candidates).stdout
 
 
