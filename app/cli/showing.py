@@ -29,7 +29,7 @@ def show_json(answer: object) -> None:
 
 def as_text(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:,.0f}" if 9999.5 <= abs(value) < 1e15 else f"{value:.4g}"
     return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
 
 

@@ -13,6 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import main
+from app.cli.showing import as_text
 from tallywood import load
 from tests.service.harness import COMMAND, FLOWER, as_csv, iris_csv
 
@@ -151,3 +152,8 @@ def test_a_model_without_trees_gets_no_false_advice(run, iris_file):
 
     assert "relies most" not in trained.stdout
     run(*shlex.split(trained.stderr.partition("Next: tallywood")[2]))
+
+
+@pytest.mark.parametrize(("value", "text"), [(9999.4, "9999"), (9999.7, "10,000"), (-12345.6, "-12,346")])
+def test_numbers_of_everyday_size_have_no_exponent(value, text):
+    assert as_text(value) == text
