@@ -7,6 +7,7 @@ import math
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -171,13 +172,14 @@ def _show(predictions: list["Prediction"], kept: dict[str, list[Any]], source: "
     header = ["line" if source.lines else "row", *kept, "label", "probability", "value", "interval", "votes", "why"]
     show_table(header, cells)
     if "contributions" in predictions[0]:
+        ways = "up (+) or down (-)" if "value" in predictions[0] else "toward it (+) or away (-)"
         say()
-        say("why: the columns that moved each answer most, toward it (+) or away (-). --json has them all.")
+        say(f"why: the columns that moved each answer most, {ways}. --json has them all.")
 
 
 def _tally(prediction: "Prediction") -> list[str] | None:
     tally = prediction["votes"].get("tally", {}) if "votes" in prediction else {}
-    return [f"{tally[label]} {label}" for label in sorted(tally, key=tally.__getitem__)[::-1][:CLASSES_SHOWN]] or None
+    return [f"{count} for {label}" for label, count in Counter(tally).most_common(CLASSES_SHOWN)] or None
 
 
 def _reasons(prediction: "Prediction", row: "Row") -> list[str] | None:

@@ -48,10 +48,10 @@ def on_a_terminal(server, *arguments):
 
 def test_two_commands_go_from_a_file_to_an_explained_prediction(server, iris_file, name):
     trained = on_a_terminal(server, "train", iris_file, "--target", "species")
-    predicted = on_a_terminal(server, "predict", name, iris_file, "--explain")
+    predicted = on_a_terminal(server, "predict", name, iris_file, "--explain", "--votes")
 
     assert all(text in trained for text in ("Uploading", "accuracy", "most on: petal_", f"tallywood predict {name}"))
-    assert predicted.count("setosa") == 10
+    assert predicted.count(" for setosa") == 10
     assert all(text in predicted for text in ("petal_width = 0.2", "10 of 150 rows", "trained on these rows"))
 
 
