@@ -1,3 +1,4 @@
+import base64
 import gzip
 import io
 import json
@@ -274,3 +275,12 @@ def test_column_names_may_look_like_tags(values):
 def test_a_typed_decimal_comma_does_not_turn_number_cells_into_thousands(values, refused, data):
     assert "`decimal`" in refused(data).detail
     assert values(data, decimal=".") == {"x": [1.234, 1.5, 2.125]}
+
+
+def test_parquet_times_may_have_a_zone_of_half_hours(values):
+    plain = parquet({"x": pl.Series([datetime(2024, 1, 1, 12, tzinfo=UTC)]).dt.convert_time_zone("Poland")})
+    # Polars cannot write the offset that pandas does, so it takes the place of a name of the same length.
+    schema = pl.read_parquet_metadata(plain)["ARROW:schema"].encode()
+    with_offset = base64.b64encode(base64.b64decode(schema).replace(b"Poland", b"+05:30"))
+    assert with_offset != schema
+    assert values(plain.replace(schema, with_offset)) == {"x": ["2024-01-01T12:00:00"]}
