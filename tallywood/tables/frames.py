@@ -142,6 +142,8 @@ def _python_value(item: Any) -> Any:
 
 def _plain(name: str, series: pl.Series) -> pl.Series:
     """As text, coded text, booleans, integers that fit 64 bits, 64-bit floats or instants."""
+    if isinstance(series.dtype, pl.BaseExtension):
+        series = series.ext.storage()
     dtype = series.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise InvalidInput(

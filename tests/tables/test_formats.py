@@ -284,3 +284,8 @@ def test_parquet_times_may_have_a_zone_of_half_hours(values):
     with_offset = base64.b64encode(base64.b64decode(schema).replace(b"Poland", b"+05:30"))
     assert with_offset != schema
     assert values(plain.replace(schema, with_offset)) == {"x": ["2024-01-01T12:00:00"]}
+
+
+def test_parquet_extension_types_are_read_as_they_are_stored(values):
+    months = pl.Series([648, 649]).ext.to(pl.Extension("pandas.period", pl.Int64, '{"freq":"M"}'))
+    assert values(parquet({"month": months})) == {"month": [648, 649]}
