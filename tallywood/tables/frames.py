@@ -155,7 +155,7 @@ def _plain(name: str, series: pl.Series) -> pl.Series:
         return series.dt.total_microseconds() / 1e6
     if dtype in (pl.Date, pl.Datetime):
         return series.dt.epoch("us").cast(pl.Datetime("us"))
-    if dtype.is_integer():
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0):
         narrow = series.cast(pl.Int64, strict=False)
         return narrow if narrow.null_count() == series.null_count() else series.cast(pl.Float64)
     if dtype.is_numeric():

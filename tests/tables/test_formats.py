@@ -289,3 +289,8 @@ def test_parquet_times_may_have_a_zone_of_half_hours(values):
 def test_parquet_extension_types_are_read_as_they_are_stored(values):
     months = pl.Series([648, 649]).ext.to(pl.Extension("pandas.period", pl.Int64, '{"freq":"M"}'))
     assert values(parquet({"month": months})) == {"month": [648, 649]}
+
+
+def test_whole_decimals_keep_every_digit(values):
+    keys = [10**17 + 1, 10**17 + 2]
+    assert values(parquet({"key": pl.Series(keys).cast(pl.Decimal(38, 0))})) == {"key": keys}
