@@ -77,7 +77,7 @@ def predict(
             show_json(answer)
         elif is_for_reading:
             _show(answer["predictions"], kept, source)
-            if file and _was_trained_on(client.model(name, answer["version"]), file):
+            if file and file.is_file() and _was_trained_on(client.model(name, answer["version"]), file):
                 note("The model was trained on these rows, so it is surer of them than it will be of new ones.")
             if count < source.length:
                 note(
@@ -101,8 +101,8 @@ def _read_rows(file: Path, reading: dict[str, str]) -> "Source":
 def _was_trained_on(model: "RemoteModel", file: Path) -> bool:
     from tallywood.client import ServiceError
 
-    # A key that may only predict cannot ask, and stdin cannot be read again.
-    with suppress(ServiceError, FileNotFoundError), file.open("rb") as content:
+    # A key that may only predict cannot ask.
+    with suppress(ServiceError), file.open("rb") as content:
         return model.describe()["dataset_hash"] == hashlib.file_digest(content, "sha256").hexdigest()
     return False
 

@@ -95,7 +95,11 @@ def frame_cells(frame: Any) -> "Cells":
 
 
 def _opened(data: Data) -> BinaryIO:
-    return Path(data).open("rb") if isinstance(data, str | PathLike) else _as_parquet(data)
+    if not isinstance(data, str | PathLike):
+        return _as_parquet(data)
+    path = Path(data)
+    # An upload may be sent again, and a pipe can be read only once.
+    return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
 
 
 def _as_parquet(frame: Frame) -> BinaryIO:

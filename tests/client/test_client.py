@@ -160,3 +160,8 @@ def test_the_client_and_the_commands_load_no_heavy_library(server):
         "print(*{'numba', 'numpy', 'polars', 'pydantic', 'sklearn', 'sqlalchemy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_a_pipe_is_uploaded_like_a_file(client, iris_file, name):
+    with subprocess.Popen(["cat", iris_file], stdout=subprocess.PIPE) as cat:
+        assert client.upload(f"/dev/fd/{cat.stdout.fileno()}", name)["rows"] == 150
