@@ -17,7 +17,7 @@ from tallywood.tables.spelling import Spelling
 _COMMONEST = 5
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]"
-    r"|^(?:index|idx|row|row.?(?:names?|num|number)|no\.?|#|unnamed: 0)$"
+    r"|^(?:index|idx|row|row.?(?:names?|num|number)|no\.?|#|unnamed: 0|__index_level_0__)$"
     r"|^(?:row|user|customer|order|record|passenger|patient)id$)|[a-z](?:Id|ID)$"
 )
 

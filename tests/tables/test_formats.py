@@ -294,3 +294,8 @@ def test_parquet_extension_types_are_read_as_they_are_stored(values):
 def test_whole_decimals_keep_every_digit(values):
     keys = [10**17 + 1, 10**17 + 2]
     assert values(parquet({"key": pl.Series(keys).cast(pl.Decimal(38, 0))})) == {"key": keys}
+
+
+def test_the_index_that_pandas_stores_in_parquet_is_no_feature(prepared):
+    data = parquet({"x": [1.5, 2.5, 1.5], "y": ["a", "b", "a"], "__index_level_0__": [7, 2, 40]})
+    assert [column.name for column in prepared(data).schema.columns] == ["x"]
