@@ -52,12 +52,10 @@ def _first_grid(data: bytes, book: fastexcel.ExcelReader, names: list[str], limi
             check_extent(data, name)
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
         check_shape(sheet.height, sheet.width, limits)
-        # A single column is usually a cover note, so it only counts if no sheet has more.
-        if sheet.width > 1 and sheet.height > 1:
+        if sheet.width and sheet.height and (chosen is None or _rank(sheet) > _rank(chosen)):
             chosen = sheet
-            break
-        if chosen is None and sheet.width and sheet.height:
-            chosen = sheet
+            if all(_rank(sheet)):
+                break
     if chosen is None:
         raise no_rows()
     texts = pl.DataFrame(chosen)
@@ -65,6 +63,11 @@ def _first_grid(data: bytes, book: fastexcel.ExcelReader, names: list[str], limi
         return chosen.name, texts
     numbers = pl.DataFrame(book.load_sheet(chosen.name, header_row=None, skip_rows=0, dtypes="float"))
     return chosen.name, pl.DataFrame(list(map(_with_all_digits, texts, numbers)))
+
+
+def _rank(sheet: fastexcel.ExcelSheet) -> tuple[bool, bool]:
+    """A single column is usually a cover note, and a hidden sheet the lists behind a form."""
+    return sheet.width > 1 and sheet.height > 1, sheet.visible == "visible"
 
 
 def _with_all_digits(texts: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -299,3 +299,16 @@ def test_whole_decimals_keep_every_digit(values):
 def test_the_index_that_pandas_stores_in_parquet_is_no_feature(prepared):
     data = parquet({"x": [1.5, 2.5, 1.5], "y": ["a", "b", "a"], "__index_level_0__": [7, 2, 40]})
     assert [column.name for column in prepared(data).schema.columns] == ["x"]
+
+
+def test_a_hidden_sheet_gives_way_to_a_visible_one(values):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        lists, data = book.add_worksheet("lists"), book.add_worksheet("data")
+        for sheet, names in ((lists, "pq"), (data, "ab")):
+            sheet.write_column("A1", [names[0], 1, 2])
+            sheet.write_column("B1", [names[1], "x", "y"])
+        data.activate()
+        lists.hide()
+
+    assert values(buffer.getvalue()) == TABLE
+    assert list(values(buffer.getvalue(), sheet="lists")) == ["p", "q"]
