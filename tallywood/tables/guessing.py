@@ -70,6 +70,14 @@ def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling, decimal: 
     if unit != "%" and (labels or len(units) > 1):
         unit = ""
     numerals = {text: numeral for text, numeral in numerals.items() if numeral.unit in ("", unit)}
+    # So is a minus after a few whole numbers, as in the grade "2-".
+    signed_last = [text for text in numerals if text.rstrip().endswith("-") and text.lstrip()[0].isdigit()]
+    if (
+        signed_last
+        and len(signed_last) <= FEW_VALUES
+        and not any("." in text or "," in text for text in [*sample, *signed_last])
+    ):
+        numerals = {text: numeral for text, numeral in numerals.items() if text not in signed_last}
 
     marks = Counter(_proven_mark(numeral) for numeral in numerals.values())
     mark: DecimalMark | None = "," if marks[","] > marks["."] else "." if marks["."] else None

@@ -13,10 +13,11 @@ CURRENCIES = "$€£¥₹₩₽"
 CODE = re.compile(r"^\s*(0[0-9]+|[0-9]{20,})\s*$")
 """Digits that a number would not keep: with leading zeros, or too many."""
 _DRESSED = re.compile(
-    rf"(?P<sign>[-+(]?)(?P<currency>[{CURRENCIES}]?) ?(?P<inner_sign>-?)"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?P<sign>[-+(]?)(?P<currency>[{CURRENCIES}]?) *(?P<inner_sign>[-(]?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)(?P<last_sign>-?)"
     rf"(?P<unit> ?[%{CURRENCIES}]| [^\W\d][^\s\d]{{0,9}}| ?°[CF]?)?(?P<close>\)?)"
 )
+_ACCOUNTING_ZERO = re.compile(rf"[{CURRENCIES}] *-|- *[{CURRENCIES}]")
 # Thousands come in threes, or in India's twos before a last three.
 _GROUPED = r"(?:[1-9][0-9]{{0,2}}(?:[{0}' ][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?=\.|$)|[0-9]*)"
 _WITH_POINT = re.compile(_GROUPED.format(",") + r"(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
@@ -61,11 +62,14 @@ def read_numeral(text: str) -> Numeral | None:
     if plain is not None and "." not in text:
         return Numeral(plain, plain)
     match = _DRESSED.fullmatch(text) if len(text) < _LONGEST else None
-    if match is None or (match["sign"] == "(") != bool(match["close"]):
+    if match is None and _ACCOUNTING_ZERO.fullmatch(text):
+        return Numeral(0, 0)
+    signs = match["sign"] + match["inner_sign"] + match["last_sign"] if match else ""
+    if match is None or ("(" in signs) != bool(match["close"]) or (match["last_sign"] and len(signs) > 1):
         return None if plain is None else Numeral(plain, None)
 
     digits, unit = match["digits"], (match["unit"] or "").strip()
-    sign = "-" if match["sign"] in ("-", "(") or match["inner_sign"] else ""
+    sign = "-" if signs.strip("+") else ""
     point = plain_number(sign + digits.translate(_POINT_TO_PLAIN)) if _WITH_POINT.fullmatch(digits) else None
     comma = plain_number(sign + digits.translate(_COMMA_TO_PLAIN)) if _WITH_COMMA.fullmatch(digits) else None
     if point is None and comma is None:
