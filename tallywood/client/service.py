@@ -22,6 +22,7 @@ from tallywood.client.shapes import (
     TrainOptions,
 )
 from tallywood.client.uploads import Data, Reading
+from tallywood.errors import InvalidInput
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_CANDIDATES = ("flt", "random_forest", "gradient_boosting")
@@ -103,6 +104,8 @@ class Client:
         **options: Unpack[TrainOptions],
     ) -> Job:
         """As `train`, without the wait."""
+        if not isinstance(target, str):
+            raise InvalidInput(f"Give `target` as the name of a column, not this {type(target).__name__}.")
         if uploads.has_coded_labels(data, target):
             data = cast(Any, data).astype({target: object})
             options["task"] = options.get("task") or "classification"

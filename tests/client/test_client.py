@@ -165,3 +165,9 @@ def test_the_client_and_the_commands_load_no_heavy_library(server):
 def test_a_pipe_is_uploaded_like_a_file(client, iris_file, name):
     with subprocess.Popen(["cat", iris_file], stdout=subprocess.PIPE) as cat:
         assert client.upload(f"/dev/fd/{cat.stdout.fileno()}", name)["rows"] == 150
+
+
+def test_the_target_is_a_name_and_not_the_values(client, iris_file):
+    frame = pd.read_csv(iris_file)
+    with pytest.raises(InvalidInput, match="name of a column, not this Series"):
+        client.train(frame, frame["species"])
