@@ -3,6 +3,7 @@
 A sample spares columns of words the full attempt; every verdict for a type rests on all rows.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from tallywood.tables.spelling import MARKERS, Spelling
 
 FEW_VALUES = 20
 _SAMPLE = 60
+_CHANGES_VALUE = re.compile(r"(?:[kKMB]|(?i:mn|bn|mio|mrd|thousand|million|billion|lakh|crore|cr|dr))s?\.?")
+"""Words of scale or sign: a cell with one is not comparable with a cell without."""
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Guess:
     """A cell such as `1,234` that nothing in the column settles."""
     pointed: str | None = None
     """A cell such as `1.234` among decimal commas, where no other cell shows that points mark thousands."""
+    mixes_percent: bool = False
+    """Whether only some cells have a percent sign."""
 
 
 def sample_of(texts: pl.Series, spelling: Spelling) -> list[str]:
@@ -67,7 +72,8 @@ def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling, decimal: 
     unit = max(sorted(units), key=units.__getitem__, default="")
     # A word after a few whole numbers, as in "3 stars", is a label. So is one after a few of the cells.
     labels = units[unit] <= FEW_VALUES and all(isinstance(each.point, int) for each in numerals.values())
-    if unit != "%" and (labels or len(units) > 1):
+    has_bare_cells = plain.count() > 0 or any(not each.unit for each in numerals.values())
+    if unit != "%" and (labels or len(units) > 1 or (has_bare_cells and _CHANGES_VALUE.fullmatch(unit))):
         unit = ""
     numerals = {text: numeral for text, numeral in numerals.items() if numeral.unit in ("", unit)}
     # So is a minus after a few whole numbers, as in the grade "2-".
@@ -96,6 +102,7 @@ def guess_numbers(texts: pl.Series, sample: list[str], base: Spelling, decimal: 
         markers,
         min(doubtful) if doubtful and mark is None else None,
         _unvouched_point(numerals) if mark == "," else None,
+        unit == "%" and bool((plain != 0).any()),
     )
 
 

@@ -84,6 +84,8 @@ class _Typist:
             guess = guess_numbers(as_text(series), sample, self.base, self.options.decimal)
             if stated or self._accept(name, guess, "numbers"):
                 self.markers |= guess.markers
+                if guess.mixes_percent:
+                    self._warn(name, "only some cells have a percent sign. 12% is read as 12, not as 0.12.")
                 if guess.pointed and self.cells.separator is None:
                     # A number cell of a workbook or of JSON has a point, whatever was typed as text beside it.
                     return Verdict("number", guess.spelling, guess.pointed)
