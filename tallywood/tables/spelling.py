@@ -15,7 +15,9 @@ MARKERS = frozenset(
     [
         *ALWAYS_MISSING,
         *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "-", "--", ".", "\\n"),
-        *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+        *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!", "#error!"),
+        *("#nv", "#wert!", "#zahl!", "#bezug!", "#n/d", "#n/b", "#valeur!", "#¡div/0!", "#¡valor!", "#valor!"),
+        *("(null)", "[null]", "<null>", "0000-00-00", "0000-00-00 00:00:00", "..", "–", "—"),
     ]
 )
 BOOLEANS = {"true": True, "false": False}

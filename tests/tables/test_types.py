@@ -271,3 +271,12 @@ def test_a_word_of_scale_or_sign_on_some_cells_is_not_dropped(values, refused, c
 def test_percentages_among_bare_numbers_draw_a_warning(read):
     assert "not as 0.12" in read(column("0.35", "12%", "0.5")).warnings[0]
     assert read(column("35%", "12%", "0")).warnings == []
+
+
+@pytest.mark.parametrize("marker", ["[NULL]", "(null)", "..", "—", "#NV", "#SPILL!", "#ERROR!"])
+def test_the_markers_of_sql_clients_and_other_spreadsheets_are_missing(values, marker):
+    assert values(column(*["1.5", marker] * 10))["x"] == [1.5, None] * 10
+
+
+def test_the_zero_date_of_mysql_is_missing(values):
+    assert values(column("2024-01-31", "0000-00-00"))["x"] == ["2024-01-31", None]
