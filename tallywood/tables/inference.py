@@ -1,6 +1,6 @@
 """Giving each column one type, from all its rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from tallywood.tables.messages import counted, listed, nearest, quote
 from tallywood.tables.numerals import CODE, read_numeral
 from tallywood.tables.options import ColumnType, DecimalMark, ReadOptions
 from tallywood.tables.parsing import BadCells, as_text, parse_instants, parse_numbers
-from tallywood.tables.spelling import ALWAYS_MISSING, BOOLEANS, Spelling
+from tallywood.tables.spelling import ALWAYS_MISSING, BOOLEANS, MARKERS, Spelling
 from tallywood.tables.table import Table
 
 HANDFUL = 5
@@ -192,6 +192,8 @@ class _Typist:
                 f"read {listed(sorted(found))} as missing, as among the numbers. "
                 "If it is a category, set `missing` to [].",
             )
+        elif self.options.missing is None and stated is None:
+            markers |= _markers_among_booleans(uses)
         missing = (*self.base.missing, *sorted(markers))
         names, warnings = clean_categories(name, uses, {*ALWAYS_MISSING, *missing})
         may_be_boolean = self.cells.columns[name].dtype == pl.Boolean or not self.cells.has_strings
@@ -203,6 +205,15 @@ class _Typist:
         values, counts = coded.renamed(names)
         column = describe_categories(name, len(texts), counts, Spelling(missing=missing, boolean=boolean))
         return values.cast(pl.String) == "true" if boolean else values, column
+
+
+def _markers_among_booleans(texts: Collection[str]) -> set[str]:
+    """The NA of R or the NULL of SQL, in a column that is otherwise true and false."""
+    if len(texts) > FEW_VALUES:
+        return set()
+    words = {text.strip() for text in texts}.difference(ALWAYS_MISSING)
+    markers = {word for word in words if word.lower() in MARKERS}
+    return markers if {word.lower() for word in words - markers} == BOOLEANS.keys() else set()
 
 
 def _is_text(name: str, texts: pl.Series) -> bool:

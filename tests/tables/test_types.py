@@ -280,3 +280,11 @@ def test_the_markers_of_sql_clients_and_other_spreadsheets_are_missing(values, m
 
 def test_the_zero_date_of_mysql_is_missing(values):
     assert values(column("2024-01-31", "0000-00-00"))["x"] == ["2024-01-31", None]
+
+
+@pytest.mark.parametrize("marker", ["NA", "NULL"])
+def test_a_marker_among_booleans_is_missing(values, prepared, marker):
+    text = f"x,y\n1,TRUE\n2,FALSE\n3,{marker}\n"
+    assert values(text)["y"] == [True, False, None]
+    assert prepared(text).target.classes == [False, True]
+    assert values(text, missing="[]")["y"] == ["TRUE", "FALSE", marker]
