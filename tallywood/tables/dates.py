@@ -30,9 +30,12 @@ _WRITTEN = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
     r"(?P<first>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?"
     r"(?P<second>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?,?(?P=mark) ?(?P<third>[0-9]{1,4})"
-    r"(?:(?:,? |t)(?P<hour>[0-9]{1,2})(?P<minutes>:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?)"
-    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
+    r"(?:(?:,? |t)(?P<hour>[0-9]{1,2})(?P<gap>[:.])(?P<minute>[0-9]{2})"
+    r"(?:(?P=gap)(?P<seconds>[0-9]{2}(?:[.,][0-9]+)?))? ?(?:(?P<half>[ap])(?:m|\. ?m\.))? ?(?:z|utc|gmt)?"
+    r"(?:(?P<zone_sign>[-+])(?P<zone_hours>[0-9]{1,2}):?(?P<zone_minutes>[0-9]{2})?(?: \([a-z ]+\))?)?)?"
 )
+_RUN_TOGETHER = re.compile(r"^([0-9]{2})([a-z]{3})([0-9]{4}|[0-9]{2})(?::|$)")
+"""As SAS and Stata write dates: 31JAN2024:13:05:00."""
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[^Mm]*$)")
 
 
@@ -74,8 +77,9 @@ def read_date(text: str) -> WrittenDate | None:
             return WrittenDate(instant, instant)
         except (ValueError, OverflowError):
             pass
-    match = _WRITTEN.fullmatch(text.lower())
-    if match is None:
+    match = _written(text)
+    # Without seconds, 10.30 after a date could as well be an amount.
+    if match is None or (match["gap"] == "." and not match["seconds"]):
         return None
     first, second, third = match["first"], match["second"], match["third"]
     if first in _MONTHS:
@@ -92,16 +96,24 @@ def read_date(text: str) -> WrittenDate | None:
     return None if readings == [None, None] else WrittenDate(*readings)
 
 
+def _written(text: str) -> re.Match[str] | None:
+    text = text.lower()
+    # Spreadsheets put two spaces before a time, or a narrow one before PM.
+    return _WRITTEN.fullmatch(text) or _WRITTEN.fullmatch(" ".join(_RUN_TOGETHER.sub(r"\1-\2-\3 ", text).split()))
+
+
 def _instant(year: str, month: str, day: str, clock: re.Match[str]) -> int | None:
     if len(year) == 2:
         year = ("19" if year >= "69" else "20") + year
     hour = int(clock["hour"] or 0)
     if clock["half"]:
-        hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
-    zone = "Z" if clock["zone"] in ("z", "utc", "gmt") else clock["zone"] or ""
+        hour = hour % 12 + (12 if clock["half"] == "p" else 0)
+    rest = f"{clock['minute'] or '00'}:{clock['seconds'] or '00'}"
+    if clock["zone_sign"]:
+        rest += f"{clock['zone_sign']}{clock['zone_hours']:0>2}:{clock['zone_minutes'] or '00'}"
     try:
         day_part = f"{year}-{_MONTHS.get(month) or int(month):02}-{int(day):02}"
-        return instant_of(datetime.fromisoformat(f"{day_part}T{hour:02}{clock['minutes'] or ':00'}{zone}"))
+        return instant_of(datetime.fromisoformat(f"{day_part}T{hour:02}:{rest}"))
     except (ValueError, OverflowError):
         return None
 

@@ -288,3 +288,20 @@ def test_a_marker_among_booleans_is_missing(values, prepared, marker):
     assert values(text)["y"] == [True, False, None]
     assert prepared(text).target.classes == [False, True]
     assert values(text, missing="[]")["y"] == ["TRUE", "FALSE", marker]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1/31/2024  1:05:00 PM",
+        "1/31/2024 1:05\u202fPM",
+        "31/01/2024 1:05:00 p. m.",
+        "2024/01/31 2:05:00 PM GMT+1",
+        "2024/01/31 6:35:00 PM GMT+5:30",
+        "Wed Jan 31 2024 08:05:00 GMT-0500 (Eastern Standard Time)",
+        "31-JAN-24 01.05.00.000000000 PM",
+        "31JAN2024:13:05:00",
+    ],
+)
+def test_times_are_read_as_forms_and_databases_export_them(values, cell):
+    assert values(column(cell, "01feb2024"))["x"] == ["2024-01-31T13:05:00", "2024-02-01"]
