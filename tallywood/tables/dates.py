@@ -96,6 +96,12 @@ def read_date(text: str) -> WrittenDate | None:
     return None if readings == [None, None] else WrittenDate(*readings)
 
 
+def has_doubtful_century(text: str) -> bool:
+    """Whether the year has two digits that a spreadsheet would put in the 1900s, and `read_date` does not."""
+    match = _written(text)
+    return match is not None and len(match["first"]) != 4 and len(match["third"]) == 2 and "30" <= match["third"] < "69"
+
+
 def _written(text: str) -> re.Match[str] | None:
     text = text.lower()
     # Spreadsheets put two spaces before a time, or a narrow one before PM.

@@ -16,7 +16,7 @@ from tallywood.tables.columns import (
     describe_numbers,
     is_id_name,
 )
-from tallywood.tables.dates import LIKELY_SERIALS, is_date_name, read_date
+from tallywood.tables.dates import LIKELY_SERIALS, has_doubtful_century, is_date_name, read_date
 from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
 from tallywood.tables.messages import counted, listed, nearest, quote
 from tallywood.tables.numerals import CODE, read_numeral
@@ -95,6 +95,8 @@ class _Typist:
         if may_be(read_date, sample):
             guess = guess_dates(as_text(series), sample, self.base, self.options)
             if self._accept(name, guess, "dates"):
+                if cell := next(filter(has_doubtful_century, sample), None):
+                    self._warn(name, f"read the year of {quote(cell)} as in the 2000s. Write four digits if it is not.")
                 return Verdict("datetime", guess.spelling)
         return Verdict(None, self.base)
 

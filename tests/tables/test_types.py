@@ -305,3 +305,8 @@ def test_a_marker_among_booleans_is_missing(values, prepared, marker):
 )
 def test_times_are_read_as_forms_and_databases_export_them(values, cell):
     assert values(column(cell, "01feb2024"))["x"] == ["2024-01-31T13:05:00", "2024-02-01"]
+
+
+def test_a_two_digit_year_that_may_be_a_century_off_draws_a_warning(read):
+    assert '"1/31/55" as in the 2000s' in read(column("1/31/85", "1/31/55")).warnings[0]
+    assert read(column("1/31/85", "1/31/24")).warnings == []
