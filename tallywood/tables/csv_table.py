@@ -51,7 +51,18 @@ def _detect_separator(data: bytes) -> str:
     if len(present) == 1 and all(present[0].encode() in line for line in lines):
         return present[0]  # There is nothing to choose, and the library takes longer than reading 50,000 rows.
     dialect = clevercsv.Detector().detect(sample.decode(errors="ignore"), delimiters=list(SEPARATORS))
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+    found = dialect.delimiter if dialect and dialect.delimiter else ","
+    # Lists inside a column, such as Action|Comedy|Drama, can outnumber the separator, but the header has none.
+    steady = [
+        each
+        for each in present
+        if each.encode() in lines[0] and len({line.count(each.encode()) for line in _unquoted(lines)}) == 1
+    ]
+    return steady[0] if len(steady) == 1 and found.encode() not in lines[0] else found
+
+
+def _unquoted(lines: list[bytes]) -> list[bytes]:
+    return [b"".join(line.split(b'"')[::2]) for line in lines]
 
 
 def _read_rows(source: Delimited, layout: Layout) -> tuple[list[pl.Series], Integers]:

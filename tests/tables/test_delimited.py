@@ -166,3 +166,10 @@ def test_an_empty_line_neither_hides_a_short_row_nor_shifts_line_numbers(refused
 def test_a_control_character_can_be_the_separator(values, separator):
     assert values(CLEAN.replace(",", separator), separator=separator) == TABLE
     assert values(f"a{separator}b\n" + f"1{separator}2\n" * 20, separator=separator) == {"a": [1] * 20, "b": [2] * 20}
+
+
+@pytest.mark.parametrize("inner", ["|", ";"])
+def test_lists_inside_a_column_do_not_decide_the_separator(values, inner):
+    genres = [inner.join(["Action", "Comedy", "Drama", last]) for last in ("War", "Crime")] * 10
+    text = "genres,y\n" + "".join(f"{each},a\n" for each in genres)
+    assert values(text) == {"genres": genres, "y": ["a"] * 20}
