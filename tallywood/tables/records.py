@@ -9,15 +9,18 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from tallywood.errors import Fault
+from tallywood.errors import Fault, InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, check_shape, no_rows, refusal, unreadable
 from tallywood.tables.layout import distinct_names
-from tallywood.tables.messages import quote
+from tallywood.tables.messages import listed, quote
 
 
 def read_records(data: bytes, limits: Limits) -> Cells:
     records, lines = _parse(data)
+    warnings: list[str] = []
+    if isinstance(records, dict):
+        records, warnings = _unwrapped(records)
     if not records:
         raise no_rows()
     cells = Cells({}, None if lines is None else np.array(lines), has_strings=True)
@@ -30,7 +33,8 @@ def read_records(data: bytes, limits: Limits) -> Cells:
 
     keys = dict.fromkeys(chain.from_iterable(records))
     check_shape(len(records), len(keys), limits)
-    names, cells.warnings = distinct_names(keys)
+    names, repeats = distinct_names(keys)
+    cells.warnings = warnings + repeats
     for key, name in zip(keys, names, strict=True):
         values = [record.get(key) for record in records]
         if not {list, dict}.isdisjoint(map(type, values)):
@@ -41,19 +45,33 @@ def read_records(data: bytes, limits: Limits) -> Cells:
     return cells
 
 
-def _parse(data: bytes) -> tuple[list[Any], list[int] | None]:
-    """The rows, with their line numbers if each has a line of its own."""
+def _parse(data: bytes) -> tuple[list[Any] | dict[str, Any], list[int] | None]:
+    """The document, or its rows with their line numbers if each has a line of its own."""
     try:
         document = from_json(data)
     except ValueError as error:
         if not str(error).startswith("trailing characters"):
             raise unreadable("JSON", error) from None
         return _parse_lines(data.splitlines())
-    if isinstance(document, list):
-        return document, None
-    # An export often wraps its rows: {"rows": [...]}.
-    wrapped = [value for value in document.values() if isinstance(value, list)]
-    return wrapped[0] if len(wrapped) == len(document) == 1 else [document], None
+    return document, None
+
+
+def _unwrapped(document: dict[str, Any]) -> tuple[list[Any], list[str]]:
+    """The rows and any warning. An export often wraps them: {"count": 2, "rows": [...]}."""
+    lists = {key: value for key, value in document.items() if isinstance(value, list)}
+    if len(lists) == len(document) == 1:
+        return next(iter(lists.values())), []
+    tables = [key for key, value in lists.items() if value and isinstance(value[0], dict)]
+    if len(tables) == 1:
+        others = [key for key in document if key != tables[0]]
+        return lists[tables[0]], [f"Read the rows under {quote(tables[0])}, and skipped {listed(others)}."]
+    if document and all(isinstance(value, list | dict) for value in document.values()):
+        raise InvalidInput(
+            'The JSON is not one list of rows. Send one object per row, such as [{"age": 31}]; '
+            'pandas writes that with orient="records".',
+            "nested_value",
+        )
+    return [document], []
 
 
 def _parse_lines(lines: Iterable[bytes]) -> tuple[list[Any], list[int]]:

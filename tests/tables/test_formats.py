@@ -312,3 +312,14 @@ def test_a_hidden_sheet_gives_way_to_a_visible_one(values):
 
     assert values(buffer.getvalue()) == TABLE
     assert list(values(buffer.getvalue(), sheet="lists")) == ["p", "q"]
+
+
+def test_json_rows_may_sit_beside_other_keys(read, values):
+    text = pd.DataFrame(TABLE).to_json(orient="table", index=False)
+    assert values(text) == TABLE
+    assert read(text).warnings == ['Read the rows under "data", and skipped "schema".']
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split"])
+def test_json_in_another_layout_is_told_the_right_one(refused, orient):
+    assert 'orient="records"' in refused(pd.DataFrame(TABLE).to_json(orient=orient)).detail
