@@ -140,3 +140,12 @@ def test_a_huge_forest_is_drawn_by_a_sample_and_counted_in_full(page, api, show,
     expect(page.locator(".total")).to_have_text("1,200")
     expect(page.locator(".legend li")).to_contain_text([f"{n:,} tree" for n in tally.values()])
     assert marks(page).count() < 610
+
+
+def test_boosting_that_starts_from_zero_is_still_a_running_sum(page, api, show, name):
+    api.upload(name, as_csv(["x", "y"], [[n % 40, n % 40 - 19.5] for n in range(80)]))
+    api.train(name, name, "y", algorithm="gradient_boosting", params={"n_estimators": 5}, evaluation="none")
+    prediction = show(name, {"x": 35})
+    assert prediction["votes"]["base"] == 0
+    expect(region(page, "Prediction")).to_contain_text(f"goes from 0 to {prediction['value']:.4g}.")
+    expect(page.locator(".legend li")).to_contain_text(["Raises it"])

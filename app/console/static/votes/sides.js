@@ -5,7 +5,10 @@ import { colour, sum } from "../charts/frame.js";
 export const classColour = (version, label) => colour(version.classes.findIndex((each) => `${each}` === `${label}`));
 
 /** Whether the votes are steps from a start, as in boosting, and not shares of an average. */
-export const isRunningSum = ({ link, base }, version) => link === "softmax" || (!version.classes && Number(base) !== 0);
+export function isRunningSum({ link, base, trees }, version) {
+  if (version.classes) return link === "softmax";
+  return Number(base) !== 0 || Math.abs(sum(trees.map((vote) => vote.weight)) - 1) > 1e-6;
+}
 
 /** The sides that have votes, each as `{ name, paint, votes, weight }`. */
 export function sidesOf(votes, prediction, version) {
