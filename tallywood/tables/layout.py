@@ -1,6 +1,5 @@
 """Where the table is in a sheet or a text file: its header, its first row and its column names."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,14 +11,12 @@ import polars as pl
 from tallywood.arrays import Flags, Integers
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import Cells, holds_text, no_rows
-from tallywood.tables.header import Head, kind_of
+from tallywood.tables.footer import FEWEST_TOTALLED, footer_lines, footer_warning
+from tallywood.tables.header import Head
 from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.spelling import tidy
 
 HEAD_ROWS = 100
-FEWEST_TOTALLED = 2
-
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -113,10 +110,9 @@ def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Ce
         raise no_rows()
     if skipped.any():
         warnings.append(f"Skipped {counted(int(skipped.sum()), 'blank row')}.")
-    last = len(lines) - 1 - int(skipped[::-1].argmin())
-    if _is_totals_row(list(kept.values()), last):
-        skipped[last] = True
-        warnings.append(f"Skipped the totals on line {lines[last]}.")
+    if footer := _footer_lines(list(kept.values()), lines, skipped):
+        skipped[np.searchsorted(lines, footer[0]) :] = True
+        warnings.append(footer_warning(footer))
     if skipped.any():
         wanted = pl.Series(~skipped)
         kept, lines = {name: column.filter(wanted) for name, column in kept.items()}, lines[~skipped]
@@ -139,15 +135,10 @@ def _blank(column: pl.Series) -> Flags:
     return (column.alias("").cast(pl.String).str.strip_chars().fill_null("") == "").to_numpy()
 
 
-def _is_totals_row(columns: list[pl.Series], row: int) -> bool:
-    at = totals_label([column[row] for column in columns]) if row >= FEWEST_TOTALLED else None
-    return at is not None and (columns[at].cast(pl.String) == columns[at][row]).sum() == 1
-
-
-def totals_label(cells: Sequence[object]) -> int | None:
-    """The position of a word such as Total, if that is the row's only text."""
-    texts = {at: cell.strip() for at, cell in enumerate(cells) if isinstance(cell, str)}
-    label = next((at for at, text in texts.items() if _TOTAL.fullmatch(text)), None)
-    if label is None or len(cells) < 2 or sum(kind_of(text) == "text" for text in texts.values()) > 1:
-        return None
-    return label
+def _footer_lines(columns: list[pl.Series], lines: Integers, blank: Flags) -> list[int]:
+    last = len(lines) - 1 - int(blank[::-1].argmin())
+    filled = (row for row in range(last, FEWEST_TOTALLED - 2, -1) if not blank[row])
+    return footer_lines(
+        ((int(lines[row]), [column[row] for column in columns]) for row in filled),
+        lambda at, label: (columns[at].cast(pl.String) == label).sum() == 1,
+    )

@@ -66,6 +66,12 @@ def test_other_separators_are_read_when_named(values):
         (CLEAN.replace("\n", ",,\n"), "2 empty columns"),
         (CLEAN.replace("\n", ",\n").replace("price,", "price"), "1 empty column"),
         (CLEAN + "Total,22,28.75\n", "totals on line 5"),
+        (CLEAN + "Gesamtergebnis,22,28.75\n", "totals on line 5"),
+        (CLEAN + "Total,22,28.75\nAverage,7.3,9.6\n", "totals on lines 5 to 6"),
+        (CLEAN + "Average,7.3,9.6\nTotal,22,28.75\n", "totals on lines 5 to 6"),
+        (CLEAN + "Total,22,28.75\nPrices in euros,,\n", "totals on lines 5 to 6"),
+        (CLEAN + "Source: the census,,\n", "notes or totals on line 5"),
+        (CLEAN + ",,\nPrices in euros,,\nAll rights reserved,,\n", "notes or totals on lines 6 to 7"),
     ],
 )
 def test_what_surrounds_the_table_is_skipped_with_a_warning(read, values, text, warning):
@@ -173,3 +179,8 @@ def test_lists_inside_a_column_do_not_decide_the_separator(values, inner):
     genres = [inner.join(["Action", "Comedy", "Drama", last]) for last in ("War", "Crime")] * 10
     text = "genres,y\n" + "".join(f"{each},a\n" for each in genres)
     assert values(text) == {"genres": genres, "y": ["a"] * 20}
+
+
+@pytest.mark.parametrize("row", ["New York,,", "Average,7,9.5", "Max,,", "\nNew York,2,"])
+def test_a_last_row_that_may_be_data_is_kept(values, row):
+    assert values(CLEAN + row + "\n")["city"] == [*TABLE["city"], row.strip().partition(",")[0]]

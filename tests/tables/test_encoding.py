@@ -167,7 +167,7 @@ def test_blank_lines_are_no_rows(schema, n_rows):
 def test_totals_and_blank_rows_below_the_data_are_skipped(schema, n_rows):
     matrix, warnings = from_csv(schema, as_csv([ROW] * n_rows) + ",,,,,\n15,3703,Total,,,\n,,,,,\n")
     assert matrix.tolist() == [ENCODED] * n_rows
-    assert warnings[0] == f"Skipped the totals on line {n_rows + 3}."
+    assert warnings[0] == f"Skipped the notes or totals on line {n_rows + 3}."
     assert warnings[1].startswith("Skipped 2 blank rows")
 
 
@@ -233,3 +233,10 @@ def test_targets_mark_missing_and_unseen_labels(prepared, labels, sent):
 def test_a_flood_of_cells_or_lines_is_refused(schema, text):
     with pytest.raises(TooLarge):
         from_csv(schema, text)
+
+
+@pytest.mark.parametrize("n_rows", [3, 2000])
+def test_notes_below_the_data_get_no_answer(schema, n_rows):
+    matrix, warnings = from_csv(schema, as_csv([ROW] * n_rows) + "15,3703,Total,,,\n,,,,,\nPrices in euros,,,,,\n")
+    assert matrix.tolist() == [ENCODED] * n_rows
+    assert f"lines {n_rows + 2} to {n_rows + 4}" in warnings[0]
