@@ -149,3 +149,10 @@ def test_boosting_that_starts_from_zero_is_still_a_running_sum(page, api, show, 
     assert prediction["votes"]["base"] == 0
     expect(region(page, "Prediction")).to_contain_text(f"goes from 0 to {prediction['value']:.4g}.")
     expect(page.locator(".legend li")).to_contain_text(["Raises it"])
+
+
+def test_a_rule_keeps_the_digits_that_decide_it(page, api, show, name):
+    api.upload(name, as_csv(["at", "late"], [[1_700_000_000 + n % 20, n % 20 >= 13] for n in range(60)]))
+    api.train_quickly(name, dataset=name, target="late")
+    show(name, {"at": 1_700_000_005})
+    expect(labelled(page, "Rules")).to_have_text("at ≤ 1700000012.5")

@@ -52,9 +52,9 @@ function rule({ column, part, operator, value, or_missing: orMissing }, row) {
 }
 
 function operand(value, operator) {
-  // Enough digits to tell a threshold from the values beside it, without the noise of binary fractions.
+  // Every digit but the noise of binary fractions: a rounded threshold could put the row on the wrong side.
   if (!Array.isArray(value))
-    return isNumber(value) && !Number.isInteger(+value) ? `${+value.toPrecision(8)}` : `${value}`;
+    return isNumber(value) && !Number.isInteger(+value) ? `${+value.toPrecision(15)}` : `${value}`;
   const more = value.length - MOST_CATEGORIES;
   const names = [...value.slice(0, MOST_CATEGORIES), ...(more > 0 ? [`${more} more`] : [])];
   return names.join(operator === "in" ? " or " : " nor ") || "any known value";
