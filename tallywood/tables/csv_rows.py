@@ -12,7 +12,7 @@ from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, no_rows
 from tallywood.tables.csv_checks import are_all_data, check_points, without_footer
-from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator
+from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator, without_row_count
 from tallywood.tables.encoder import Encoder
 from tallywood.tables.layout import (
     HEAD_ROWS,
@@ -20,6 +20,7 @@ from tallywood.tables.layout import (
     Row,
     distinct_names,
     generated_name,
+    is_rule,
 )
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.regular import read_regular
@@ -30,6 +31,7 @@ from tallywood.tables.text import to_utf8
 _MANY_LINES = 1500
 # Cells may hold line breaks, but a body far past this has too many rows without being parsed.
 _LINES_PER_ROW = 20
+_RULE_WITHIN = 2**16
 
 
 def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limits) -> tuple[Floats, list[str]]:
@@ -37,6 +39,8 @@ def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limi
         raise TooLarge(f"The body is past the limit of {limits.max_prediction_bytes:,} bytes. Send fewer rows.")
     data, warnings = to_utf8(body, options.known_encoding)
     data, hint = hinted_separator(data)
+    data, cut = without_row_count(data)
+    warnings += cut
     n_lines = data.count(b"\n") or data.count(b"\r")
     if n_lines > _LINES_PER_ROW * limits.max_prediction_rows + HEAD_ROWS:
         raise _too_many_rows(limits)
@@ -124,7 +128,7 @@ def _find_columns(sources: list[Delimited], encoder: Encoder, options: ReadOptio
         rank = (len(wanted.intersection(names)), -skipped, len(row.cells))
         if rank[0] == len(wanted):
             warnings = [f"Skipped the lines above the header on line {row.line}."] if skipped else []
-            return source, _below(row, names, warnings)
+            return source, _below(source, row, names, warnings)
         if rank > best_rank:
             best, best_rank = candidate, rank
     if best is None:
@@ -138,8 +142,11 @@ def _find_columns(sources: list[Delimited], encoder: Encoder, options: ReadOptio
         return source, Layout(generated, row.line)
     if options.header is False:
         return source, Layout(encoder.names if len(encoder.names) == len(generated) else generated, row.line)
-    return source, _below(row, distinct_names(row.cells)[0], [])
+    return source, _below(source, row, distinct_names(row.cells)[0], [])
 
 
-def _below(header: Row, names: list[str], warnings: list[str]) -> Layout:
-    return Layout(names, header.line + 1 + "".join(header.cells).count("\n"), warnings)
+def _below(source: Delimited, header: Row, names: list[str], warnings: list[str]) -> Layout:
+    line = header.line + 1 + "".join(header.cells).count("\n")
+    if b"---" in source.data[:_RULE_WITHIN] and any(is_rule(row.cells) for row in islice(source.rows(line), 1)):
+        return Layout(names, line + 1, [*warnings, f"Skipped the dashes on line {line}."])
+    return Layout(names, line, warnings)

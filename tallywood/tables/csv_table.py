@@ -9,7 +9,7 @@ import polars as pl
 from tallywood.arrays import Integers
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
-from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator
+from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator, without_row_count
 from tallywood.tables.layout import Layout, distinct_names, find_layout, lay_out
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.regular import plain_number_columns, read_regular, repeating_word_columns
@@ -20,6 +20,7 @@ _BATCH_CELLS = 200_000
 def read_csv(data: bytes, options: ReadOptions, limits: Limits, compact: bool) -> Cells:
     """With `compact`, plain numbers may come back as numbers, and words that repeat as Categorical."""
     data, hint = hinted_separator(data)
+    data, cut = without_row_count(data)
     source = Delimited(data, options.separator or hint or _detect_separator(data), limits)
     head = source.head(options.header or 0)
     layout = find_layout(head, options.header)
@@ -41,6 +42,7 @@ def read_csv(data: bytes, options: ReadOptions, limits: Limits, compact: bool) -
         read = read_regular(data, source.separator, sample[0].line, width, words, {})
     cells = lay_out(layout, *(read or _read_rows(source, layout)))
     cells.separator, cells.markers = source.separator, used_markers
+    cells.warnings += cut
     return cells
 
 

@@ -14,6 +14,7 @@ from tallywood.tables.messages import counted, quote
 
 SEPARATORS = (",", ";", "\t", "|")
 _HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;]*(?=[\r\n])', re.IGNORECASE)
+_ROW_COUNT = re.compile(rb"\n(\([0-9]+ rows?(?: affected)?\))\s*(?:Completion time: \S+\s*)?$")
 _HEAD_CELLS = 200_000
 
 # The default refuses cells past 128 KiB; the limit on the whole file bounds them already.
@@ -70,6 +71,12 @@ def hinted_separator(data: bytes) -> tuple[bytes, str | None]:
     """Blank out Excel's `sep=;` line, which keeps the line numbers, and return what it said."""
     hint = _HINT.match(data)
     return (data[hint.end() :], hint[1].decode()) if hint else (data, None)
+
+
+def without_row_count(data: bytes) -> tuple[bytes, list[str]]:
+    """Cut off the `(30 rows)` with which SQL clients end a result, with a warning."""
+    count = _ROW_COUNT.search(data, max(0, len(data) - 200))
+    return (data[: count.start(1)], [f"Skipped {quote(count[1].decode())} at the end."]) if count else (data, [])
 
 
 def checked(rows: Iterable[Row], width: int) -> Iterator[Row]:

@@ -58,6 +58,8 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
     """Judge the first rows that are not blank; `header` is the reading option."""
     if not head:
         raise no_rows()
+    rules = {row.line for row in head if is_rule(row.cells)} if header is not False else set()
+    head = [row for row in head if row.line not in rules] or head
     # Titles come first and are mostly one cell, so they have the least say in the width.
     widths = [len(row.cells) for row in reversed(head) if len(row.cells) > 1]
     width = Counter(widths or [1]).most_common(1)[0][0]
@@ -82,7 +84,16 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
             "Set `header` to true if the first row names them."
         )
         return Layout([""] * width, top.line, warnings)
-    return Layout(_fit_header(top.cells, head[index + 1 :], width), top.line + 1, warnings)
+    first_line = top.line + 1
+    if first_line in rules:
+        warnings.append(f"Skipped the dashes on line {first_line}.")
+        first_line += 1
+    return Layout(_fit_header(top.cells, head[index + 1 :], width), first_line, warnings)
+
+
+def is_rule(cells: Sequence[str]) -> bool:
+    """Whether a row is the dashes that SQL clients and Markdown draw under a header."""
+    return not "".join(cells).strip("-+|: ") and any("---" in cell for cell in cells)
 
 
 def _fit_header(names: list[str], below: Sequence[Row], width: int) -> list[str]:

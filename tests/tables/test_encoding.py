@@ -240,3 +240,10 @@ def test_notes_below_the_data_get_no_answer(schema, n_rows):
     matrix, warnings = from_csv(schema, as_csv([ROW] * n_rows) + "15,3703,Total,,,\n,,,,,\nPrices in euros,,,,,\n")
     assert matrix.tolist() == [ENCODED] * n_rows
     assert f"lines {n_rows + 2} to {n_rows + 4}" in warnings[0]
+
+
+@pytest.mark.parametrize("n_rows", [1, 2000])
+def test_the_dashes_and_the_count_of_a_sql_client_get_no_answer(schema, n_rows):
+    header, rows = as_csv([ROW] * n_rows).split("\n", 1)
+    text = f"{header}\n----,-----,------,-----,---,--\r\n{rows}\r\n({n_rows} rows affected)\r\n"
+    assert from_csv(schema, text).matrix.tolist() == [ENCODED] * n_rows
