@@ -19,6 +19,7 @@ from tallywood.tables.layout import (
     Layout,
     Row,
     distinct_names,
+    fit_header,
     generated_name,
     is_rule,
 )
@@ -58,7 +59,13 @@ def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limi
             check_points(encoder, cells.columns, read[1])
         matrix, unseen = encoder.cells(cells)
         return matrix, warnings + layout.warnings + unseen
-    rows, skipped = without_footer(_data_rows(source, layout, limits), names, encoder)
+    try:
+        rows = _data_rows(source, layout, limits)
+    except InvalidInput:
+        if (names := _fitted_names(source, layout)) == layout.header:
+            raise
+        rows = _data_rows(source, Layout(names, layout.first_line), limits)
+    rows, skipped = without_footer(rows, names, encoder)
     lines, by_row = zip(*rows, strict=True)
     columns = dict(zip(names, zip(*by_row, strict=True), strict=True))
     if may_mix_marks:
@@ -73,6 +80,16 @@ def _too_many_rows(limits: Limits) -> TooLarge:
         "Send them in parts, or upload them and score the dataset.",
         "too_many_rows",
     )
+
+
+def _fitted_names(source: Delimited, layout: Layout) -> list[str]:
+    """Allow for a separator that ends only the header, or only the rows, as an upload does."""
+    below = [row for row in islice(source.rows(layout.first_line), HEAD_ROWS) if row.cells]
+    typed = ["" if name == generated_name(position) else name for position, name in enumerate(layout.header)]
+    # In a row or two, an empty cell too many may as well come from a comma that was not quoted.
+    if len(below) < 3 or not any(typed):
+        return layout.header
+    return distinct_names(fit_header(typed, below, len(below[0].cells)))[0]
 
 
 def _data_rows(source: Delimited, layout: Layout, limits: Limits) -> list[Row]:

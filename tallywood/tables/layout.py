@@ -88,7 +88,7 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
     if first_line in rules:
         warnings.append(f"Skipped the dashes on line {first_line}.")
         first_line += 1
-    return Layout(_fit_header(top.cells, head[index + 1 :], width), first_line, warnings)
+    return Layout(fit_header(top.cells, head[index + 1 :], width), first_line, warnings)
 
 
 def is_rule(cells: Sequence[str]) -> bool:
@@ -96,7 +96,7 @@ def is_rule(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip("-+|: ") and any("---" in cell for cell in cells)
 
 
-def _fit_header(names: list[str], below: Sequence[Row], width: int) -> list[str]:
+def fit_header(names: list[str], below: Sequence[Row], width: int) -> list[str]:
     """Allow for a separator that ends only the header, or only the rows."""
     if len(names) > width and not "".join(names[width:]).strip():
         return names[:width]

@@ -247,3 +247,16 @@ def test_the_dashes_and_the_count_of_a_sql_client_get_no_answer(schema, n_rows):
     header, rows = as_csv([ROW] * n_rows).split("\n", 1)
     text = f"{header}\n----,-----,------,-----,---,--\r\n{rows}\r\n({n_rows} rows affected)\r\n"
     assert from_csv(schema, text).matrix.tolist() == [ENCODED] * n_rows
+
+
+@pytest.mark.parametrize("n_rows", [3, 2000])
+def test_a_separator_may_end_only_the_rows_or_only_the_header(schema, n_rows):
+    header, rows = as_csv([ROW] * n_rows).split("\r\n", 1)
+    for text in (header + "\n" + rows.replace("\r\n", ",\n"), header + ",\n" + rows):
+        assert from_csv(schema, text).matrix.tolist() == [ENCODED] * n_rows
+
+
+def test_a_lone_row_with_a_cell_too_many_is_refused(prepared):
+    schema = prepared("a,b,y\n1,2,x\n3,4,z\n").schema
+    with pytest.raises(InvalidInput, match="3 cells"):
+        from_csv(schema, "a,b\n1,5,\n")
