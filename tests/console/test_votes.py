@@ -156,3 +156,14 @@ def test_a_rule_keeps_the_digits_that_decide_it(page, api, show, name):
     api.train_quickly(name, dataset=name, target="late")
     show(name, {"at": 1_700_000_005})
     expect(labelled(page, "Rules")).to_have_text("at ≤ 1700000012.5")
+
+
+def test_an_axis_tells_close_values_apart(page, api, show, name):
+    api.upload(name, as_csv(["x", "year"], [[n % 40, 2020 + n % 40 / 40] for n in range(80)]))
+    api.train(name, name, "year", algorithm="gradient_boosting", params={"n_estimators": 5}, evaluation="none")
+    show(name, {"x": 35})
+    drawn_marks(page)
+    texts = page.locator('.chart text[text-anchor="end"]').all_text_contents()
+    levels = [float(text.replace(",", "")) for text in texts]
+    assert 2020.4 < levels[0] < levels[-1] < 2021
+    assert np.diff(levels) == pytest.approx(levels[1] - levels[0])

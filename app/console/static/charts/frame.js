@@ -1,7 +1,7 @@
 // What charts share: colours, scales, axes and redrawing to fit.
 
 import { fill, h, svg } from "../lib/dom.js";
-import { number } from "../lib/format.js";
+import { exact } from "../lib/format.js";
 
 const NAMED_COLOURS = 8;
 const GOLDEN_ANGLE = 137.5;
@@ -47,14 +47,14 @@ export const label = (x, y, text, anchor = "middle", kind) =>
 
 export const line = (points, kind) => svg("polyline", { points: points.join(" "), class: kind });
 
-export const bottomAxis = (x, y, name, { format = number, smallestStep } = {}) => [
+export const bottomAxis = (x, y, name, { format = exact, smallestStep } = {}) => [
   ticks(x, (x.to - x.from) / 90, smallestStep).map((tick) => label(x(tick), y + 20, format(tick))),
   label((x.from + x.to) / 2, y + 40, name),
 ];
 
 /** Scales and axes for a chart of two quantities. */
 export function plane(width, height, across, up) {
-  const format = up.format ?? number;
+  const format = up.format ?? exact;
   const y = scale(up.extent, [height - 52, 14]);
   const levels = ticks(y, 5);
   const margin = 18 + 7 * Math.max(...levels.map((level) => format(level).length));

@@ -6,10 +6,13 @@ const formatter = (options) => {
 };
 const fourDigits = { maximumSignificantDigits: 4, maximumFractionDigits: 0, roundingPriority: "morePrecision" };
 const plain = formatter({ ...fourDigits, signDisplay: "negative" });
+const allDigits = formatter({ maximumSignificantDigits: 15, signDisplay: "negative" });
 const scientific = formatter({ maximumSignificantDigits: 3, notation: "scientific" });
 const isExtreme = (size) => size >= 1e15 || (size > 0 && size < 1e-5);
 
 export const number = (value) => (isExtreme(Math.abs(value)) ? scientific(value) : plain(value));
+/** Unrounded, but for the noise of binary fractions. */
+export const exact = (value) => (isExtreme(Math.abs(value)) ? scientific(value) : allDigits(value));
 export const signed = (value) => (value > 0 ? "+" : "") + number(value.toPrecision(3));
 export const decimals = formatter({ minimumFractionDigits: 3, maximumFractionDigits: 3, signDisplay: "negative" });
 export const percent = formatter({ style: "percent", minimumFractionDigits: 1, signDisplay: "negative" });
