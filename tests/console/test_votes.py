@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -167,3 +168,15 @@ def test_an_axis_tells_close_values_apart(page, api, show, name):
     levels = [float(text.replace(",", "")) for text in texts]
     assert 2020.4 < levels[0] < levels[-1] < 2021
     assert np.diff(levels) == pytest.approx(levels[1] - levels[0])
+
+
+def test_the_names_of_members_that_agree_do_not_overlap(page, api, show, name):
+    api.upload(name, as_csv(["x", "y"], [[n % 40, n % 40 + n / 100] for n in range(80)]))
+    params = {"estimators": ["random_forest", "extra_trees", "flt", "bagging", "linear"], "n_estimators": 5}
+    api.train(name, name, "y", algorithm="voting", params=params, evaluation="none")
+    show(name, {"x": 1000})
+    assert len(drawn_marks(page)) == 5
+    boxes = page.locator(".chart .strong").evaluate_all("tags => tags.map(tag => tag.getBoundingClientRect().toJSON())")
+    assert len(boxes) == 6
+    for upper, lower in pairwise(sorted(boxes, key=lambda box: box["top"])):
+        assert upper["bottom"] <= lower["top"]

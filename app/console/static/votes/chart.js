@@ -3,17 +3,16 @@
 import { label, legend, responsive, sum } from "../charts/frame.js";
 import { fill, h, svg } from "../lib/dom.js";
 import { count, number, percent, title } from "../lib/format.js";
-import { byDistance, byValue, chamber, runningSum } from "./layouts.js";
+import { areNamed, byDistance, byValue, chamber, runningSum } from "./layouts.js";
 import { isRunningSum, sidesOf } from "./sides.js";
 
 const MOST_MARKS = 1000;
-const MOST_NAMED = 5;
 const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1, Home: -Infinity, End: Infinity };
 
 export const memberName = (vote) => (vote.kind ? `${title(vote.kind)} (member ${vote.tree})` : `Tree ${vote.tree}`);
 
 const nameTag = ({ vote, x, y, r }, width) =>
-  vote.kind && label(x, y - r - 8, title(vote.kind), x > width - 60 ? "end" : "middle", "strong");
+  label(x, y - r - 8, title(vote.kind), x > width - 60 ? "end" : "middle", "strong");
 
 export class VoteChart {
   #ballot;
@@ -82,7 +81,7 @@ export class VoteChart {
         "g",
         { "aria-hidden": "true" },
         backdrop,
-        marks.length <= MOST_NAMED && marks.map((mark) => nameTag(mark, width)),
+        areNamed(this.#ballot.votes.trees) && marks.map((mark) => nameTag(mark, width)),
       ),
       this.#marks.map((mark) => mark.circle),
     );

@@ -6,6 +6,10 @@ import { number } from "../lib/format.js";
 import { ranked } from "./sides.js";
 
 const TRIES = 48;
+const MOST_NAMED = 5;
+
+/** A few members that are whole models get their names beside them. */
+export const areNamed = (votes) => votes.length <= MOST_NAMED && votes.every((vote) => vote.kind);
 
 const heaviest = (votes) => Math.max(...votes.map((vote) => vote.weight)) || 1;
 
@@ -130,6 +134,9 @@ export function byValue({ sides, prediction }, width) {
     const side = Math.round(attempt * TRIES) % 2 ? 1 : -1;
     return [x(vote.value), 132 + side * attempt * 96];
   };
+  // A line each, or their names would run into one another.
+  const inLines = (radius) =>
+    votes.map((vote, at) => ({ vote, x: x(vote.value), y: 36 + (200 * (at + 0.7)) / votes.length, r: radius(vote) }));
   const middle = x(prediction.value);
   return {
     height: floor + 48,
@@ -151,7 +158,9 @@ export function byValue({ sides, prediction }, width) {
       ),
       label(middle, 14, "prediction", "middle", "strong"),
     ],
-    marks: spread(votes, sizer(votes, fitting(width * 100, votes.length)), place),
+    marks: areNamed(votes)
+      ? inLines(sizer(votes, 10))
+      : spread(votes, sizer(votes, fitting(width * 100, votes.length)), place),
     caption: "It stands at the value that it gives. Size shows weight.",
   };
 }
