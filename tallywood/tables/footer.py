@@ -23,7 +23,7 @@ def footer_lines(upwards: Iterable[tuple[int, Sequence[object]]], is_unique: Cal
     """
     candidates: list[int] = []
     n_sure = 0
-    for (line, cells), (line_above, _) in pairwise(islice(upwards, _MOST_ROWS)):
+    for (line, cells), (line_above, above) in pairwise(islice(upwards, _MOST_ROWS)):
         found = footer_label(cells)
         if found is None or not is_unique(*found):
             break
@@ -31,7 +31,9 @@ def footer_lines(upwards: Iterable[tuple[int, Sequence[object]]], is_unique: Cal
         label = found[1].strip()
         # A statistic or a phrase may be data, unless it stands apart or goes with a total.
         with_total = n_sure == len(candidates) - 1 > 0 and _STATISTIC.fullmatch(label)
-        if _TOTAL.fullmatch(label) or _NOTE.match(label) or line - line_above > 1 or with_total:
+        is_apart = line > line_above + 1 + sum(cell.count("\n") for cell in above if isinstance(cell, str))
+        # Of two columns, a lone phrase is as likely a row that has no target yet.
+        if _TOTAL.fullmatch(label) or _NOTE.match(label) or (is_apart and len(cells) > 2) or with_total:
             n_sure = len(candidates)
     return sorted(candidates[:n_sure])
 

@@ -187,3 +187,8 @@ def test_lists_inside_a_column_do_not_decide_the_separator(values, inner):
 @pytest.mark.parametrize("row", ["New York,,", "Average,7,9.5", "Max,,", "\nNew York,2,"])
 def test_a_last_row_that_may_be_data_is_kept(values, row):
     assert values(CLEAN + row + "\n")["city"] == [*TABLE["city"], row.strip().partition(",")[0]]
+
+
+def test_last_rows_of_text_alone_are_no_footer(read):
+    assert len(read('note,n,y\nso so,1,a\nquite good,2,b\n"two\nlines",3,a\nnot rated yet,,\n')) == 4
+    assert len(read("note,y\nso so,a\nquite good,b\n\nnot rated,\nnor this one,\n")) == 4
