@@ -180,3 +180,12 @@ def test_the_names_of_members_that_agree_do_not_overlap(page, api, show, name):
     assert len(boxes) == 6
     for upper, lower in pairwise(sorted(boxes, key=lambda box: box["top"])):
         assert upper["bottom"] <= lower["top"]
+
+
+def test_a_column_that_is_mostly_missing_starts_out_missing(page, server, api, name):
+    rows = [["" if n % 4 else "AB"[n % 8 // 4], n % 5 if n % 10 else "", n % 2 == 0] for n in range(40)]
+    api.upload(name, as_csv(["cabin", "age", "saved"], rows))
+    api.train_quickly(name, dataset=name, target="saved")
+    page.goto(f"{server.url}/#/models/{name}")
+    expect(labelled(page, "age")).to_have_value("2")
+    expect(labelled(page, "cabin").locator("option:checked")).to_have_text("(missing)")

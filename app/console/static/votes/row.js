@@ -116,9 +116,10 @@ function input({ type, categories }) {
   };
 }
 
-/** The commonest category, or the middle value of the sample. */
+/** The commonest category or the middle value of the sample, unless most rows have no value. */
 function typicalValue({ name, type, categories }, rows) {
-  if (type === "category") return categories[0];
   const values = rows.map((row) => row[name]).filter((value) => value != null);
+  if (values.length < rows.length / 2) return null;
+  if (type === "category") return categories[0];
   return values.sort((a, b) => (a > b) - (a < b))[values.length >> 1];
 }
