@@ -217,3 +217,16 @@ def test_the_form_says_whether_a_name_is_new(page, server, name):
     expect(region(page, "Train a model")).to_contain_text("A new model")
     labelled(page, "Model name").fill("iris")
     expect(region(page, "Train a model")).to_contain_text("Adds a version")
+
+
+def test_versions_scored_on_one_validation_dataset_get_no_warning(page, server, api, name):
+    api.upload(name, iris_csv() + b"1,1,1,1,setosa\n")
+    few = {"params": {"n_estimators": 3}}
+    api.train(name, validation_dataset="iris", **few)
+    api.train(name, name, validation_dataset="iris", seed=1, **few)
+    page.goto(f"{server.url}/#/models/{name}/1/versions")
+    expect(page.get_by_role("row", name="Version 2")).to_be_visible()
+    expect(page.locator(".warning")).to_have_count(0)
+    api.train(name, **few)
+    page.reload()
+    expect(page.locator(".warning")).to_contain_text("not all scored on the same rows")

@@ -14,11 +14,7 @@ export function versionsView({ model, version: shown }) {
   const { name, versions, aliases } = model;
   const outlet = h("div", {});
   const scored = versions.filter((each) => each.metrics);
-  const tests = new Set(
-    scored.map((each) =>
-      written([each.dataset_hash, each.validation_dataset, each.seed, method(each.metrics), each.metrics.held_out]),
-    ),
-  );
+  const tests = new Set(scored.map(scoredRows));
 
   function metricColumn(metric) {
     const { key, format } = metric;
@@ -90,6 +86,10 @@ export function versionsView({ model, version: shown }) {
     ),
   );
 }
+
+/** Equal for versions that were scored on the same rows. */
+const scoredRows = ({ validation_dataset: validation, dataset_hash: hash, seed, metrics }) =>
+  written([validation ?? [hash, seed], method(metrics), metrics.held_out]);
 
 /** The parameters that tell a version from the others of its algorithm. */
 function differences({ algorithm, params }, versions) {
