@@ -128,7 +128,7 @@ def test_a_running_job_shows_progress_and_can_be_cancelled(page, server, api, na
 
 
 def test_the_report_shows_the_services_figures(page, server, api, name):
-    api.train(name, algorithm="adaboost", params={"n_estimators": 8, "max_depth": 1})
+    api.train(name, algorithm="adaboost", params={"n_estimators": 8, "max_depth": 1}, seed=20240131)
     report = api.get(f"/models/{name}/versions/1/report").json()
     page.goto(f"{server.url}/#/models/{name}/1/report")
     expect(labelled(page, "Accuracy")).to_contain_text(f"Model{report['metrics']['accuracy']:.1%}Baseline33.3%")
@@ -137,6 +137,7 @@ def test_the_report_shows_the_services_figures(page, server, api, name):
     expect(region(page, "Calibration").locator("circle")).to_have_count(len(report["calibration"]["bins"]))
     curve = region(page, "Boosting rounds").locator(".curve").first
     assert len(curve.get_attribute("points").split()) == len(report["rounds"])
+    expect(region(page, "How it was trained")).to_contain_text("Seed20240131")
 
 
 def test_deleting_asks_first(page, server, api, name):

@@ -23,6 +23,7 @@ export const moment = (text) => new Date(text).toLocaleString("en", { dateStyle:
 const PROPER_NAMES = new Map([
   ["flt", "Forest of Local Trees"],
   ["adaboost", "AdaBoost"],
+  ["naive_bayes", "Naive Bayes"],
 ]);
 
 /** An identifier such as `random_forest`, as words. */

@@ -130,7 +130,7 @@ const settingsCard = (version) =>
     facts([
       ["Algorithm", title(version.algorithm)],
       ["Dataset", version.dataset ?? "–"],
-      ["Seed", number(version.seed)],
+      ["Seed", version.seed ?? "–"],
       ["Seconds to fit", number(version.training_seconds)],
       ["Made", moment(version.created_at)],
     ]),
