@@ -46,6 +46,7 @@ export const label = (x, y, text, anchor = "middle", kind) =>
   svg("text", { x, y, "text-anchor": anchor, class: kind }, text);
 
 export const line = (points, kind) => svg("polyline", { points: points.join(" "), class: kind });
+export const segment = (x1, y1, x2, y2, kind) => svg("line", { x1, y1, x2, y2, class: kind });
 
 export const bottomAxis = (x, y, name, { format = exact, smallestStep } = {}) => [
   ticks(x, (x.to - x.from) / 90, smallestStep).map((tick) => label(x(tick), y + 20, format(tick))),
@@ -60,13 +61,7 @@ export function plane(width, height, across, up) {
   const margin = 18 + 7 * Math.max(...levels.map((level) => format(level).length));
   const x = scale(across.extent, [margin, width - 18]);
   const grid = levels.map((level) => [
-    line(
-      [
-        [x.from, y(level)],
-        [x.to, y(level)],
-      ],
-      "grid",
-    ),
+    segment(x.from, y(level), x.to, y(level), "grid"),
     label(x.from - 12, y(level) + 4, format(level), "end"),
   ]);
   return { x, y, axes: [grid, bottomAxis(x, y.from + 6, across.name, across)] };

@@ -1,7 +1,7 @@
 // How a classifier errs: which classes it confuses, and how far its probabilities can be trusted.
 
 import { bars } from "../charts/bars.js";
-import { line, plane, responsive, sum } from "../charts/frame.js";
+import { line, plane, responsive, segment, sum } from "../charts/frame.js";
 import { h, svg } from "../lib/dom.js";
 import { count, number, percent } from "../lib/format.js";
 import { card } from "../lib/widgets.js";
@@ -77,13 +77,7 @@ export function calibrationCard({ error, bins }) {
         "svg",
         { width, height: HEIGHT, role: "img", "aria-label": lead },
         axes,
-        line(
-          [
-            [x(0), y(0)],
-            [x(1), y(1)],
-          ],
-          "guide",
-        ),
+        segment(x(0), y(0), x(1), y(1), "guide"),
         line(
           bins.map((bin) => [x(bin.probability), y(bin.accuracy)]),
           "curve",

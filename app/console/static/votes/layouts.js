@@ -1,6 +1,6 @@
 // Where each vote's mark goes. A layout gives `{ height, backdrop, marks, caption }`, a mark `{ vote, x, y, r }`.
 
-import { bottomAxis, extent, label, line, plane, scale, sum, ticks } from "../charts/frame.js";
+import { bottomAxis, extent, label, line, plane, scale, segment, sum, ticks } from "../charts/frame.js";
 import { svg } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { ranked } from "./sides.js";
@@ -141,21 +141,9 @@ export function byValue({ sides, prediction }, width) {
   return {
     height: floor + 48,
     backdrop: [
-      line(
-        [
-          [x.from, floor],
-          [x.to, floor],
-        ],
-        "grid",
-      ),
+      segment(x.from, floor, x.to, floor, "grid"),
       bottomAxis(x, floor, "Value"),
-      line(
-        [
-          [middle, 22],
-          [middle, floor],
-        ],
-        "guide",
-      ),
+      segment(middle, 22, middle, floor, "guide"),
       label(middle, 14, "prediction", "middle", "strong"),
     ],
     marks: areNamed(votes)
@@ -184,14 +172,7 @@ export function runningSum({ votes, sides, prediction }, width) {
     height,
     backdrop: [
       axes,
-      !isNumeric &&
-        line(
-          [
-            [x.from, y(0)],
-            [x.to, y(0)],
-          ],
-          "guide",
-        ),
+      !isNumeric && segment(x.from, y(0), x.to, y(0), "guide"),
       line(
         [start, ...totals].map((value, step) => [x(step - 1), y(value)]),
         "trail",
