@@ -110,10 +110,11 @@ class Client:
             data = cast(Any, data).astype({target: object})
             options["task"] = options.get("task") or "classification"
         dataset = uploads.stored_name(self._connection, data, reading)
-        name = name or (dataset if isinstance(data, str) and data == dataset else uploads.default_name(data, target))
+        name = name or (dataset if uploads.names_a_dataset(data) else uploads.default_name(data, target))
         request = {"name": name, "dataset": dataset, "target": target, **options}
         if validation is not None:
-            request["validation_dataset"] = uploads.stored_name(self._connection, validation, reading)
+            its_reading = None if uploads.names_a_dataset(validation) else reading
+            request["validation_dataset"] = uploads.stored_name(self._connection, validation, its_reading)
         return self._connection.submit(route("models"), request)
 
     def compare(

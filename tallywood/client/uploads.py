@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol, TypeGuard
 
 import msgspec
 
@@ -57,9 +57,14 @@ def upload(connection: Connection, data: Data, name: str | None, reading: Readin
         return send(f"{first_choice[: MAX_NAME_LENGTH - DIGEST_LENGTH - 1]}-{digest.hexdigest()[:DIGEST_LENGTH]}")
 
 
+def names_a_dataset(data: Data) -> TypeGuard[str]:
+    """Text is a file if there is one, and else a dataset's name."""
+    return isinstance(data, str) and not Path(data).is_file()
+
+
 def stored_name(connection: Connection, data: Data, reading: Reading = None) -> str:
-    """The dataset that holds `data`, uploaded now if need be. Text is a file if there is one, else a dataset's name."""
-    if not isinstance(data, str) or Path(data).is_file():
+    """The dataset that holds `data`, uploaded now if need be."""
+    if not names_a_dataset(data):
         return upload(connection, data, None, reading)["name"]
     try:
         if re.fullmatch(NAME_PATTERN, data):

@@ -171,3 +171,12 @@ def test_the_target_is_a_name_and_not_the_values(client, iris_file):
     frame = pd.read_csv(iris_file)
     with pytest.raises(InvalidInput, match="name of a column, not this Series"):
         client.train(frame, frame["species"])
+
+
+def test_reading_options_go_to_the_file_when_the_other_table_is_stored(client, iris_file, name):
+    options = {"reading": {"types": {"petal_width": "category"}}, "params": {"n_estimators": 3}}
+    version = client.train(iris_file, "species", validation="iris", **options).describe()
+
+    assert (version["validation_dataset"], version["columns"][3]["type"]) == ("iris", "category")
+    with pytest.raises(InvalidInput, match="with a file only"):
+        client.train("iris", "species", name=name, validation="iris", **options)
