@@ -81,7 +81,7 @@ def _show_commands(url: str, needs_key: bool) -> None:
     curl = 'curl -H "Authorization: Bearer $TALLYWOOD_API_KEY"' if needs_key else "curl"
     body = json.dumps({"rows": [FLOWER], "votes": True})
     _say(
-        f"\nTry these, or open {url}/docs. Ctrl-C stops the service.\n\n"
+        f"\nTry these, or open the console at {url}. Ctrl-C stops the service.\n\n"
         f"  {curl} {url}/api/v1/models/iris/predict -H 'Content-Type: application/json' -d '{body}'\n"
         f"  {curl} {url}/api/v1/models/iris/versions/default\n"
         f"  {curl} {url}/api/v1/models/iris/versions/default/trees/0\n"
