@@ -139,7 +139,7 @@ def test_a_huge_forest_is_drawn_by_a_sample_and_counted_in_full(page, api, show,
     api.train(name, algorithm="random_forest", params={"n_estimators": 1200, "max_depth": 2}, evaluation="none")
     tally = show(name)["votes"]["tally"]
     expect(page.locator(".total")).to_have_text("1,200")
-    expect(page.locator(".legend li")).to_contain_text([f"{n:,} tree" for n in tally.values()])
+    expect(page.locator(".legend li")).to_contain_text([f"{label}: {n:,} tree" for label, n in tally.items()])
     assert marks(page).count() < 610
 
 

@@ -38,7 +38,7 @@ export class VoteChart {
     fill(
       this.#legend,
       legend(
-        sides.map((side) => [side.paint, h("b", {}, side.name), `${count(side.votes.length, noun)}${share(side)}`]),
+        sides.map((side) => [side.paint, h("b", {}, side.name), `: ${count(side.votes.length, noun)}${share(side)}`]),
       ),
     );
 
