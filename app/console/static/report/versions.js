@@ -69,10 +69,7 @@ export function versionsView({ model, version: shown }) {
         { head: "Version", cell: names },
         { head: "Algorithm", cell: (each) => [title(each.algorithm), paramList(differences(each, versions))] },
         ...METRICS.filter(({ key }) => scored.some((each) => key in each.metrics)).map(metricColumn),
-        {
-          head: "Scored by",
-          cell: (each) => [method(each.metrics), h("small", {}, each.validation_dataset ?? each.dataset)],
-        },
+        { head: "Scored by", cell: scoredBy },
         { head: h("span", { class: "unseen" }, "Actions"), cell: buttons },
       ],
       versions.toReversed(),
@@ -86,6 +83,9 @@ export function versionsView({ model, version: shown }) {
     ),
   );
 }
+
+const scoredBy = ({ metrics, validation_dataset: validation, dataset }) =>
+  [method(metrics), validation ?? dataset].map((text) => h("small", {}, text));
 
 /** Equal for versions that were scored on the same rows. */
 const scoredRows = ({ validation_dataset: validation, dataset_hash: hash, seed, metrics }) =>
