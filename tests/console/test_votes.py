@@ -178,6 +178,7 @@ def test_the_names_of_members_that_agree_do_not_overlap(page, api, show, name):
     assert len(drawn_marks(page)) == 5
     boxes = page.locator(".chart .strong").evaluate_all("tags => tags.map(tag => tag.getBoundingClientRect().toJSON())")
     assert len(boxes) == 6
+    assert min(box["left"] for box in boxes) >= page.locator(".chart").bounding_box()["x"]
     for upper, lower in pairwise(sorted(boxes, key=lambda box: box["top"])):
         assert upper["bottom"] <= lower["top"]
 

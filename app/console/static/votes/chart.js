@@ -7,12 +7,15 @@ import { areNamed, byDistance, byValue, chamber, runningSum } from "./layouts.js
 import { isRunningSum, sidesOf } from "./sides.js";
 
 const MOST_MARKS = 1000;
+const NAME_ROOM = 70;
 const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1, Home: -Infinity, End: Infinity };
 
 export const memberName = (vote) => (vote.kind ? `${title(vote.kind)} (member ${vote.tree})` : `Tree ${vote.tree}`);
 
-const nameTag = ({ vote, x, y, r }, width) =>
-  label(x, y - r - 8, title(vote.kind), x > width - 60 ? "end" : "middle", "strong");
+function nameTag({ vote, x, y, r }, width) {
+  const anchor = x < NAME_ROOM ? "start" : x > width - NAME_ROOM ? "end" : "middle";
+  return label(x, y - r - 8, title(vote.kind), anchor, "strong");
+}
 
 export class VoteChart {
   #ballot;
