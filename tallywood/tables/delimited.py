@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tallywood.errors import Fault
+from tallywood.errors import Fault, InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import check_shape, refusal
 from tallywood.tables.layout import HEAD_ROWS, Row
 from tallywood.tables.messages import counted, quote
+from tallywood.tables.quotes import joins_rows
 
 SEPARATORS = (",", ";", "\t", "|")
 _HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;]*(?=[\r\n])', re.IGNORECASE)
@@ -36,6 +37,8 @@ class Delimited:
             for cells in reader:
                 if len(cells) > self.limits.max_columns:
                     check_shape(0, len(cells), self.limits)
+                if reader.line_num > line and joins_rows(cells, self.separator):
+                    raise _joined_rows(line, reader.line_num)
                 if line >= first_line:
                     yield Row(line, cells)
                 line = reader.line_num + 1
@@ -65,6 +68,15 @@ class Delimited:
             if row.line > through_line and (len(head) >= HEAD_ROWS or n_cells >= _HEAD_CELLS):
                 break
         return head
+
+
+def _joined_rows(first: int, last: int) -> InvalidInput:
+    message = (
+        f"a quote opens a cell that runs to line {last}, yet each of these lines looks like a row. "
+        'Remove the stray quotes, or write a cell such as "a as """a". '
+        "If it is one cell after all, send the table as Excel, Parquet or JSON."
+    )
+    return refusal([Fault(line=first, message=message)], "malformed_row")
 
 
 def hinted_separator(data: bytes) -> tuple[bytes, str | None]:

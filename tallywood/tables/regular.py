@@ -17,6 +17,7 @@ from tallywood.tables.layout import Row
 from tallywood.tables.numerals import CODE, plain_number, read_numeral
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.parsing import as_text, may_have_nan
+from tallywood.tables.quotes import joins_rows
 from tallywood.tables.spelling import MARKERS
 
 _BLOCK = 2**16
@@ -119,9 +120,21 @@ def read_regular(
     if texts and _count(body, "\n") != n_breaks:
         for position, column in enumerate(columns):
             if holds_text(column) and (breaks := as_text(column).str.count_matches("\n", literal=True)).sum():
+                if _hides_rows(columns, position, breaks, separator):
+                    return None
                 lines[1:] += breaks.fill_null(0).to_numpy()[:-1].cumsum(dtype=int)
                 columns[position] = as_text(column).str.replace_all("\r\n", "\n", literal=True)
     return columns, lines
+
+
+def _hides_rows(columns: list[pl.Series], position: int, breaks: pl.Series, separator: str) -> bool:
+    """Whether a cell with line breaks may be rows between stray quotes. Few have the separators for that."""
+    rows = (breaks > 0).arg_true()
+    inside = as_text(columns[position].gather(rows)).str.count_matches(separator, literal=True)
+    per_row = len(columns) - 1
+    rows = rows.filter((inside >= per_row) & (inside <= breaks.gather(rows).cast(pl.Int64) * per_row))
+    suspects = zip(*(as_text(column.gather(rows)).fill_null("") for column in columns), strict=True)
+    return any(joins_rows(cells, separator) for cells in suspects)
 
 
 def _hides_markers(columns: list[pl.Series], markers: Mapping[int, str]) -> bool:

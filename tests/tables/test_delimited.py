@@ -192,3 +192,28 @@ def test_a_last_row_that_may_be_data_is_kept(values, row):
 def test_last_rows_of_text_alone_are_no_footer(read):
     assert len(read('note,n,y\nso so,1,a\nquite good,2,b\n"two\nlines",3,a\nnot rated yet,,\n')) == 4
     assert len(read("note,y\nso so,a\nquite good,b\n\nnot rated,\nnor this one,\n")) == 4
+
+
+@pytest.mark.parametrize("separator", [",", "\t", ", "])
+@pytest.mark.parametrize("before", [0, 500])
+@pytest.mark.parametrize(
+    "rows", ['2,"Heroes,a\n3,Low,b\n\n4,Single 12",a\n', '2,",a\n3,",b\n', '2,"Heroes,a\n3,the "Low" one,b\n4,12",a\n']
+)
+def test_rows_between_stray_quotes_do_not_vanish(refused, separator, before, rows):
+    text = "n,title,y\n" + "1,x,a\n" * before + rows + "5,z,b\n"
+    error = refused(text.replace(",", separator))
+    assert error.faults[0]["line"] == before + 2
+    assert "quote" in error.detail
+
+
+def test_stray_quotes_among_words_alone_are_refused_until_they_are_doubled(values, refused):
+    assert "line 3" in refused('title,y\n"Heroes,a\nLP 12",b\n').detail
+    assert values('title,y\n"""Heroes",a\nLP 12",b\n', header=True)["title"] == ['"Heroes', 'LP 12"']
+
+
+@pytest.mark.parametrize("first", ["7", "Ann"])
+@pytest.mark.parametrize("before", [1, 500])
+@pytest.mark.parametrize("cell", ["12 Main St\nSalem, OR", "Hello,\nworld", "a\n\nb, c, d"])
+def test_a_cell_with_line_breaks_and_commas_is_one_cell(values, first, before, cell):
+    text = "who,note\n" + f"{first},x\n" * before + f'{first},"{cell}"\n'
+    assert values(text)["note"] == ["x"] * before + [cell]
