@@ -35,6 +35,10 @@ export class ColumnPicker {
     );
   }
 
+  tickOnly(names) {
+    for (const { name, tick } of this.#rows) tick.checked = names.includes(name);
+  }
+
   markTarget(target) {
     for (const { name, tick, mark } of this.#rows) {
       tick.hidden = name === target;

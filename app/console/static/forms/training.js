@@ -24,6 +24,13 @@ export async function trainingForm(dataset, columns, modelName) {
   const request = components.schemas.TrainRequest.properties;
   const names = dataset.columns.map((column) => column.name);
 
+  // A column that was left out, perhaps for giving the target away, must not slip back in.
+  const latest = existing?.versions.findLast((each) => each.state === "ready" && each.dataset === dataset.name);
+  if (latest) {
+    const { columns: used, target } = await get(`/models/${encodeURIComponent(base)}/versions/${latest.version}`);
+    columns.tickOnly([target, ...used.map((column) => column.name)]);
+  }
+
   const known = existing?.target;
   const target = select(names, names.includes(known) ? known : columns.usual.at(-1), { onchange: showTarget });
   const name = h("input", { required: true, spellcheck: "false", oninput: showName });
@@ -31,7 +38,7 @@ export async function trainingForm(dataset, columns, modelName) {
   let suggestedName = "";
 
   const choices = algorithms.map((each) => [each.name, title(each.name)]);
-  const algorithm = select(choices, request.algorithm.default, { onchange: showAlgorithm });
+  const algorithm = select(choices, latest?.algorithm ?? request.algorithm.default, { onchange: showAlgorithm });
   const [summary, common, rest, outlet] = [h("span", {}), h("div", {}), h("div", {}), h("div", {})];
   let params;
 
