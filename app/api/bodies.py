@@ -13,6 +13,8 @@ from starlette.types import Message, Receive, Scope
 
 from app.api.errors import invalid_fields
 from app.problems import Invalid, Oversized
+from tallywood.errors import Fault
+from tallywood.tables.messages import quote
 from tallywood.tables.options import ReadOptions
 
 Decoded = TypeVar("Decoded")
@@ -79,6 +81,9 @@ def decode_json(decoder: "msgspec.json.Decoder[Decoded]", body: bytes) -> Decode
 
 def read_options(kind: type[Options], pairs: list[tuple[str, str]]) -> Options:
     """Reading options from a form or a query. `missing` may be repeated; of any other, the last counts."""
+    if unknown := next((name for name, _ in pairs if name not in kind.model_fields), None):
+        message = f"There is no option {quote(unknown)}. Those for reading are {', '.join(ReadOptions.model_fields)}."
+        raise Invalid(message, "invalid_request", [Fault(message=message)])
     markers = [value for name, value in pairs if name == "missing"]
     try:
         return kind.model_validate({**dict(pairs), "missing": markers} if len(markers) > 1 else dict(pairs))

@@ -63,11 +63,13 @@ def protocol_response(
 
 def invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Invalid:
     """Pydantic's errors by field. They never echo the input, which may be huge or not encodable."""
-    messages = [
-        f"{'.'.join(map(str, error['loc']))[:LONGEST_FIELD]}: {_reason(error)}." for error in errors[:MOST_FAULTS]
-    ]
+    messages = [f"{_field(error)}: {_reason(error)}." for error in errors[:MOST_FAULTS]]
     detail = f"{' '.join(messages[:3])} /docs describes each field."
     return Invalid(detail, "invalid_request", [Fault(message=message) for message in messages])
+
+
+def _field(error: Mapping[str, Any]) -> str:
+    return ".".join(map(str, error["loc"])).removeprefix("body.")[:LONGEST_FIELD]
 
 
 def _reason(error: Mapping[str, Any]) -> str:

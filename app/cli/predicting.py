@@ -128,8 +128,9 @@ def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: 
         write_for_spreadsheets(columns, text := io.BytesIO())
         sys.stdout.buffer.write(text.getbuffer())
         return
+    file_format = table_format(output)
     with output.open("wb") as file:
-        if table_format(output) == "parquet":
+        if file_format == "parquet":
             pl.DataFrame(columns).write_parquet(file)
         else:
             write_for_spreadsheets(columns, file)

@@ -54,12 +54,14 @@ def source_of(rows: Rows, reading: Reading = None) -> Source:
     listed: list[Any] = [rows] if hasattr(rows, "items") else list(rows)
     if not all(hasattr(row, "items") for row in listed):
         raise InvalidInput("Rows need column names. Send a path, a data frame, a dict or a list of dicts.")
-    return Source(
-        len(listed),
-        len(listed[0]) if listed else 1,
-        lambda start, stop: list(map(_sendable, listed[start:stop])),
-        lambda name: [row.get(name) for row in listed],
-    )
+
+    def column(name: str) -> list[Any]:
+        if not any(name in row for row in listed):
+            raise InvalidInput(f'No row has the column "{name}".', "missing_column")
+        return [row.get(name) for row in listed]
+
+    width = len(listed[0]) if listed else 1
+    return Source(len(listed), width, lambda start, stop: list(map(_sendable, listed[start:stop])), column)
 
 
 def read_file(path: str | PathLike[str], reading: Reading) -> "Cells":

@@ -10,8 +10,10 @@ from tallywood.client.batches import Rows
 from tallywood.client.connection import Connection, route
 from tallywood.client.shapes import NamedModel, PredictOptions, PredictResponse, ScoreOptions, TableFormat, Version
 from tallywood.client.uploads import Data, Reading, stored_name
+from tallywood.errors import InvalidInput
 
 SERVED = "default"
+OTHER_FORMATS = {".xlsx", ".xls", ".json", ".jsonl", ".gz", ".zip"}
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,10 @@ class RemoteModel:
         self, data: Data, path: str | PathLike[str], *, reading: Reading = None, **options: Unpack[ScoreOptions]
     ) -> Path:
         """Have a worker predict a whole table, and save the result as CSV, or as Parquet if `path` ends so."""
+        file_format = table_format(path)
         job = self._connection.submit(route("models", self.name, "score"), {**self._on(data, reading), **options})
         self._connection.wait(job)
-        return self._connection.download(route("jobs", job["id"], "result"), path, format=table_format(path))
+        return self._connection.download(route("jobs", job["id"], "result"), path, format=file_format)
 
     def update(self, data: Data, *, reading: Reading = None) -> Self:
         """Teach the newest version of an online forest more rows. Gives the version that this makes."""
@@ -93,4 +96,7 @@ class RemoteModel:
 
 
 def table_format(path: str | PathLike[str]) -> TableFormat:
-    return "parquet" if Path(path).suffix.lower() == ".parquet" else "csv"
+    suffix = Path(path).suffix.lower()
+    if suffix in OTHER_FORMATS:
+        raise InvalidInput(f"Predictions are saved as CSV or Parquet, not as {suffix}. Name the file .csv or .parquet.")
+    return "parquet" if suffix == ".parquet" else "csv"

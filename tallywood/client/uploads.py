@@ -64,6 +64,8 @@ def names_a_dataset(data: Data) -> TypeGuard[str]:
 
 def stored_name(connection: Connection, data: Data, reading: Reading = None) -> str:
     """The dataset that holds `data`, uploaded now if need be."""
+    if isinstance(data, dict) and isinstance(data.get("sha256"), str):
+        raise InvalidInput('This is the description of a dataset. Give its name: dataset["name"].')
     if not names_a_dataset(data):
         return upload(connection, data, None, reading)["name"]
     try:

@@ -10,6 +10,7 @@ import pytest
 
 from tallywood import ServiceError, load
 from tallywood.client import JobFailed, shapes
+from tallywood.client.batches import source_of
 from tallywood.errors import InvalidInput
 from tests.service.harness import FLOWER, iris_csv
 
@@ -171,6 +172,19 @@ def test_the_target_is_a_name_and_not_the_values(client, iris_file):
     frame = pd.read_csv(iris_file)
     with pytest.raises(InvalidInput, match="name of a column, not this Series"):
         client.train(frame, frame["species"])
+
+
+def test_common_slips_are_named(client, iris_file, name, tmp_path):
+    with pytest.raises(InvalidInput, match="Give its name"):
+        client.train(client.upload(iris_file, name), "species")
+    with pytest.raises(InvalidInput, match=r"not as \.xlsx"):
+        client.model(name).score(iris_file, tmp_path / "scored.xlsx")
+    with pytest.raises(InvalidInput, match='No row has the column "ID"'):
+        source_of([{"id": 1}]).column("ID")
+    with pytest.raises(ServiceError, match=r'no option "seperator"\. Those for reading are separator, '):
+        client.upload(iris_file, reading={"seperator": ";"})
+    with pytest.raises(ServiceError, match=r"^name: "):
+        client.train(name, "species", name="my model")
 
 
 def test_reading_options_go_to_the_file_when_the_other_table_is_stored(client, iris_file, name):
