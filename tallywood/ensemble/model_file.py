@@ -138,8 +138,9 @@ def _describe(value: Any, name: str, arrays: Arrays) -> Any:
     if isinstance(value, tuple):
         return [_describe(item, f"{name}.{place}", arrays) for place, item in enumerate(value)]
     if is_dataclass(value):
-        held = {key: _describe(getattr(value, key), f"{name}.{key}", arrays) for key in _hints(type(value))}
-        return _Part(type(value).__name__, held)
+        kind: type = type(value)
+        held = {key: _describe(getattr(value, key), f"{name}.{key}", arrays) for key in _hints(kind)}
+        return _Part(kind.__name__, held)
     return value
 
 
