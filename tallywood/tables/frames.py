@@ -157,7 +157,8 @@ def _plain(name: str, series: pl.Series) -> pl.Series:
         return series.dt.epoch("us").cast(pl.Datetime("us"))
     if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0):
         narrow = series.cast(pl.Int64, strict=False)
-        return narrow if narrow.null_count() == series.null_count() else series.cast(pl.Float64)
+        # As floats, neighbouring IDs would merge.
+        return narrow if narrow.null_count() == series.null_count() else series.cast(pl.String)
     if dtype.is_numeric():
         return series.cast(pl.Float64)
     return series if dtype in (pl.Boolean, pl.Enum) else series.cast(pl.String)

@@ -9,6 +9,7 @@ import polars as pl
 from tallywood.errors import InvalidInput
 from tallywood.tables.categories import Coded, clean_categories
 from tallywood.tables.cells import Cells, holds_text, place
+from tallywood.tables.codes import CODE
 from tallywood.tables.columns import (
     Column,
     describe_categories,
@@ -19,7 +20,7 @@ from tallywood.tables.columns import (
 from tallywood.tables.dates import LIKELY_SERIALS, has_doubtful_century, is_date_name, read_date
 from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
 from tallywood.tables.messages import counted, listed, nearest, quote
-from tallywood.tables.numerals import CODE, read_numeral
+from tallywood.tables.numerals import read_numeral
 from tallywood.tables.options import ColumnType, DecimalMark, ReadOptions
 from tallywood.tables.parsing import BadCells, as_text, parse_instants, parse_numbers
 from tallywood.tables.spelling import ALWAYS_MISSING, BOOLEANS, MARKERS, Spelling

@@ -10,8 +10,6 @@ from tallywood.tables.options import DecimalMark
 Number = int | float
 
 CURRENCIES = "$€£¥₹₩₽"
-CODE = re.compile(r"^\s*(0[0-9]+|[0-9]{20,})\s*$")
-"""Digits that a number would not keep: with leading zeros, or too many."""
 _DRESSED = re.compile(
     rf"(?P<sign>[-+(]?)(?P<currency>[{CURRENCIES}]?) *(?P<inner_sign>[-(]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]+)?)(?P<last_sign>-?)"
@@ -51,7 +49,8 @@ def plain_number(text: str) -> Number | None:
         return None
     if math.isnan(value):
         return None
-    return int(text) if abs(value) < 2**63 and len(text) < _LONGEST and text.lstrip("+-").isdigit() else value
+    is_whole = len(text) < _LONGEST and text.lstrip("+-").isdigit()
+    return whole if is_whole and -(2**63) <= (whole := int(text)) < 2**63 else value
 
 
 def read_numeral(text: str) -> Numeral | None:

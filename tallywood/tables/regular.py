@@ -12,9 +12,10 @@ import polars as pl
 
 from tallywood.arrays import Bytes, Integers
 from tallywood.tables.cells import holds_text
+from tallywood.tables.codes import CODE
 from tallywood.tables.header import kind_of
 from tallywood.tables.layout import Row
-from tallywood.tables.numerals import CODE, plain_number, read_numeral
+from tallywood.tables.numerals import plain_number, read_numeral
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.parsing import as_text, may_have_nan
 from tallywood.tables.quotes import joins_rows

@@ -323,3 +323,9 @@ def test_json_rows_may_sit_beside_other_keys(read, values):
 @pytest.mark.parametrize("orient", ["columns", "index", "split"])
 def test_json_in_another_layout_is_told_the_right_one(refused, orient):
     assert 'orient="records"' in refused(pd.DataFrame(TABLE).to_json(orient=orient)).detail
+
+
+@pytest.mark.parametrize("dtype", [pl.UInt64, pl.Decimal(38, 0)])
+def test_parquet_integers_past_64_bits_keep_their_digits(values, dtype):
+    ids = [2**63 + 1, 2**63 + 2, 7]
+    assert values(parquet({"a": pl.Series(ids, dtype=pl.UInt64).cast(dtype)}))["a"] == list(map(str, ids))

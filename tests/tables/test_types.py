@@ -310,3 +310,16 @@ def test_times_are_read_as_forms_and_databases_export_them(values, cell):
 def test_a_two_digit_year_that_may_be_a_century_off_draws_a_warning(read):
     assert '"1/31/55" as in the 2000s' in read(column("1/31/85", "1/31/55")).warnings[0]
     assert read(column("1/31/85", "1/31/24")).warnings == []
+
+
+@pytest.mark.parametrize("before", [0, 500])
+@pytest.mark.parametrize("start", [2**63, 10**19 - 2, -(2**63) - 2, -(10**22)])
+def test_integers_past_64_bits_keep_their_digits(values, before, start):
+    cells = [str(start), str(start + 1)]
+    assert values(column(*[10**7] * before, *cells, separator=","))["x"][-2:] == cells
+
+
+def test_integers_at_the_edge_of_64_bits_are_exact_numbers(values):
+    numbers = [2**63 - 1, 2**63 - 2, -(2**63)]
+    assert values(column(*numbers, separator=","))["x"] == numbers
+    assert values(column(*numbers, " 1 "))["x"] == [*numbers, 1]
