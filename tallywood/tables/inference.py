@@ -9,7 +9,7 @@ import polars as pl
 from tallywood.errors import InvalidInput
 from tallywood.tables.categories import Coded, clean_categories
 from tallywood.tables.cells import Cells, holds_text, place
-from tallywood.tables.codes import CODE
+from tallywood.tables.codes import CODE, judge_codes
 from tallywood.tables.columns import (
     Column,
     describe_categories,
@@ -81,18 +81,10 @@ class _Typist:
             return Verdict(stated or ("datetime" if series.dtype == pl.Datetime else native), self.base)
 
         sample = sample_of(series, self.base)
-        if stated or (may_be(read_numeral, sample) and not self._holds_codes(as_text(series))):
-            guess = guess_numbers(as_text(series), sample, self.base, self.options.decimal)
-            if stated or self._accept(name, guess, "numbers"):
-                self.markers |= guess.markers
-                if guess.mixes_percent:
-                    self._warn(name, "only some cells have a percent sign. 12% is read as 12, not as 0.12.")
-                if guess.pointed and self.cells.separator is None:
-                    # A number cell of a workbook or of JSON has a point, whatever was typed as text beside it.
-                    return Verdict("number", guess.spelling, guess.pointed)
-                if not guess.undecided and (guess.spelling.decimal or any("." in text for text in sample)):
-                    self.decimal_marks.add(guess.spelling.decimal or ".")
-                return Verdict("number", guess.spelling, guess.undecided)
+        if stated:
+            return self._numbers(name, guess_numbers(as_text(series), sample, self.base, self.options.decimal), sample)
+        if may_be(read_numeral, sample) and (verdict := self._judge_digits(name, as_text(series), sample)):
+            return verdict
         if may_be(read_date, sample):
             guess = guess_dates(as_text(series), sample, self.base, self.options)
             if self._accept(name, guess, "dates"):
@@ -101,10 +93,34 @@ class _Typist:
                 return Verdict("datetime", guess.spelling)
         return Verdict(None, self.base)
 
-    def _holds_codes(self, texts: pl.Series) -> bool:
-        """Whether digits are names: with leading zeros, too long to count, or strings by choice."""
-        if texts.str.contains(CODE.pattern).any():
-            return not texts.str.contains(r"^\s*-?[0-9]*[.,][0-9]+\s*$").any()
+    def _judge_digits(self, name: str, texts: pl.Series, sample: list[str]) -> Verdict | None:
+        """None unless the cells are quantities."""
+        marked = texts.filter(texts.str.contains(CODE.pattern))
+        are_codes, doubtful = judge_codes(texts, marked)
+        if are_codes and doubtful:
+            self._warn(name, f"kept cells such as {quote(doubtful)} as codes. Set `types` if they are numbers.")
+        if are_codes or self._are_strings_by_choice(texts):
+            return None
+        guess = guess_numbers(texts, sample, self.base, self.options.decimal)
+        if not self._accept(name, guess, "numbers"):
+            return None
+        if doubtful:
+            self._warn(name, f"read {quote(doubtful)} as a number, like the fractions. Set `types` if it is a code.")
+        return self._numbers(name, guess, sample)
+
+    def _numbers(self, name: str, guess: Guess, sample: list[str]) -> Verdict:
+        self.markers |= guess.markers
+        if guess.mixes_percent:
+            self._warn(name, "only some cells have a percent sign. 12% is read as 12, not as 0.12.")
+        if guess.pointed and self.cells.separator is None:
+            # A number cell of a workbook or of JSON has a point, whatever was typed as text beside it.
+            return Verdict("number", guess.spelling, guess.pointed)
+        if not guess.undecided and (guess.spelling.decimal or any("." in text for text in sample)):
+            self.decimal_marks.add(guess.spelling.decimal or ".")
+        return Verdict("number", guess.spelling, guess.undecided)
+
+    def _are_strings_by_choice(self, texts: pl.Series) -> bool:
+        """Whether a format that has numbers holds a few whole ones as text."""
         if not self.cells.has_strings or texts.n_unique() > FEW_VALUES:
             return False
         return texts.cast(pl.Int64, strict=False).null_count() == texts.null_count()

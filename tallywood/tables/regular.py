@@ -87,6 +87,8 @@ def read_regular(
     body = np.frombuffer(data, dtype=np.uint8, offset=start)
     if any(dtype.is_integer() for dtype in dtypes.values()) and _has_leading_zero(body, separator):
         dtypes = {position: dtype for position, dtype in dtypes.items() if not dtype.is_integer()}
+        if pl.Float64() in dtypes.values() and _has_leading_zero(body, separator, before_point=True):
+            dtypes = {position: dtype for position, dtype in dtypes.items() if not dtype.is_float()}
     try:
         columns = pl.read_csv(
             data,
@@ -156,12 +158,15 @@ def _count(body: Bytes, character: str) -> int:
     return sum(int(np.count_nonzero(block == ord(character))) for block in _blocks(body, 0))
 
 
-def _has_leading_zero(body: Bytes, separator: str) -> bool:
-    """Whether any cell may start with a zero and another digit."""
-    for block in _blocks(body, 2):
+def _has_leading_zero(body: Bytes, separator: str, before_point: bool = False) -> bool:
+    """Whether any cell may start with a zero and another digit; with `before_point`, as 08.5 or 008.45 does."""
+    for block in _blocks(body, 4):
         before = block[:-2]
         starts = (before == ord(separator)) | (before <= ord('"'))
-        if (starts & (block[1:-1] == ord("0")) & (block[2:] - np.uint8(ord("0")) < 10)).any():
+        found = starts & (block[1:-1] == ord("0")) & (block[2:] - np.uint8(ord("0")) < 10)
+        if before_point:
+            found = found[:-2] & ((block[3:-1] == ord(".")) | (block[4:] == ord(".")))
+        if found.any():
             return True
     return False
 

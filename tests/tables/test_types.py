@@ -323,3 +323,34 @@ def test_integers_at_the_edge_of_64_bits_are_exact_numbers(values):
     numbers = [2**63 - 1, 2**63 - 2, -(2**63)]
     assert values(column(*numbers, separator=","))["x"] == numbers
     assert values(column(*numbers, " 1 "))["x"] == [*numbers, 1]
+
+
+@pytest.mark.parametrize(
+    "cells", [["+49 171 234 500", "+34 612 345 678"], ["+4917123450", "+12125550100"], ["008.45", "250.10", "038"]]
+)
+def test_phone_numbers_and_padded_codes_are_kept_as_written(read, values, cells):
+    text = column(*cells, separator=",")
+    assert values(text)["x"] == cells
+    assert "`types`" in read(text).warnings[0]
+    assert read(text, types={"x": "number"}).columns[0].type == "number"
+
+
+def test_a_padded_code_far_down_is_kept(values):
+    assert values("n,x\n" + "1,250.10\n" * 500 + "2,008.45\n")["x"][-2:] == ["250.10", "008.45"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["+1 200", "+35"], [1200, 35]),
+        (["+171 234 500", "-1 000"], [171234500, -1000]),
+        (["008.45", "-03.50"], [8.45, -3.5]),
+    ],
+)
+def test_signed_and_padded_quantities_are_numbers(values, cells, numbers):
+    assert values(column(*cells))["x"] == numbers
+
+
+def test_a_leading_zero_among_fractions_draws_a_warning(read, values):
+    assert values(column("038", "250.01"))["x"] == [38, 250.01]
+    assert '"038"' in read(column("038", "250.01")).warnings[0]
