@@ -8,7 +8,7 @@ import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.tables.categories import Coded, clean_categories
-from tallywood.tables.cells import Cells, holds_text, place
+from tallywood.tables.cells import MOST_FAULTS, Cells, holds_text, place
 from tallywood.tables.codes import CODE, judge_codes
 from tallywood.tables.columns import (
     Column,
@@ -28,6 +28,7 @@ from tallywood.tables.table import Table
 
 HANDFUL = 5
 _RARELY_REPEATED = 0.9
+_CURRENCY = r"\p{Sc}"
 
 
 class Verdict(NamedTuple):
@@ -95,7 +96,8 @@ class _Typist:
 
     def _judge_digits(self, name: str, texts: pl.Series, sample: list[str]) -> Verdict | None:
         """None unless the cells are quantities."""
-        marked = texts.filter(texts.str.contains(CODE.pattern))
+        # One search for both, since most columns have neither.
+        marked = texts.filter(texts.str.contains(f"{CODE.pattern}|{_CURRENCY}"))
         are_codes, doubtful = judge_codes(texts, marked)
         if are_codes and doubtful:
             self._warn(name, f"kept cells such as {quote(doubtful)} as codes. Set `types` if they are numbers.")
@@ -104,9 +106,21 @@ class _Typist:
         guess = guess_numbers(texts, sample, self.base, self.options.decimal)
         if not self._accept(name, guess, "numbers"):
             return None
+        self._check_currency(name, marked)
         if doubtful:
             self._warn(name, f"read {quote(doubtful)} as a number, like the fractions. Set `types` if it is a code.")
         return self._numbers(name, guess, sample)
+
+    def _check_currency(self, name: str, marked: pl.Series) -> None:
+        symbols = marked.str.extract(f"({_CURRENCY})").str.normalize("NFKC")
+        if len(found := symbols.drop_nulls().unique(maintain_order=True)) > 1:
+            reason = (
+                f"is in another currency than the {found[0]} above it. Convert the amounts to one, or give the "
+                "currency its own column; or set `types` to category, or to number to drop the symbols."
+            )
+            raise BadCells(dict.fromkeys(marked.filter(symbols != found[0]).head(MOST_FAULTS), reason)).located(
+                self.cells, name
+            )
 
     def _numbers(self, name: str, guess: Guess, sample: list[str]) -> Verdict:
         self.markers |= guess.markers

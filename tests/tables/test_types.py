@@ -354,3 +354,18 @@ def test_signed_and_padded_quantities_are_numbers(values, cells, numbers):
 def test_a_leading_zero_among_fractions_draws_a_warning(read, values):
     assert values(column("038", "250.01"))["x"] == [38, 250.01]
     assert '"038"' in read(column("038", "250.01")).warnings[0]
+
+
+@pytest.mark.parametrize("before", [0, 500])
+@pytest.mark.parametrize("cells", [["$5", "€5"], ["$5.00", "£5.00"], ["5,00 €", "($5,00)"]])
+def test_two_currencies_in_a_column_are_refused(values, refused, before, cells):
+    text = column(*["7"] * before, *cells)
+    error = refused(text)
+    assert error.faults[0]["line"] == before + 3
+    assert "currency" in error.detail
+    assert values(text, types={"x": "category"})["x"][-2:] == cells
+    assert values(text, types={"x": "number"})["x"][-2] == 5
+
+
+def test_each_column_has_its_own_currency(values):
+    assert values("a,b\n$5,¥5\n6,￥6\n") == {"a": [5, 6], "b": [5, 6]}
