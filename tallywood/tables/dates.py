@@ -4,6 +4,7 @@ An instant is a count of microseconds since 1970 in UTC; a time without a zone i
 """
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal, NamedTuple
 
@@ -100,6 +101,22 @@ def has_doubtful_century(text: str) -> bool:
     """Whether the year has two digits that a spreadsheet would put in the 1900s, and `read_date` does not."""
     match = _written(text)
     return match is not None and len(match["first"]) != 4 and len(match["third"]) == 2 and "30" <= match["third"] < "69"
+
+
+def year_first_spans(texts: Iterable[str]) -> tuple[int, int] | None:
+    """If every date could start with a two-digit year: the years that they span that way, and with the year last."""
+    firsts, lasts = [], []
+    for match in filter(None, map(_written, texts)):
+        first, second, third = match["first"], match["second"], match["third"]
+        if not (
+            len(first) == len(third) == 2
+            and (first + second).isdigit()
+            and _instant(first, second, third, match) is not None
+        ):
+            return None
+        firsts.append(int(first))
+        lasts.append(int(third))
+    return (max(firsts) - min(firsts), max(lasts) - min(lasts)) if firsts else None
 
 
 def _written(text: str) -> re.Match[str] | None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.tables.categories import Coded, clean_categories
-from tallywood.tables.cells import MOST_FAULTS, Cells, holds_text, place
+from tallywood.tables.cells import MOST_FAULTS, Cells, holds_text, place, refusal
 from tallywood.tables.codes import CODE, judge_codes
 from tallywood.tables.columns import (
     Column,
@@ -17,7 +17,7 @@ from tallywood.tables.columns import (
     describe_numbers,
     is_id_name,
 )
-from tallywood.tables.dates import LIKELY_SERIALS, has_doubtful_century, is_date_name, read_date
+from tallywood.tables.dates import LIKELY_SERIALS, has_doubtful_century, is_date_name, read_date, year_first_spans
 from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
 from tallywood.tables.messages import counted, listed, nearest, quote
 from tallywood.tables.numerals import read_numeral
@@ -73,7 +73,9 @@ class _Typist:
             return Verdict(stated, self.base)
         if stated == "datetime":
             texts = as_text(series)
-            guess = guess_dates(texts, sample_of(texts, self.base), self.base, self.options)
+            sample = sample_of(texts, self.base)
+            guess = guess_dates(texts, sample, self.base, self.options)
+            self._check_years(name, sample)
             return Verdict(stated, guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)}))
         if not holds_text(series):
             if series.dtype.is_float():
@@ -89,10 +91,25 @@ class _Typist:
         if may_be(read_date, sample):
             guess = guess_dates(as_text(series), sample, self.base, self.options)
             if self._accept(name, guess, "dates"):
-                if cell := next(filter(has_doubtful_century, sample), None):
-                    self._warn(name, f"read the year of {quote(cell)} as in the 2000s. Write four digits if it is not.")
+                self._check_years(name, sample)
                 return Verdict("datetime", guess.spelling)
         return Verdict(None, self.base)
+
+    def _check_years(self, name: str, sample: list[str]) -> None:
+        """24/01/31 fits the year first and last. The likelier order is the one that keeps the dates closer together."""
+        spans = year_first_spans(sample) if self.options.day_first is None else None
+        if spans and spans[0] < spans[1]:
+            texts = as_text(self.cells.columns[name])
+            cell = next(filter(read_date, sample), sample[0])
+            message = (
+                f"{quote(cell)} could have the year first or last. "
+                "If it is first, write it with four digits; if it is last, set `day_first`."
+            )
+            raise refusal([self.cells.fault(int((texts.str.strip_chars() == cell).arg_true()[0]), name, message)])
+        if spans and spans[0] == spans[1]:
+            self._warn(name, "read the dates with the year last. If it is first, write it with four digits.")
+        if late := next(filter(has_doubtful_century, sample), None):
+            self._warn(name, f"read the year of {quote(late)} as in the 2000s. Write four digits if it is not.")
 
     def _judge_digits(self, name: str, texts: pl.Series, sample: list[str]) -> Verdict | None:
         """None unless the cells are quantities."""

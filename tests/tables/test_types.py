@@ -369,3 +369,18 @@ def test_two_currencies_in_a_column_are_refused(values, refused, before, cells):
 
 def test_each_column_has_its_own_currency(values):
     assert values("a,b\n$5,¥5\n6,￥6\n") == {"a": [5, 6], "b": [5, 6]}
+
+
+@pytest.mark.parametrize("mark", "/-.")
+@pytest.mark.parametrize("types", [{}, {"x": "datetime"}])
+def test_dates_that_may_start_with_a_short_year_are_refused(values, refused, mark, types):
+    text = column("24/01/31", "24/02/15", "23/12/01").replace("/", mark)
+    assert "year first" in refused(text, types=types).detail
+    assert values(text, day_first=True)["x"] == ["2031-01-24", "2015-02-24", "2001-12-23"]
+
+
+def test_a_short_year_is_last_unless_the_column_speaks_against_it(read, values):
+    text = column("31/01/24", "15/02/24", "01/12/23")
+    assert values(text)["x"] == ["2024-01-31", "2024-02-15", "2023-12-01"]
+    assert read(text).warnings == []
+    assert "year last" in read(column("24/01/15", "24/02/15")).warnings[0]
