@@ -55,16 +55,11 @@ def _detect_separator(data: bytes) -> str:
     dialect = clevercsv.Detector().detect(sample.decode(errors="ignore"), delimiters=list(SEPARATORS))
     found = dialect.delimiter if dialect and dialect.delimiter else ","
     # Lists inside a column, such as Action|Comedy|Drama, can outnumber the separator, but the header has none.
+    bare = [b"".join(line.split(b'"')[::2]) for line in lines]
     steady = [
-        each
-        for each in present
-        if each.encode() in lines[0] and len({line.count(each.encode()) for line in _unquoted(lines)}) == 1
+        each for each in present if each.encode() in bare[0] and len({line.count(each.encode()) for line in bare}) == 1
     ]
     return steady[0] if len(steady) == 1 and found.encode() not in lines[0] else found
-
-
-def _unquoted(lines: list[bytes]) -> list[bytes]:
-    return [b"".join(line.split(b'"')[::2]) for line in lines]
 
 
 def _read_rows(source: Delimited, layout: Layout) -> tuple[list[pl.Series], Integers]:

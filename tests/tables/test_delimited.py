@@ -217,3 +217,7 @@ def test_stray_quotes_among_words_alone_are_refused_until_they_are_doubled(value
 def test_a_cell_with_line_breaks_and_commas_is_one_cell(values, first, before, cell):
     text = "who,note\n" + f"{first},x\n" * before + f'{first},"{cell}"\n'
     assert values(text)["note"] == ["x"] * before + [cell]
+
+
+def test_a_comma_in_a_quoted_title_is_not_the_separator(values):
+    assert values('"Sales, 2024"\na;b\n1;2\n3;4\n') == {"a": [1, 3], "b": [2, 4]}
