@@ -13,6 +13,7 @@ _TOTAL = re.compile(
     r"(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|total g[eé]n[eé]ral|totaal|totale):?", re.IGNORECASE
 )
 _STATISTIC = re.compile(r"(?:average|avg|mean|median|min|minimum|max|maximum|count):?", re.IGNORECASE)
+_EXTREMES = ("max", "min")
 _NOTE = re.compile(r"(?:sources?|notes?):", re.IGNORECASE)
 
 
@@ -22,13 +23,17 @@ def footer_lines(upwards: Iterable[tuple[int, Sequence[object]]], is_unique: Cal
     `is_unique` says whether a text is in only one row of the column at a position.
     """
     candidates: list[int] = []
-    n_sure = 0
+    n_sure = n_extremes = 0
     for (line, cells), (line_above, above) in pairwise(islice(upwards, _MOST_ROWS)):
         found = footer_label(cells)
         if found is None or not is_unique(*found):
             break
         candidates.append(line)
         label = found[1].strip()
+        # Max and Min are also people, unless one comes with the other.
+        n_extremes += label.lower() in _EXTREMES
+        if n_extremes == 1 and label.lower() in _EXTREMES and not _holds_extreme(above):
+            continue
         # A statistic or a phrase may be data, unless it stands apart or goes with a total.
         with_total = n_sure == len(candidates) - 1 > 0 and _STATISTIC.fullmatch(label)
         is_apart = line > line_above + 1 + sum(cell.count("\n") for cell in above if isinstance(cell, str))
@@ -36,6 +41,10 @@ def footer_lines(upwards: Iterable[tuple[int, Sequence[object]]], is_unique: Cal
         if _TOTAL.fullmatch(label) or _NOTE.match(label) or (is_apart and len(cells) > 2) or with_total:
             n_sure = len(candidates)
     return sorted(candidates[:n_sure])
+
+
+def _holds_extreme(cells: Sequence[object]) -> bool:
+    return any(str(cell).strip().lower() in _EXTREMES for cell in cells)
 
 
 def footer_label(cells: Sequence[object]) -> tuple[int, str] | None:

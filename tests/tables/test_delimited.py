@@ -221,3 +221,10 @@ def test_a_cell_with_line_breaks_and_commas_is_one_cell(values, first, before, c
 
 def test_a_comma_in_a_quoted_title_is_not_the_separator(values):
     assert values('"Sales, 2024"\na;b\n1;2\n3;4\n') == {"a": [1, 3], "b": [2, 4]}
+
+
+def test_a_row_named_max_is_data_unless_it_comes_with_min(values):
+    assert values(CLEAN + "Max,3,4\nTotal,25,32.75\n")["city"] == [*TABLE["city"], "Max"]
+    assert values(CLEAN + "\nMax,3,4\n")["city"] == [*TABLE["city"], "Max"]
+    assert values(CLEAN + "Min,3,1.5\nMax,14,20.25\nTotal,22,28.75\n") == TABLE
+    assert values(CLEAN + "Total,22,28.75\nMax,14,20.25\n") == TABLE
