@@ -33,7 +33,9 @@ _WRITTEN = re.compile(
     r"(?P<second>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?,?(?P=mark) ?(?P<third>[0-9]{1,4})"
     r"(?:(?:,? |t)(?P<hour>[0-9]{1,2})(?P<gap>[:.])(?P<minute>[0-9]{2})"
     r"(?:(?P=gap)(?P<seconds>[0-9]{2}(?:[.,][0-9]+)?))? ?(?:(?P<half>[ap])(?:m|\. ?m\.))? ?(?:z|utc|gmt)?"
-    r"(?:(?P<zone_sign>[-+])(?P<zone_hours>[0-9]{1,2}):?(?P<zone_minutes>[0-9]{2})?(?: \([a-z ]+\))?)?)?"
+    # Only GMT or UTC shows that -5:00 is a zone, and not the end of a shift from 9:00.
+    r"(?:(?P<zone_sign>(?<=gmt|utc)[-+]|[-+](?=[0-9]{2}))"
+    r"(?P<zone_hours>[0-9]{1,2}):?(?P<zone_minutes>[0-9]{2})?(?: \([a-z ]+\))?)?)?"
 )
 _RUN_TOGETHER = re.compile(r"^([0-9]{2})([a-z]{3})([0-9]{4}|[0-9]{2})(?::|$)")
 """As SAS and Stata write dates: 31JAN2024:13:05:00."""

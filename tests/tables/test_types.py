@@ -384,3 +384,8 @@ def test_a_short_year_is_last_unless_the_column_speaks_against_it(read, values):
     assert values(text)["x"] == ["2024-01-31", "2024-02-15", "2023-12-01"]
     assert read(text).warnings == []
     assert "year last" in read(column("24/01/15", "24/02/15")).warnings[0]
+
+
+def test_the_end_of_a_shift_is_no_time_zone(values):
+    cells = ["1/31/2024 9:00-5:00", "1/30/2024 8:00-4:30"]
+    assert values(column(*cells))["x"] == cells
