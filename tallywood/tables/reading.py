@@ -14,9 +14,10 @@ from tallywood.tables.archives import ZIP, unpack
 from tallywood.tables.arff import read_arff
 from tallywood.tables.cells import Cells, check_size, no_rows
 from tallywood.tables.csv_table import read_csv
-from tallywood.tables.frames import cells_of, is_named, named_columns, read_parquet
+from tallywood.tables.frames import cells_of, is_named, named_columns
 from tallywood.tables.inference import type_cells
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.parquet import read_parquet
 from tallywood.tables.records import read_records
 from tallywood.tables.table import Table
 from tallywood.tables.text import to_utf8
