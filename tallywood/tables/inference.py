@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tallywood.errors import InvalidInput
+from tallywood.tables.ambiguities import CURRENCY, check_currency, check_years
 from tallywood.tables.categories import Coded, clean_categories
-from tallywood.tables.cells import MOST_FAULTS, Cells, holds_text, place, refusal
+from tallywood.tables.cells import Cells, holds_text, place
 from tallywood.tables.codes import CODE, judge_codes
 from tallywood.tables.columns import (
     Column,
@@ -17,7 +18,7 @@ from tallywood.tables.columns import (
     describe_numbers,
     is_id_name,
 )
-from tallywood.tables.dates import LIKELY_SERIALS, has_doubtful_century, is_date_name, read_date, year_first_spans
+from tallywood.tables.dates import LIKELY_SERIALS, is_date_name, read_date
 from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
 from tallywood.tables.messages import counted, listed, nearest, quote
 from tallywood.tables.numerals import read_numeral
@@ -28,7 +29,6 @@ from tallywood.tables.table import Table
 
 HANDFUL = 5
 _RARELY_REPEATED = 0.9
-_CURRENCY = r"\p{Sc}"
 
 
 class Verdict(NamedTuple):
@@ -75,7 +75,7 @@ class _Typist:
             texts = as_text(series)
             sample = sample_of(texts, self.base)
             guess = guess_dates(texts, sample, self.base, self.options)
-            self._check_years(name, sample)
+            self._warn(name, *check_years(self.cells, name, sample, self.options.day_first))
             return Verdict(stated, guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)}))
         if not holds_text(series):
             if series.dtype.is_float():
@@ -91,30 +91,14 @@ class _Typist:
         if may_be(read_date, sample):
             guess = guess_dates(as_text(series), sample, self.base, self.options)
             if self._accept(name, guess, "dates"):
-                self._check_years(name, sample)
+                self._warn(name, *check_years(self.cells, name, sample, self.options.day_first))
                 return Verdict("datetime", guess.spelling)
         return Verdict(None, self.base)
-
-    def _check_years(self, name: str, sample: list[str]) -> None:
-        """24/01/31 fits the year first and last. The likelier order is the one that keeps the dates closer together."""
-        spans = year_first_spans(sample) if self.options.day_first is None else None
-        if spans and spans[0] < spans[1]:
-            texts = as_text(self.cells.columns[name])
-            cell = next(filter(read_date, sample), sample[0])
-            message = (
-                f"{quote(cell)} could have the year first or last. "
-                "If it is first, write it with four digits; if it is last, set `day_first`."
-            )
-            raise refusal([self.cells.fault(int((texts.str.strip_chars() == cell).arg_true()[0]), name, message)])
-        if spans and spans[0] == spans[1]:
-            self._warn(name, "read the dates with the year last. If it is first, write it with four digits.")
-        if late := next(filter(has_doubtful_century, sample), None):
-            self._warn(name, f"read the year of {quote(late)} as in the 2000s. Write four digits if it is not.")
 
     def _judge_digits(self, name: str, texts: pl.Series, sample: list[str]) -> Verdict | None:
         """None unless the cells are quantities."""
         # One search for both, since most columns have neither.
-        marked = texts.filter(texts.str.contains(f"{CODE.pattern}|{_CURRENCY}"))
+        marked = texts.filter(texts.str.contains(f"{CODE.pattern}|{CURRENCY}"))
         are_codes, doubtful = judge_codes(texts, marked)
         if are_codes and doubtful:
             self._warn(name, f"kept cells such as {quote(doubtful)} as codes. Set `types` if they are numbers.")
@@ -123,21 +107,10 @@ class _Typist:
         guess = guess_numbers(texts, sample, self.base, self.options.decimal)
         if not self._accept(name, guess, "numbers"):
             return None
-        self._check_currency(name, marked)
+        check_currency(self.cells, name, marked)
         if doubtful:
             self._warn(name, f"read {quote(doubtful)} as a number, like the fractions. Set `types` if it is a code.")
         return self._numbers(name, guess, sample)
-
-    def _check_currency(self, name: str, marked: pl.Series) -> None:
-        symbols = marked.str.extract(f"({_CURRENCY})").str.normalize("NFKC")
-        if len(found := symbols.drop_nulls().unique(maintain_order=True)) > 1:
-            reason = (
-                f"is in another currency than the {found[0]} above it. Convert the amounts to one, or give the "
-                "currency its own column; or set `types` to category, or to number to drop the symbols."
-            )
-            raise BadCells(dict.fromkeys(marked.filter(symbols != found[0]).head(MOST_FAULTS), reason)).located(
-                self.cells, name
-            )
 
     def _numbers(self, name: str, guess: Guess, sample: list[str]) -> Verdict:
         self.markers |= guess.markers
@@ -201,8 +174,8 @@ class _Typist:
             return False
         return bool(numbers.count() and numbers.cast(pl.Float64).is_between(*LIKELY_SERIALS).all())
 
-    def _warn(self, name: str, message: str) -> None:
-        self.warnings[name].append(f"Column {quote(name)}: {message}")
+    def _warn(self, name: str, *messages: str) -> None:
+        self.warnings[name] += [f"Column {quote(name)}: {message}" for message in messages]
 
     def _settle(self, name: str, cell: str, spelling: Spelling) -> DecimalMark | None:
         """The decimal mark of a column whose own cells leave it in doubt."""
