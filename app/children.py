@@ -21,7 +21,7 @@ from app.problems import Oversized, Problem, Unavailable, as_problem
 WATCH_SECONDS = 0.05
 IDLE_GROWTH_BYTES = 512 * 2**20
 """Allocators keep what they free, so a child that has grown by this much is replaced."""
-MALLOC_TUNING = f"glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**26}:glibc.malloc.hugetlb=1"
+MALLOC_TUNING = f"glibc.malloc.mmap_threshold={2**22}:glibc.malloc.trim_threshold={2**23}:glibc.malloc.hugetlb=1"
 """Keep freed buffers for the next use, and take large ones in huge pages: page faults cost a sixth of an upload."""
 
 Watcher = Callable[[float], None]
