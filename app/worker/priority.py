@@ -39,8 +39,14 @@ class Priority:
         with suppress(OSError, psutil.NoSuchProcess):
             if pid and self._applied != (pid, traffic) and os.getsid(pid) == pid:
                 _set_cores(pid, leave_one=traffic is Traffic.HEAVY)
-                Path(f"/proc/{pid}/autogroup").write_text(str(FAIR if traffic is Traffic.NONE else NICEST))
+                _set_niceness(pid, FAIR if traffic is Traffic.NONE else NICEST)
                 self._applied = pid, traffic
+
+
+def _set_niceness(pid: int, niceness: int) -> None:
+    # Without groups by session there is nothing to try again, unlike when the kernel asks to wait.
+    with suppress(FileNotFoundError):
+        Path(f"/proc/{pid}/autogroup").write_text(str(niceness))
 
 
 def _set_cores(pid: int, leave_one: bool) -> None:
