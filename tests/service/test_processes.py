@@ -80,7 +80,9 @@ def test_each_job_past_a_limit_fails_with_that_cause(split, name, limit, code):
 @pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="needs Linux's groups by session")
 def test_a_job_gives_way_once_its_server_is_asked_for_predictions(deployment):
     def niceness(pid):
-        return int(Path(f"/proc/{pid}/autogroup").read_text().split()[-1])
+        # The file is empty for a process that is still in init's session, as the server may be.
+        group = Path(f"/proc/{pid}/autogroup").read_text()
+        return int(group.split()[-1]) if group else None
 
     server = deployment.serve(predictions_first=True)
     server.api.upload("iris", iris_csv()).raise_for_status()
