@@ -1,13 +1,8 @@
 """Measuring an .xlsx sheet before it is loaded: the reader allocates every cell up to the furthest filled one."""
 
-import io
 import re
-import zipfile
-from xml.etree import ElementTree
 
 from tallywood.errors import TooLarge
-from tallywood.tables.archives import DAMAGE
-from tallywood.tables.cells import unreadable
 from tallywood.tables.messages import quote
 
 _ALWAYS_ALLOWED_CELLS = 10_000_000
@@ -17,44 +12,23 @@ _DECLARED_END = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]{1,3})(\d{1,7})
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>]*+(?<!/)>(?!</)')
 
 
-def check_extent(data: bytes, sheet: str) -> None:
+def check_extent(xml: bytes, sheet: str) -> None:
     """Refuse a sheet whose few cells span a vast grid."""
-    try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        if (member := _member_of(archive, sheet)) is None:
-            return
-        allowed = max(_ALWAYS_ALLOWED_CELLS, _CELLS_PER_BYTE * member.file_size)
-        with archive.open(member) as stream:
-            declared = _DECLARED_END.search(stream.read(4096))
-        if declared and _column_number(declared[1]) * int(declared[2]) <= allowed:
-            return
-        # The declared range also counts cells that are only formatted, and those cost nothing.
-        columns, last_row = {b"A"}, 1
-        for cell in _FILLED_CELL.finditer(archive.read(member)):
-            columns.add(cell[1])
-            last_row = max(last_row, int(cell[2]))
-    except (*DAMAGE, ElementTree.ParseError) as error:
-        raise unreadable("a workbook", error) from None
+    allowed = max(_ALWAYS_ALLOWED_CELLS, _CELLS_PER_BYTE * len(xml))
+    declared = _DECLARED_END.search(xml, 0, 4096)
+    if declared and _column_number(declared[1]) * int(declared[2]) <= allowed:
+        return
+    # The declared range also counts cells that are only formatted, and those cost nothing.
+    columns, last_row = {b"A"}, 1
+    for cell in _FILLED_CELL.finditer(xml):
+        columns.add(cell[1])
+        last_row = max(last_row, int(cell[2]))
     last_column = max(columns, key=_column_number)
     if _column_number(last_column) * last_row > allowed:
         raise TooLarge(
             f"The sheet {quote(sheet)} is nearly empty, yet its cells reach column {last_column.decode()} and "
             f"row {last_row:,}. Delete the stray cells outside the table."
         )
-
-
-def _member_of(archive: zipfile.ZipFile, sheet: str) -> zipfile.ZipInfo | None:
-    """The sheet's XML; None in the other zipped formats that the reader knows."""
-    members = {member.filename: member for member in archive.infolist()}
-    book, links = members.get("xl/workbook.xml"), members.get("xl/_rels/workbook.xml.rels")
-    if book is None or links is None:
-        return None
-    targets = {link.get("Id"): link.get("Target", "") for link in ElementTree.fromstring(archive.read(links))}
-    for entry in ElementTree.fromstring(archive.read(book)).iterfind(".//{*}sheet"):
-        if entry.get("name") == sheet:
-            target = next((targets.get(value, "") for key, value in entry.items() if key.endswith("}id")), "")
-            return members.get(target[1:] if target.startswith("/") else f"xl/{target}")
-    return None
 
 
 def _column_number(letters: bytes) -> int:

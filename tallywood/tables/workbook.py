@@ -1,37 +1,64 @@
 """Excel workbooks, .xlsx and .xls."""
 
 from itertools import islice
+from typing import NamedTuple
 
 import fastexcel
 import numpy as np
 import polars as pl
+from python_calamine import CalamineError
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
-from tallywood.tables.archives import ZIP
 from tallywood.tables.cells import Cells, check_shape, no_rows, unreadable
 from tallywood.tables.extent import check_extent
-from tallywood.tables.layout import HEAD_ROWS, Row, find_layout, lay_out
+from tallywood.tables.formulas import Uncalculated, check_calculated, uncalculated_formulas
+from tallywood.tables.layout import HEAD_ROWS, Row, blank_rows, find_layout, lay_out
+from tallywood.tables.merged import Range, fill_merged, merged_ranges, merged_warnings
 from tallywood.tables.messages import listed, quote
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.sheet_xml import sheet_xml
+
+
+class _Sheet(NamedTuple):
+    loaded: fastexcel.ExcelSheet
+    uncalculated: Uncalculated
+    may_be_merged: bool
 
 
 def read_workbook(data: bytes, options: ReadOptions, limits: Limits) -> Cells:
     try:
         book = fastexcel.read_excel(data)
-        sheet, grid = _first_grid(data, book, _wanted_sheets(book.sheet_names, options.sheet), limits)
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
+        sheet = _first_table(data, book, _wanted_sheets(book.sheet_names, options.sheet), limits)
+        name, grid = sheet.loaded.name, _grid(book, sheet.loaded)
+        has_gaps = any(column.has_nulls() for column in grid)
+        merged = merged_ranges(data, name) if sheet.may_be_merged and has_gaps else []
+    except (fastexcel.FastExcelError, CalamineError, pl.exceptions.PanicException) as error:
         raise unreadable("a workbook", error) from None
 
+    grid = fill_merged(grid, sheet.loaded.selected_columns[0].absolute_index, merged)
+    cells = _find_table(grid, sheet.uncalculated, merged, options)
+    if options.sheet is None and len(book.sheet_names) > 1:
+        cells.warnings.append(
+            f"Read the sheet {quote(name)} of {listed(book.sheet_names)}. Set `sheet` to read another."
+        )
+    return cells
+
+
+def _find_table(grid: pl.DataFrame, uncalculated: Uncalculated, merged: list[Range], options: ReadOptions) -> Cells:
     rows = (Row(line, [cell or "" for cell in cells]) for line, cells in enumerate(grid.iter_rows(), 1))
     head = list(islice((row for row in rows if "".join(row.cells).strip()), HEAD_ROWS + (options.header or 0)))
     layout = find_layout(head, options.header)
     body = grid.slice(layout.first_line - 1)
-    cells = lay_out(layout, body.get_columns(), np.arange(body.height) + layout.first_line)
-    if options.sheet is None and len(book.sheet_names) > 1:
-        cells.warnings.append(
-            f"Read the sheet {quote(sheet)} of {listed(book.sheet_names)}. Set `sheet` to read another."
-        )
+    columns, lines = body.get_columns(), np.arange(body.height) + layout.first_line
+    if uncalculated:
+        # A row of such formulas alone looks blank. Only those in titles and totals do no harm.
+        filled = set(lines[~blank_rows(columns, body.height)].tolist())
+        check_calculated(uncalculated, (line for line in uncalculated.keys() - filled if line >= layout.first_line))
+    cells = lay_out(layout, columns, lines)
+    assert cells.lines is not None
+    check_calculated(uncalculated, cells.lines)
+    cells.warnings += merged_warnings(merged, cells.lines)
     return cells
 
 
@@ -44,30 +71,42 @@ def _wanted_sheets(names: list[str], wanted: str | None) -> list[str]:
     return [by_name_or_number[wanted]]
 
 
-def _first_grid(data: bytes, book: fastexcel.ExcelReader, names: list[str], limits: Limits) -> tuple[str, pl.DataFrame]:
-    """The first of these sheets that holds a table, as text from its first line on."""
+def _first_table(data: bytes, book: fastexcel.ExcelReader, names: list[str], limits: Limits) -> _Sheet:
+    """The first of these sheets that holds a table."""
     chosen = None
     for name in names:
-        if data.startswith(ZIP):
-            check_extent(data, name)
+        uncalculated, may_be_merged = _inspect(data, name)
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
         check_shape(sheet.height, sheet.width, limits)
-        if sheet.width and sheet.height and (chosen is None or _rank(sheet) > _rank(chosen)):
-            chosen = sheet
+        if sheet.width and sheet.height and (chosen is None or _rank(sheet) > _rank(chosen.loaded)):
+            chosen = _Sheet(sheet, uncalculated, may_be_merged)
             if all(_rank(sheet)):
                 break
     if chosen is None:
         raise no_rows()
-    texts = pl.DataFrame(chosen)
-    if not any(column.str.contains(r"^-?(0|[0-9]+\.[0-9]+)$").any() for column in texts):
-        return chosen.name, texts
-    numbers = pl.DataFrame(book.load_sheet(chosen.name, header_row=None, skip_rows=0, dtypes="float"))
-    return chosen.name, pl.DataFrame(list(map(_with_all_digits, texts, numbers)))
+    return chosen
+
+
+def _inspect(data: bytes, name: str) -> tuple[Uncalculated, bool]:
+    """A sheet's uncalculated formulas, and whether it may have merged cells. Its XML is freed before it is loaded."""
+    if (xml := sheet_xml(data, name)) is None:
+        return {}, True
+    check_extent(xml.data, name)
+    return uncalculated_formulas(xml), b"mergeCell" in xml.data
 
 
 def _rank(sheet: fastexcel.ExcelSheet) -> tuple[bool, bool]:
     """A single column is usually a cover note, and a hidden sheet the lists behind a form."""
     return sheet.width > 1 and sheet.height > 1, sheet.visible == "visible"
+
+
+def _grid(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> pl.DataFrame:
+    """As text, from the sheet's first line on."""
+    texts = pl.DataFrame(sheet)
+    if not any(column.str.contains(r"^-?(0|[0-9]+\.[0-9]+)$").any() for column in texts):
+        return texts
+    numbers = pl.DataFrame(book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float"))
+    return pl.DataFrame(list(map(_with_all_digits, texts, numbers)))
 
 
 def _with_all_digits(texts: pl.Series, numbers: pl.Series) -> pl.Series:
