@@ -18,7 +18,9 @@ def _above(limit: int) -> str:
 
 _SURE = rf"^\s*(?:0[0-9]+|\+?{_above(2**63 - 1)}|-{_above(2**63)})\s*$"
 """With leading zeros, or past 64 bits."""
-_LIKELY = r"^\s*(?:0[0-9]+[.,][0-9]+|\+[1-9](?: ?[0-9]){8,14})\s*$"
+PHONE_DIGITS = 9
+"""The fewest after its plus."""
+_LIKELY = rf"^\s*(?:0[0-9]+[.,][0-9]+|\+[1-9](?: ?[0-9]){{{PHONE_DIGITS - 1},14}})\s*$"
 """A diagnosis such as 008.45, or a phone number."""
 CODE = re.compile(f"{_SURE}|{_LIKELY}")
 

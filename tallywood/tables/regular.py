@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from tallywood.arrays import Bytes, Integers
+from tallywood.arrays import Bytes, Flags, Integers
 from tallywood.tables.cells import holds_text
-from tallywood.tables.codes import CODE
+from tallywood.tables.codes import CODE, PHONE_DIGITS
 from tallywood.tables.header import kind_of
 from tallywood.tables.layout import Row
 from tallywood.tables.numerals import plain_number, read_numeral
@@ -22,6 +22,7 @@ from tallywood.tables.quotes import joins_rows
 from tallywood.tables.spelling import MARKERS
 
 _BLOCK = 2**16
+_LONGEST_CODE = 40
 _EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 _LONE_CR = re.compile(rb"\r(?!\n)")
 
@@ -85,10 +86,7 @@ def read_regular(
     for _ in range(first_line - 1):
         start = data.index(b"\n", start) + 1
     body = np.frombuffer(data, dtype=np.uint8, offset=start)
-    if any(dtype.is_integer() for dtype in dtypes.values()) and _has_leading_zero(body, separator):
-        dtypes = {position: dtype for position, dtype in dtypes.items() if not dtype.is_integer()}
-        if pl.Float64() in dtypes.values() and _has_leading_zero(body, separator, before_point=True):
-            dtypes = {position: dtype for position, dtype in dtypes.items() if not dtype.is_float()}
+    dtypes = _safe_dtypes(dtypes, body, separator, has_plus=b"+" in data)
     try:
         columns = pl.read_csv(
             data,
@@ -158,17 +156,45 @@ def _count(body: Bytes, character: str) -> int:
     return sum(int(np.count_nonzero(block == ord(character))) for block in _blocks(body, 0))
 
 
-def _has_leading_zero(body: Bytes, separator: str, before_point: bool = False) -> bool:
-    """Whether any cell may start with a zero and another digit; with `before_point`, as 08.5 or 008.45 does."""
-    for block in _blocks(body, 4):
+def _safe_dtypes(
+    dtypes: Mapping[int, pl.DataType], body: Bytes, separator: str, has_plus: bool
+) -> Mapping[int, pl.DataType]:
+    """Leave as text the columns that may hide a code: `007` among integers, `008.45` or a phone among any numbers."""
+    words = {position: dtype for position, dtype in dtypes.items() if not dtype.is_numeric()}
+    if words == dtypes:
+        return words
+    for signs in _cells_starting("+", body, separator) if has_plus else ():
+        if (_past_digits(body, signs) - signs > PHONE_DIGITS).any():
+            return words
+    for zeros in _cells_starting("0", body, separator):
+        dtypes = {position: dtype for position, dtype in dtypes.items() if not dtype.is_integer()}
+        if words == dtypes or ord(".") in body.take(_past_digits(body, zeros), mode="clip"):
+            return words
+    return dtypes
+
+
+def _cells_starting(first: str, body: Bytes, separator: str) -> Iterator[Integers]:
+    """Where a cell may start with this character and a digit, for each block that has any."""
+    for number, block in enumerate(_blocks(body, 2)):
         before = block[:-2]
         starts = (before == ord(separator)) | (before <= ord('"'))
-        found = starts & (block[1:-1] == ord("0")) & (block[2:] - np.uint8(ord("0")) < 10)
-        if before_point:
-            found = found[:-2] & ((block[3:-1] == ord(".")) | (block[4:] == ord(".")))
+        found = starts & (block[1:-1] == ord(first)) & _are_digits(block[2:])
         if found.any():
-            return True
-    return False
+            yield np.flatnonzero(found) + (number * _BLOCK + 1)
+
+
+def _past_digits(body: Bytes, places: Integers) -> Integers:
+    """Where the digits after each place end."""
+    ends = places + 1
+    for _ in range(_LONGEST_CODE):
+        if not (more := _are_digits(body.take(ends, mode="clip"))).any():
+            break
+        ends += more
+    return ends
+
+
+def _are_digits(characters: Bytes) -> Flags:
+    return characters - np.uint8(ord("0")) < 10
 
 
 def _has_padded_quote(body: Bytes) -> bool:

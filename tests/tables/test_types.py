@@ -335,8 +335,14 @@ def test_phone_numbers_and_padded_codes_are_kept_as_written(read, values, cells)
     assert read(text, types={"x": "number"}).columns[0].type == "number"
 
 
-def test_a_padded_code_far_down_is_kept(values):
-    assert values("n,x\n" + "1,250.10\n" * 500 + "2,008.45\n")["x"][-2:] == ["250.10", "008.45"]
+@pytest.mark.parametrize("end", ["\n", ""])
+@pytest.mark.parametrize("beside", ["1", "1.5", "02134"])
+@pytest.mark.parametrize(
+    ("usual", "code"), [("250.10", "008.45"), ("250.10", "00008.45"), ("250.10", "+491712345"), ("25", "+491712345")]
+)
+def test_a_code_far_down_is_kept(read, usual, code, beside, end):
+    table = read("n,x\n" + f"{beside},{usual}\n" * 20_000 + f"{beside},{code}{end}")
+    assert table.values("x").tail(2).to_list() == [usual, code]
 
 
 @pytest.mark.parametrize(
