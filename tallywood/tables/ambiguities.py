@@ -5,13 +5,14 @@ import polars as pl
 from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
 from tallywood.tables.dates import has_doubtful_century, read_date, year_first_spans
 from tallywood.tables.messages import quote
+from tallywood.tables.numerals import CURRENCIES
 from tallywood.tables.parsing import BadCells, as_text
 
 CURRENCY = r"\p{Sc}"
 
 
-def check_currency(cells: Cells, name: str, marked: pl.Series) -> None:
-    """Refuse a second currency. `marked` has at least the column's cells that match CURRENCY."""
+def only_currency(cells: Cells, name: str, marked: pl.Series) -> str:
+    """The column's symbol, if any; a second is refused. `marked` has at least the column's cells that match CURRENCY."""
     symbols = marked.str.extract(f"({CURRENCY})").str.normalize("NFKC")
     if len(found := symbols.drop_nulls().unique(maintain_order=True)) > 1:
         reason = (
@@ -20,6 +21,7 @@ def check_currency(cells: Cells, name: str, marked: pl.Series) -> None:
         )
         others = marked.filter(symbols != found[0]).head(MOST_FAULTS)
         raise BadCells(dict.fromkeys(others, reason)).located(cells, name)
+    return next((symbol for symbol in found if symbol in CURRENCIES), "")
 
 
 def check_years(cells: Cells, name: str, sample: list[str], day_first: bool | None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tallywood.errors import InvalidInput
-from tallywood.tables.ambiguities import CURRENCY, check_currency, check_years
+from tallywood.tables.ambiguities import CURRENCY, check_years, only_currency
 from tallywood.tables.categories import Coded, clean_categories
 from tallywood.tables.cells import Cells, holds_text, place
 from tallywood.tables.codes import CODE, judge_codes
@@ -107,7 +107,7 @@ class _Typist:
         guess = guess_numbers(texts, sample, self.base, self.options.decimal)
         if not self._accept(name, guess, "numbers"):
             return None
-        check_currency(self.cells, name, marked)
+        guess.spelling = guess.spelling.model_copy(update={"currency": only_currency(self.cells, name, marked)})
         if doubtful:
             self._warn(name, f"read {quote(doubtful)} as a number, like the fractions. Set `types` if it is a code.")
         return self._numbers(name, guess, sample)

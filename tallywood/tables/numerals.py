@@ -33,6 +33,7 @@ class Numeral(NamedTuple):
     unit: str = ""
     usual_mark: DecimalMark | None = None
     """For a price such as `$1,200`, the mark that holds unless its column shows the other."""
+    currency: str = ""
 
     @property
     def ambiguous(self) -> bool:
@@ -82,4 +83,4 @@ def read_numeral(text: str) -> Numeral | None:
         usual = ","
     elif match["currency"] and "," in digits:
         usual = "."
-    return Numeral(point, comma, "" if unit == currency else unit, usual)
+    return Numeral(point, comma, "" if unit == currency else unit, usual, currency)

@@ -58,7 +58,7 @@ def leftovers(texts: pl.Series, parsed: pl.Series) -> dict[str, int]:
     return dict(zip(values.to_list(), counts.to_list(), strict=True))
 
 
-def plain_numbers(texts: pl.Series, decimal: str | None) -> pl.Series:
+def plain_numbers(texts: pl.Series, decimal: str | None, currencies: str = CURRENCIES) -> pl.Series:
     """The cells that are whole numbers, plain fractions with this decimal mark, or amounts; null for the rest."""
     whole = texts.cast(pl.Int64, strict=False)
     if decimal is None or whole.null_count() == texts.null_count():
@@ -69,17 +69,17 @@ def plain_numbers(texts: pl.Series, decimal: str | None) -> pl.Series:
     fractional = without_nan(pointed.cast(pl.Float64, strict=False))
     for mark in ".,":
         if fractional.null_count() > texts.null_count():
-            fractional = fractional.fill_null(_amounts(texts.set(fractional.is_not_null(), None), mark))
+            fractional = fractional.fill_null(_amounts(texts.set(fractional.is_not_null(), None), mark, currencies))
     return whole if fractional.null_count() == whole.null_count() else fractional
 
 
-def _amounts(texts: pl.Series, decimal: str) -> pl.Series:
+def _amounts(texts: pl.Series, decimal: str, currencies: str) -> pl.Series:
     """Such as `$1,234.50` or `1.234,5 €`: only three decimals would leave doubt which mark is which."""
     thousands = "," if decimal == "." else "."
     whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}}){{1,5}}|[0-9]{{1,18}})"
     digits = rf"{whole}[{decimal}](?:[0-9]{{1,2}}|[0-9]{{4,20}})"
-    fits = texts.str.contains(rf"^-?(?:[{CURRENCIES}]?{digits}|{digits} ?[{CURRENCIES}])$").fill_null(False)
-    bare = texts.set(~fits, None).str.replace_many([*CURRENCIES, " ", thousands], [""])
+    fits = texts.str.contains(rf"^-?(?:[{currencies}]?{digits}|{digits} ?[{currencies}])$").fill_null(False)
+    bare = texts.set(~fits, None).str.replace_many([*currencies, " ", thousands], [""])
     return bare.str.replace(",", ".", literal=True).cast(pl.Float64)
 
 
@@ -115,7 +115,8 @@ def parse_numbers(series: pl.Series, spelling: Spelling) -> pl.Series:
         numbers = series.cast(pl.Int8) if series.dtype == pl.Boolean else without_nan(series)
     else:
         texts = as_text(series)
-        numbers = _complete(texts, plain_numbers(texts, spelling.decimal or "."), spelling.number)
+        plain = plain_numbers(texts, spelling.decimal or ".", spelling.currency or CURRENCIES)
+        numbers = _complete(texts, plain, spelling.number)
     for marker in spelling.missing_numbers():
         numbers = numbers.set(numbers.cast(pl.Float64) == marker, None)
     return numbers

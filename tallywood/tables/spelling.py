@@ -3,10 +3,10 @@
 import unicodedata
 from contextlib import suppress
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from tallywood.tables.dates import instant_of_serial, read_date
-from tallywood.tables.numerals import Number, plain_number, read_numeral
+from tallywood.tables.numerals import CURRENCIES, Number, plain_number, read_numeral
 from tallywood.tables.options import DecimalMark
 
 ALWAYS_MISSING = ("", "?")
@@ -40,6 +40,8 @@ class Spelling(BaseModel):
     decimal: DecimalMark | None = None
     """What settles a cell such as `1,234`; None if the column never showed it."""
     unit: str = ""
+    currency: str = Field(default="", pattern=f"^[{CURRENCIES}]?$")
+    """The one symbol that its amounts had. Where there is none, any is dropped."""
     day_first: bool | None = None
     serial_dates: bool = False
     boolean: bool = False
@@ -61,6 +63,8 @@ class Spelling(BaseModel):
         numeral = read_numeral(text)
         if numeral is None or numeral.unit not in ("", self.unit):
             raise BadCell("is not a number. Give a number, or no value if it is unknown.")
+        if self.currency and numeral.currency not in ("", self.currency):
+            raise BadCell(f"is in another currency than training had. Give the amount in {self.currency}.")
         if not numeral.ambiguous:
             return numeral.comma if numeral.point is None else numeral.point
         decimal = self.decimal or numeral.usual_mark

@@ -260,3 +260,13 @@ def test_a_lone_row_with_a_cell_too_many_is_refused(prepared):
     schema = prepared("a,b,y\n1,2,x\n3,4,z\n").schema
     with pytest.raises(InvalidInput, match="3 cells"):
         from_csv(schema, "a,b\n1,5,\n")
+
+
+@pytest.mark.parametrize("n_rows", [1, 2000])
+@pytest.mark.parametrize("other", ["€5", "€5.00", "5,00 €"])
+def test_another_currency_than_training_had_is_refused(prepared, other, n_rows):
+    schema = Schema.model_validate_json(prepared("price,y\n$1.50,a\n$2,b\n").schema.model_dump_json())
+    for encode in (schema.encode_rows, lambda rows: from_csv(schema, as_csv(rows))):
+        assert encode([{"price": "$5.00"}, {"price": "5"}] * n_rows).matrix.tolist() == [[5], [5]] * n_rows
+        with pytest.raises(InvalidInput, match=r"another currency.*Give the amount in \$"):
+            encode([{"price": "$5.00"}] * n_rows + [{"price": other}])

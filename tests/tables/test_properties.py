@@ -139,15 +139,22 @@ dates = st.builds(
     st.tuples(*map(joined, ["2024|0024|1|01|13|31|0", "2|02|12|13|30", "2024|2023|24|1|29|31"])),
     st.sampled_from("-/."),
     st.just("")
-    | joined(" |T", "0|09|12|13|24", ":05|:60", "|:59|:60|:01.5|:01.1234567", "| AM| PM", "|Z|+05:30|-0800"),
+    | joined(
+        " |T",
+        "0|09|12|13|24",
+        ":05|:60",
+        "|:59|:60|:01.5|:01.1234567",
+        "| AM| PM",
+        "|Z|+05:30|-0800|-12:00|-17:00|+14:00|+15:00",
+    ),
 )
 amounts = joined("|-|(", "|$|€", "1|0|007|123|1234", "|,234|.234|,23|,234,567", "|.5|,50|.500|,5000", "| €|€|%")
 
 
 @settings(seeded, max_examples=800)
-@given(texts | dates | amounts, st.sampled_from([None, ".", ","]), st.sampled_from([None, True, False]))
-def test_whole_columns_are_parsed_like_single_cells(text, decimal, day_first):
-    spelling = Spelling(decimal=decimal, day_first=day_first)
+@given(texts | dates | amounts, *map(st.sampled_from, [[None, ".", ","], [None, True, False], ["", "$"]]))
+def test_whole_columns_are_parsed_like_single_cells(text, decimal, day_first, currency):
+    spelling = Spelling(decimal=decimal, day_first=day_first, currency=currency)
     for rule, parse in [(spelling.number, parse_numbers), (spelling.instant, parse_instants)]:
         alone = together = "refused"
         with suppress(BadCell):
