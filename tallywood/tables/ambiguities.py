@@ -3,7 +3,7 @@
 import polars as pl
 
 from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
-from tallywood.tables.dates import has_doubtful_century, read_date, year_first_spans
+from tallywood.tables.dates import has_doubtful_century, may_be_span, read_date, year_first_spans
 from tallywood.tables.messages import quote
 from tallywood.tables.numerals import CURRENCIES
 from tallywood.tables.parsing import BadCells, as_text
@@ -12,7 +12,7 @@ CURRENCY = r"\p{Sc}"
 
 
 def only_currency(cells: Cells, name: str, marked: pl.Series) -> str:
-    """The column's symbol, if any; a second is refused. `marked` has at least the column's cells that match CURRENCY."""
+    """The column's symbol, if any; a second is refused. `marked` has at least its cells that match CURRENCY."""
     symbols = marked.str.extract(f"({CURRENCY})").str.normalize("NFKC")
     if len(found := symbols.drop_nulls().unique(maintain_order=True)) > 1:
         reason = (
@@ -24,8 +24,8 @@ def only_currency(cells: Cells, name: str, marked: pl.Series) -> str:
     return next((symbol for symbol in found if symbol in CURRENCIES), "")
 
 
-def check_years(cells: Cells, name: str, sample: list[str], day_first: bool | None) -> list[str]:
-    """The warnings about two-digit years. Of year first and year last, the order that spans fewer is the likelier."""
+def check_dates(cells: Cells, name: str, sample: list[str], day_first: bool | None) -> list[str]:
+    """The warnings about years and zones. Of year first and year last, the order that spans fewer is the likelier."""
     warnings = []
     spans = year_first_spans(sample) if day_first is None else None
     if spans and spans[0] < spans[1]:
@@ -40,4 +40,6 @@ def check_years(cells: Cells, name: str, sample: list[str], day_first: bool | No
         warnings.append("read the dates with the year last. If it is first, write it with four digits.")
     if late := next(filter(has_doubtful_century, sample), None):
         warnings.append(f"read the year of {quote(late)} as in the 2000s. Write four digits if it is not.")
+    if shift := next(filter(may_be_span, sample), None):
+        warnings.append(f"read the end of {quote(shift)} as a time zone. Set `types` to category if it is an hour.")
     return warnings

@@ -18,6 +18,8 @@ PARTS: tuple[Part, ...] = ("instant", "month", "day", "weekday", "hour")
 MICROSECONDS = 1_000_000
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
+_ZONES = (timedelta(hours=-12), timedelta(hours=14))
+"""The offsets in use. Past them, 09:00-17:00 can only be a span of hours."""
 _EXCEL_DAY_OF_EPOCH = 25_569
 LIKELY_SERIALS = (7_306, 73_051)
 """A spreadsheet's day numbers from 1920 to 2100."""
@@ -39,6 +41,7 @@ _WRITTEN = re.compile(
 )
 _RUN_TOGETHER = re.compile(r"^([0-9]{2})([a-z]{3})([0-9]{4}|[0-9]{2})(?::|$)")
 """As SAS and Stata write dates: 31JAN2024:13:05:00."""
+_SPAN = re.compile(r" [0-9]{1,2}:[0-9]{2} ?-[0-9]{2}:[0-9]{2}$")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[^Mm]*$)")
 
 
@@ -74,12 +77,8 @@ def iso_text(instant: int) -> str:
 
 def read_date(text: str) -> WrittenDate | None:
     """Both readings of a trimmed cell; None if it is no date."""
-    if _ISO.match(text):
-        try:
-            instant = instant_of(datetime.fromisoformat(text))
-            return WrittenDate(instant, instant)
-        except (ValueError, OverflowError):
-            pass
+    if _ISO.match(text) and (instant := _from_iso(text)) is not None:
+        return WrittenDate(instant, instant)
     match = _written(text)
     # Without seconds, 10.30 after a date could as well be an amount.
     if match is None or (match["gap"] == "." and not match["seconds"]):
@@ -103,6 +102,11 @@ def has_doubtful_century(text: str) -> bool:
     """Whether the year has two digits that a spreadsheet would put in the 1900s, and `read_date` does not."""
     match = _written(text)
     return match is not None and len(match["first"]) != 4 and len(match["third"]) == 2 and "30" <= match["third"] < "69"
+
+
+def may_be_span(text: str) -> bool:
+    """Whether what `read_date` takes for a zone could be the end of a shift, as in `2024-01-31 22:00-06:00`."""
+    return _SPAN.search(text) is not None
 
 
 def year_first_spans(texts: Iterable[str]) -> tuple[int, int] | None:
@@ -136,9 +140,14 @@ def _instant(year: str, month: str, day: str, clock: re.Match[str]) -> int | Non
     rest = f"{clock['minute'] or '00'}:{clock['seconds'] or '00'}"
     if clock["zone_sign"]:
         rest += f"{clock['zone_sign']}{clock['zone_hours']:0>2}:{clock['zone_minutes'] or '00'}"
+    return _from_iso(f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{hour:02}:{rest}")
+
+
+def _from_iso(text: str) -> int | None:
     try:
-        day_part = f"{year}-{_MONTHS.get(month) or int(month):02}-{int(day):02}"
-        return instant_of(datetime.fromisoformat(f"{day_part}T{hour:02}:{rest}"))
+        moment = datetime.fromisoformat(text)
+        offset = moment.utcoffset()
+        return instant_of(moment) if offset is None or _ZONES[0] <= offset <= _ZONES[1] else None
     except (ValueError, OverflowError):
         return None
 

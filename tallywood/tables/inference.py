@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tallywood.errors import InvalidInput
-from tallywood.tables.ambiguities import CURRENCY, check_years, only_currency
+from tallywood.tables.ambiguities import CURRENCY, check_dates, only_currency
 from tallywood.tables.categories import Coded, clean_categories
 from tallywood.tables.cells import Cells, holds_text, place
 from tallywood.tables.codes import CODE, judge_codes
@@ -75,7 +75,7 @@ class _Typist:
             texts = as_text(series)
             sample = sample_of(texts, self.base)
             guess = guess_dates(texts, sample, self.base, self.options)
-            self._warn(name, *check_years(self.cells, name, sample, self.options.day_first))
+            self._warn(name, *check_dates(self.cells, name, sample, self.options.day_first))
             return Verdict(stated, guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)}))
         if not holds_text(series):
             if series.dtype.is_float():
@@ -91,7 +91,7 @@ class _Typist:
         if may_be(read_date, sample):
             guess = guess_dates(as_text(series), sample, self.base, self.options)
             if self._accept(name, guess, "dates"):
-                self._warn(name, *check_years(self.cells, name, sample, self.options.day_first))
+                self._warn(name, *check_dates(self.cells, name, sample, self.options.day_first))
                 return Verdict("datetime", guess.spelling)
         return Verdict(None, self.base)
 

@@ -395,3 +395,14 @@ def test_a_short_year_is_last_unless_the_column_speaks_against_it(read, values):
 def test_the_end_of_a_shift_is_no_time_zone(values):
     cells = ["1/31/2024 9:00-5:00", "1/30/2024 8:00-4:30"]
     assert values(column(*cells))["x"] == cells
+
+
+@pytest.mark.parametrize("day", ["2024-01-31", "31/01/2024"])
+def test_a_span_of_hours_is_no_zone(read, values, day):
+    shifts = [f"{day} 09:00-17:00", f"{day} 14:00-22:00"]
+    assert values(column(*shifts))["x"] == shifts
+
+    night = column(f"{day} 22:00-06:00", f"{day} 23:00-07:00")
+    assert values(night)["x"] == ["2024-02-01T04:00:00", "2024-02-01T06:00:00"]
+    assert "time zone" in read(night).warnings[0]
+    assert not read(column(f"{day} 22:00:00-06:00", f"{day} 23:00:00+14:00")).warnings
