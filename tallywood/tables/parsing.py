@@ -27,7 +27,7 @@ _FIELDS = {
     "%Y": "[1-9][0-9]{3}",
     "%.f": r"(?:\.[0-9]{1,9})?",
     "%p": "[AP]M",
-    "%:z": "[-+][01][0-9]:[0-5][0-9]",
+    "%:z": "[-+](?:0[0-9]|1[01]):[0-5][0-9]",
     ".": r"\.",
 }
 
@@ -65,7 +65,8 @@ def plain_numbers(texts: pl.Series, decimal: str | None, currencies: str = CURRE
         return whole
     pointed = texts
     if decimal == ",":
-        pointed = texts.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
+        unfit = texts.str.contains(r"\.|,(?:[^0-9]|$)").fill_null(False)
+        pointed = texts.set(unfit, None).str.replace(",", ".", literal=True)
     fractional = without_nan(pointed.cast(pl.Float64, strict=False))
     for mark in ".,":
         if fractional.null_count() > texts.null_count():

@@ -9,7 +9,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 import xlsxwriter
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tallywood.errors import InvalidInput
@@ -153,6 +153,7 @@ amounts = joined("|-|(", "|$|€", "1|0|007|123|1234", "|,234|.234|,23|,234,567"
 
 @settings(seeded, max_examples=800)
 @given(texts | dates | amounts, *map(st.sampled_from, [[None, ".", ","], [None, True, False], ["", "$"]]))
+@example("0,", ",", None, "")
 def test_whole_columns_are_parsed_like_single_cells(text, decimal, day_first, currency):
     spelling = Spelling(decimal=decimal, day_first=day_first, currency=currency)
     for rule, parse in [(spelling.number, parse_numbers), (spelling.instant, parse_instants)]:
