@@ -15,13 +15,14 @@ from tallywood.tables.csv_checks import are_all_data, check_points, without_foot
 from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator, without_row_count
 from tallywood.tables.encoder import Encoder
 from tallywood.tables.layout import (
+    FEWEST_TO_JUDGE,
     HEAD_ROWS,
     Layout,
     Row,
     distinct_names,
-    fit_header,
     generated_name,
-    is_rule,
+    has_only_dashes,
+    under_header,
 )
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.regular import read_regular
@@ -32,7 +33,6 @@ from tallywood.tables.text import to_utf8
 _MANY_LINES = 1500
 # Cells may hold line breaks, but a body far past this has too many rows without being parsed.
 _LINES_PER_ROW = 20
-_RULE_WITHIN = 2**16
 
 
 def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limits) -> tuple[Floats, list[str]]:
@@ -59,13 +59,7 @@ def encode_csv(encoder: Encoder, body: bytes, options: ReadOptions, limits: Limi
             check_points(encoder, cells.columns, read[1])
         matrix, unseen = encoder.cells(cells)
         return matrix, warnings + layout.warnings + unseen
-    try:
-        rows = _data_rows(source, layout, limits)
-    except InvalidInput:
-        if (names := _fitted_names(source, layout)) == layout.header:
-            raise
-        rows = _data_rows(source, Layout(names, layout.first_line), limits)
-    rows, skipped = without_footer(rows, names, encoder)
+    rows, skipped = without_footer(_data_rows(source, layout, limits), names, encoder)
     lines, by_row = zip(*rows, strict=True)
     columns = dict(zip(names, zip(*by_row, strict=True), strict=True))
     if may_mix_marks:
@@ -80,16 +74,6 @@ def _too_many_rows(limits: Limits) -> TooLarge:
         "Send them in parts, or upload them and score the dataset.",
         "too_many_rows",
     )
-
-
-def _fitted_names(source: Delimited, layout: Layout) -> list[str]:
-    """Allow for a separator that ends only the header, or only the rows, as an upload does."""
-    below = [row for row in islice(source.rows(layout.first_line), HEAD_ROWS) if row.cells]
-    typed = ["" if name == generated_name(position) else name for position, name in enumerate(layout.header)]
-    # In a row or two, an empty cell too many may as well come from a comma that was not quoted.
-    if len(below) < 3 or not any(typed):
-        return layout.header
-    return distinct_names(fit_header(typed, below, len(below[0].cells)))[0]
 
 
 def _data_rows(source: Delimited, layout: Layout, limits: Limits) -> list[Row]:
@@ -145,7 +129,7 @@ def _find_columns(sources: list[Delimited], encoder: Encoder, options: ReadOptio
         rank = (len(wanted.intersection(names)), -skipped, len(row.cells))
         if rank[0] == len(wanted):
             warnings = [f"Skipped the lines above the header on line {row.line}."] if skipped else []
-            return source, _below(source, row, names, warnings)
+            return source, _below(source, row, warnings)
         if rank > best_rank:
             best, best_rank = candidate, rank
     if best is None:
@@ -159,11 +143,18 @@ def _find_columns(sources: list[Delimited], encoder: Encoder, options: ReadOptio
         return source, Layout(generated, row.line)
     if options.header is False:
         return source, Layout(encoder.names if len(encoder.names) == len(generated) else generated, row.line)
-    return source, _below(source, row, distinct_names(row.cells)[0], [])
+    return source, _below(source, row, [])
 
 
-def _below(source: Delimited, header: Row, names: list[str], warnings: list[str]) -> Layout:
-    line = header.line + 1 + "".join(header.cells).count("\n")
-    if b"---" in source.data[:_RULE_WITHIN] and any(is_rule(row.cells) for row in islice(source.rows(line), 1)):
-        return Layout(names, line + 1, [*warnings, f"Skipped the dashes on line {line}."])
-    return Layout(names, line, warnings)
+def _below(source: Delimited, header: Row, warnings: list[str]) -> Layout:
+    line, width = header.line + 1 + "".join(header.cells).count("\n"), len(header.cells)
+    rows = (row for row in source.rows(line) if row.cells)
+    below = list(islice(rows, 1))
+    if below and (len(below[0].cells) != width or has_only_dashes(below[0].cells)):
+        below += islice(rows, HEAD_ROWS)
+    # In a row or two, an empty cell too many may as well come from a comma that was not quoted.
+    if len(below) >= FEWEST_TO_JUDGE:
+        width = len(below[FEWEST_TO_JUDGE - 1].cells)
+    layout = under_header(header.cells, line, below, width, warnings)
+    layout.header = distinct_names(layout.header)[0]
+    return layout

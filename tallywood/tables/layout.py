@@ -17,6 +17,8 @@ from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.spelling import tidy
 
 HEAD_ROWS = 100
+FEWEST_TO_JUDGE = 3
+"""Fewer rows do not show what is usual in a file."""
 
 
 class Row(NamedTuple):
@@ -58,8 +60,9 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
     """Judge the first rows that are not blank; `header` is the reading option."""
     if not head:
         raise no_rows()
-    rules = {row.line for row in head if is_rule(row.cells)} if header is not False else set()
-    head = [row for row in head if row.line not in rules] or head
+    with_rules = head
+    if header is not False:
+        head = [row for row in head if not _is_rule(row.cells)] or head
     # Titles come first and are mostly one cell, so they have the least say in the width.
     widths = [len(row.cells) for row in reversed(head) if len(row.cells) > 1]
     width = Counter(widths or [1]).most_common(1)[0][0]
@@ -84,25 +87,35 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
             "Set `header` to true if the first row names them."
         )
         return Layout([""] * width, top.line, warnings)
-    first_line = top.line + 1
-    if first_line in rules:
-        warnings.append(f"Skipped the dashes on line {first_line}.")
-        first_line += 1
-    return Layout(fit_header(top.cells, head[index + 1 :], width), first_line, warnings)
+    below = [row for row in with_rules if row.line > top.line]
+    return under_header(top.cells, top.line + 1, below, width, warnings)
 
 
-def is_rule(cells: Sequence[str]) -> bool:
-    """Whether a row is the dashes that SQL clients and Markdown draw under a header."""
-    return not "".join(cells).strip("-+|: ") and any("---" in cell for cell in cells)
-
-
-def fit_header(names: list[str], below: Sequence[Row], width: int) -> list[str]:
-    """Allow for a separator that ends only the header, or only the rows."""
+def under_header(names: list[str], line: int, below: Sequence[Row], width: int, warnings: list[str]) -> Layout:
+    """Allow for dashes on the line under a header, and for a separator that ends only the header, or only the rows."""
+    if below and below[0].line == line and (_is_rule(below[0].cells) or _starts_with_bare_units(below)):
+        line, below, warnings = line + 1, below[1:], [*warnings, f"Skipped the dashes on line {line}."]
     if len(names) > width and not "".join(names[width:]).strip():
-        return names[:width]
-    if len(names) < width and all(len(row.cells) == width and not any(row.cells[len(names) :]) for row in below):
-        return names + [""] * (width - len(names))
-    return names
+        names = names[:width]
+    elif len(names) < width and all(len(row.cells) == width and not any(row.cells[len(names) :]) for row in below):
+        names = names + [""] * (width - len(names))
+    return Layout(names, line, warnings)
+
+
+def has_only_dashes(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip("-+|: ")
+
+
+def _is_rule(cells: Sequence[str]) -> bool:
+    """Whether a row is the dashes that SQL clients and Markdown draw under a header."""
+    return has_only_dashes(cells) and any("---" in cell for cell in cells)
+
+
+def _starts_with_bare_units(rows: Sequence[Row]) -> bool:
+    """Whether the first row says `-` for no unit. It is data if any of the others has such a cell."""
+    first, *others = ({cell.strip() for cell in row.cells} for row in rows)
+    is_dashes = len(rows[0].cells) > 1 and first - {""} == {"-"}
+    return is_dashes and len(others) >= FEWEST_TO_JUDGE and not any("-" in cells for cells in others)
 
 
 def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Cells:

@@ -63,6 +63,7 @@ def test_other_separators_are_read_when_named(values):
         ("A\nlong\ntitle\nof\nlines\n" + CLEAN, "above the table"),
         (CLEAN.replace("\nOslo,14", "\n\nOslo,14"), "1 blank row"),
         (CLEAN.replace("price\n", "price\n----,----,-----\n"), "dashes on line 2"),
+        (CLEAN.replace("price\n", "price\n,-,-\n"), "dashes on line 2"),
         (CLEAN.replace(",", " | ").replace("price\n", "price\n-----+------+------\n") + "(3 rows)\n\n", "(3 rows)"),
         (CLEAN + "\n(3 rows affected)\n", "(3 rows affected)"),
         (CLEAN + ",,\n,,\n", "2 blank rows"),
@@ -228,3 +229,7 @@ def test_a_row_named_max_is_data_unless_it_comes_with_min(values):
     assert values(CLEAN + "\nMax,3,4\n")["city"] == [*TABLE["city"], "Max"]
     assert values(CLEAN + "Min,3,1.5\nMax,14,20.25\nTotal,22,28.75\n") == TABLE
     assert values(CLEAN + "Total,22,28.75\nMax,14,20.25\n") == TABLE
+
+
+def test_a_first_row_of_dashes_is_data_where_later_rows_have_them(values):
+    assert values("a,b\n-,-\n+,+\n+,-\n+,+\n") == {"a": ["-", "+", "+", "+"], "b": ["-", "+", "-", "+"]}

@@ -270,3 +270,12 @@ def test_another_currency_than_training_had_is_refused(prepared, other, n_rows):
         assert encode([{"price": "$5.00"}, {"price": "5"}] * n_rows).matrix.tolist() == [[5], [5]] * n_rows
         with pytest.raises(InvalidInput, match=r"another currency.*Give the amount in \$"):
             encode([{"price": "$5.00"}] * n_rows + [{"price": other}])
+
+
+@pytest.mark.parametrize("n_rows", [3, 2000])
+def test_a_row_of_units_that_are_all_dashes_gets_no_answer(schema, n_rows):
+    header, rows = as_csv([ROW] * n_rows).split("\n", 1)
+    matrix, warnings = from_csv(schema, f"{header}\n-,-,,,,\r\n{rows}")
+    assert matrix.tolist() == [ENCODED] * n_rows
+    assert warnings == ["Skipped the dashes on line 2."]
+    assert np.isnan(from_csv(schema, f"{header}\n-,-,,,,\r\n").matrix).all()
