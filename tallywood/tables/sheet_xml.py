@@ -29,7 +29,7 @@ def sheet_xml(data: bytes, sheet: str) -> SheetXml | None:
             return None
         book, links = (ElementTree.fromstring(_read(archive, name)) for name in (_BOOK, _LINKS))
         path = _path_of(sheet, book, links)
-        if path not in members or not path.endswith(".xml"):
+        if path not in members:
             return None
         asks = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
         return SheetXml(_read(archive, path), asks)

@@ -246,6 +246,19 @@ def test_a_stray_distant_cell_is_named_but_only_on_the_sheet_that_is_read(values
     assert "column ZZ and row 500,000" in refused(buffer.getvalue(), sheet="stray").detail
 
 
+def test_a_stray_distant_cell_is_named_whatever_the_sheets_file_is_called(refused):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["a", 1, 2])
+        sheet.write("Z500000", "note")
+    written = zipfile.ZipFile(buffer)
+    renamed = {
+        name.replace("sheet1.xml", "sheet1.part"): written.read(name).replace(b"sheet1.xml", b"sheet1.part")
+        for name in written.namelist()
+    }
+    assert "column Z and row 500,000" in refused(zipped(renamed)).detail
+
+
 @pytest.mark.parametrize(
     "document",
     [
