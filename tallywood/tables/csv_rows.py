@@ -129,7 +129,7 @@ def _find_columns(sources: list[Delimited], encoder: Encoder, options: ReadOptio
         rank = (len(wanted.intersection(names)), -skipped, len(row.cells))
         if rank[0] == len(wanted):
             warnings = [f"Skipped the lines above the header on line {row.line}."] if skipped else []
-            return source, _below(source, row, warnings)
+            return source, _below(source, row, names, warnings)
         if rank > best_rank:
             best, best_rank = candidate, rank
     if best is None:
@@ -143,15 +143,16 @@ def _find_columns(sources: list[Delimited], encoder: Encoder, options: ReadOptio
         return source, Layout(generated, row.line)
     if options.header is False:
         return source, Layout(encoder.names if len(encoder.names) == len(generated) else generated, row.line)
-    return source, _below(source, row, [])
+    return source, _below(source, row, distinct_names(row.cells)[0], [])
 
 
-def _below(source: Delimited, header: Row, warnings: list[str]) -> Layout:
+def _below(source: Delimited, header: Row, names: list[str], warnings: list[str]) -> Layout:
     line, width = header.line + 1 + "".join(header.cells).count("\n"), len(header.cells)
     rows = (row for row in source.rows(line) if row.cells)
-    below = list(islice(rows, 1))
-    if below and (len(below[0].cells) != width or has_only_dashes(below[0].cells)):
-        below += islice(rows, HEAD_ROWS)
+    first = next(rows, None)
+    if first is None or (len(first.cells) == width and not has_only_dashes(first.cells)):
+        return Layout(names, line, warnings)
+    below = [first, *islice(rows, HEAD_ROWS)]
     # In a row or two, an empty cell too many may as well come from a comma that was not quoted.
     if len(below) >= FEWEST_TO_JUDGE:
         width = len(below[FEWEST_TO_JUDGE - 1].cells)

@@ -113,9 +113,10 @@ def _is_rule(cells: Sequence[str]) -> bool:
 
 def _starts_with_bare_units(rows: Sequence[Row]) -> bool:
     """Whether the first row says `-` for no unit. It is data if any of the others has such a cell."""
-    first, *others = ({cell.strip() for cell in row.cells} for row in rows)
-    is_dashes = len(rows[0].cells) > 1 and first - {""} == {"-"}
-    return is_dashes and len(others) >= FEWEST_TO_JUDGE and not any("-" in cells for cells in others)
+    first, *others = rows
+    if len(first.cells) < 2 or set(map(str.strip, first.cells)) - {""} != {"-"}:
+        return False
+    return len(others) >= FEWEST_TO_JUDGE and not any("-" in map(str.strip, row.cells) for row in others)
 
 
 def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Cells:

@@ -161,16 +161,18 @@ def _safe_dtypes(
 ) -> Mapping[int, pl.DataType]:
     """Leave as text the columns that may hide a code: `007` among integers, `008.45` or a phone among any numbers."""
     words = {position: dtype for position, dtype in dtypes.items() if not dtype.is_numeric()}
-    if words == dtypes:
+    if len(words) == len(dtypes):
         return words
     for signs in _cells_starting("+", body, separator) if has_plus else ():
         if (_past_digits(body, signs) - signs > PHONE_DIGITS).any():
             return words
+    floats = {position: dtype for position, dtype in dtypes.items() if dtype.is_float()}
+    has_padding = False
     for zeros in _cells_starting("0", body, separator):
-        dtypes = {position: dtype for position, dtype in dtypes.items() if not dtype.is_integer()}
-        if words == dtypes or ord(".") in body.take(_past_digits(body, zeros), mode="clip"):
+        if not floats or ord(".") in body.take(_past_digits(body, zeros), mode="clip"):
             return words
-    return dtypes
+        has_padding = True
+    return words | floats if has_padding else dtypes
 
 
 def _cells_starting(first: str, body: Bytes, separator: str) -> Iterator[Integers]:
