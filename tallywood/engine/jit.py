@@ -5,7 +5,6 @@ so hot loops index with `unsigned`.
 """
 
 import hashlib
-import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -25,18 +24,19 @@ single: Any = np.float32
 
 
 @cache
-def _fingerprint(source: Path) -> str:
-    """A digest of a module and of the engine modules that it imports."""
-    text = source.read_text(encoding="utf-8")
-    imported = re.findall(r"^from tallywood\.engine\.(\w+) import", text, re.MULTILINE)
-    text += "".join(_fingerprint(Path(__file__).with_name(f"{name}.py")) for name in imported)
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+def _fingerprint() -> str:
+    """A digest of the whole engine."""
+    engine = Path(__file__).parent
+    digest = hashlib.sha256()
+    for source in sorted(engine.rglob("*.py")):
+        digest.update(source.relative_to(engine).as_posix().encode() + source.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
     """Compile an entry point, and keep it on disk."""
     # Numba misses changes to helpers in other files; it does name its cache files after the function.
-    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
+    function.__qualname__ += "_" + _fingerprint()
     return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=True)
 
 
