@@ -14,7 +14,7 @@ from tallywood.limits import Limits
 from tallywood.tables.examples import Examples
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.prepare import Prepared, prepare
-from tallywood.tables.reading import read_table, table_from_frame
+from tallywood.tables.read import read_table, table_from_frame
 from tallywood.tables.roles import Roles, Task
 from tallywood.tables.table import Table
 

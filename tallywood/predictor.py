@@ -18,7 +18,7 @@ from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.run import available_threads
-from tallywood.tables.frames import array_name, column_names, is_named, named_columns
+from tallywood.tables.formats.frames import array_name, column_names, is_named, named_columns
 
 NO_LIMITS = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
 """Limits protect a shared server. In the caller's own process, memory is the limit."""

@@ -23,11 +23,10 @@ from tallywood.learners.voted import VotingParams, with_skill
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.cells import Cells
-from tallywood.tables.columns import Column
+from tallywood.tables.encode import ModelColumn
 from tallywood.tables.prepare import prepare
-from tallywood.tables.readers import ModelColumn
 from tallywood.tables.roles import Roles, plan
-from tallywood.tables.table import Table
+from tallywood.tables.table import Column, Table
 
 FIT_TIME, FOLDS_TIME = 0.6, 0.3
 """How a time budget is shared. The search runs again in each fold, so rows that chose a winner never score it."""

@@ -10,7 +10,7 @@ import pytest
 
 from tallywood.errors import InvalidInput
 from tallywood.export.model import to_onnx
-from tallywood.tables.spelling import Spelling
+from tallywood.tables.values.spelling import Spelling
 from tests.trained import train_on
 
 TARGETS = {"flag", "grade", "amount"}

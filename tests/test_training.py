@@ -9,7 +9,7 @@ from sklearn.datasets import load_iris
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.reading import table_from_frame
+from tallywood.tables.read import table_from_frame
 from tallywood.training import TrainingSpec, check
 from tests.trained import FOUR_ALGORITHMS, TARGETS, ask, cells_of, houses, new_rows, train_on, trained
 

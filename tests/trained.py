@@ -11,7 +11,7 @@ from tallywood.ensemble.answers import PredictOptions, answer
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.reading import read_cells, table_from_frame
+from tallywood.tables.read import read_cells, table_from_frame
 from tallywood.training import TrainingSpec, train
 
 FOUR_ALGORITHMS = ["flt", "random_forest", "adaboost", "gradient_boosting"]

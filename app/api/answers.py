@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tallywood.tables.target import Label
+from tallywood.tables.schema import Label
 
 
 class Vote(BaseModel):

@@ -14,8 +14,8 @@ from app.services.serving import Served
 from tallywood.arrays import Floats
 from tallywood.ensemble.answers import PredictOptions, chosen_rule
 from tallywood.ensemble.model import Model
+from tallywood.tables.encode import ModelColumn
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.readers import ModelColumn
 
 CONTAINERS_PER_INPUT = 8
 JSON_LENGTH_HEADER = b"inference-header-content-length"

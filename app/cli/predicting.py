@@ -118,8 +118,8 @@ def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: 
     import polars as pl
 
     from tallywood.client.remote_model import table_format
-    from tallywood.tables.records import series_of
-    from tallywood.tables.spreadsheets import side_by_side, write_for_spreadsheets
+    from tallywood.tables.formats.csv_writer import side_by_side, write_for_spreadsheets
+    from tallywood.tables.formats.json import series_of
 
     made = {name: series_of(values) for name, values in _columns(predictions).items()}
     columns = side_by_side({column: series_of(values) for column, values in kept.items()}, made)

@@ -21,9 +21,8 @@ from app.services.parsing import ParseRequest
 from app.services.shapes import Page, Window, page
 from app.storage import ORIGINAL_FILE, TABLE_FILE
 from tallywood.tables.cells import absent_columns
-from tallywood.tables.columns import Column
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.table import preview
+from tallywood.tables.table import Column, preview
 
 
 class Dataset(BaseModel):

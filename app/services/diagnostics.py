@@ -16,8 +16,8 @@ from app.storage import PredictionKind, TableFormat
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.comparison import check_comparison
 from tallywood.analysis.dependence import MOST_POINTS, check_column
-from tallywood.tables.columns import Column
 from tallywood.tables.roles import Roles
+from tallywood.tables.table import Column
 
 MOST_ROWS_COMPARED = 200_000
 """An evaluation reads a training dataset up to this size again, to find its rows among those that it is given."""

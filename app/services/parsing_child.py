@@ -9,7 +9,7 @@ from app.config import Settings
 from app.services.parsing import ParseRequest
 from app.storage import ORIGINAL_FILE, TABLE_FILE, flushing_early
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.reading import read_table
+from tallywood.tables.read import read_table
 
 
 def work(request: ParseRequest, settings: Settings, progress: Callable[[float], None]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from app.services import datasets, jobs, registry
 from app.services.backend import Backend
 from app.services.jobs import Job, Order
 from app.services.shapes import Name
-from tallywood.tables.columns import Column
 from tallywood.tables.roles import plan
+from tallywood.tables.table import Column
 from tallywood.training import TrainingSpec, check
 
 

@@ -6,7 +6,7 @@ from app.messages import Outcome
 from app.storage import RESULT
 from app.worker.task import Task
 from tallywood.ensemble.answers import PredictOptions, predictions_frame
-from tallywood.tables.spreadsheets import side_by_side
+from tallywood.tables.formats.csv_writer import side_by_side
 
 BLOCK_ROWS = 50_000
 

@@ -11,9 +11,9 @@ from app.storage import MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
 from tallywood.ensemble.model import Model
 from tallywood.run import Run
 from tallywood.tables.cells import Cells
+from tallywood.tables.formats.csv_writer import write_for_spreadsheets
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.reading import read_cells
-from tallywood.tables.spreadsheets import write_for_spreadsheets
+from tallywood.tables.read import read_cells
 from tallywood.tables.table import Table
 
 

@@ -19,7 +19,7 @@ from tallywood.limits import Limits
 from tallywood.predictor import Predictor, load
 from tallywood.run import Run, available_threads
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.reading import read_table
+from tallywood.tables.read import read_table
 from tallywood.tables.roles import Roles
 from tallywood.training import TrainingSpec, train
 

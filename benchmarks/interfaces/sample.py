@@ -16,9 +16,9 @@ from tallywood import RandomForestClassifier
 from tallywood.arrays import Floats
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
-from tallywood.tables.frames import cells_of, named_columns
+from tallywood.tables.formats.frames import cells_of, named_columns
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.reading import read_table
+from tallywood.tables.read import read_table
 from tallywood.tables.table import Table
 
 TARGET = "target"

@@ -11,11 +11,11 @@ from tallywood.learners.parsing import parse_params
 from tallywood.learners.recipe import Algorithm, Fitted, Params
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.columns import Column
-from tallywood.tables.dates import PARTS
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import quote
 from tallywood.tables.roles import Plan
+from tallywood.tables.table import Column
+from tallywood.tables.values.dates import PARTS
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,10 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.splits import Splitter, on_folds
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.columns import Column
 from tallywood.tables.examples import Examples
 from tallywood.tables.prepare import prepare
 from tallywood.tables.roles import Roles, plan
-from tallywood.tables.table import Table
+from tallywood.tables.table import Column, Table
 
 MOST_CANDIDATES = 20
 MOST_FOLDS = 20

@@ -13,12 +13,11 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.copies import count_shared
 from tallywood.learners.tree import unit_weights
 from tallywood.tables.cells import Cells
+from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted, quote
-from tallywood.tables.readers import ModelColumn
 from tallywood.tables.roles import bad_weights
-from tallywood.tables.schema import Schema
-from tallywood.tables.target import Target
+from tallywood.tables.schema import Schema, Target
 
 
 @dataclass(frozen=True, eq=False)

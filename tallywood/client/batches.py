@@ -70,7 +70,7 @@ def read_file(path: str | PathLike[str], reading: Reading) -> "Cells":
 
     from tallywood.limits import Limits
     from tallywood.tables.options import ReadOptions
-    from tallywood.tables.reading import read_cells
+    from tallywood.tables.read import read_cells
 
     if not set(reading or {}).issubset(LAYOUT_OPTIONS):
         raise InvalidInput(f"Cells are read as in training, so the reading options are: {', '.join(LAYOUT_OPTIONS)}.")

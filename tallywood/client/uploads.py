@@ -92,7 +92,7 @@ def has_coded_labels(data: Any, target: str) -> bool:
 
 
 def frame_cells(frame: Any) -> "Cells":
-    from tallywood.tables.frames import cells_of, is_named, named_columns
+    from tallywood.tables.formats.frames import cells_of, is_named, named_columns
 
     if hasattr(frame, "collect"):  # A lazy frame.
         frame = frame.collect()

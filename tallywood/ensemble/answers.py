@@ -16,7 +16,7 @@ from tallywood.ensemble.votes import Votes, list_votes
 from tallywood.ensemble.voting import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
-from tallywood.tables.target import Label
+from tallywood.tables.schema import Label
 
 
 class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallywood.errors import InvalidInput
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.target import Label
+from tallywood.tables.schema import Label
 
 
 class Labels:

@@ -20,10 +20,9 @@ from tallywood.ensemble.locality import Locality, UnitSpace
 from tallywood.ensemble.neighbours import keep_rows
 from tallywood.ensemble.rotated import Axes
 from tallywood.ensemble.trees import Trees
+from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
-from tallywood.tables.readers import ModelColumn
-from tallywood.tables.schema import Schema
-from tallywood.tables.target import Target
+from tallywood.tables.schema import Schema, Target
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from tallywood.ensemble.trees import Trees
 from tallywood.ensemble.voting import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
-from tallywood.tables.target import Label
+from tallywood.tables.schema import Label
 
 DETAILS_PER_VOTE = 5
 """Times the limit on votes, how many scores and path conditions one response may list."""

@@ -21,13 +21,13 @@ from tallywood.learners.base_learners import OPTIONS
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.predictor import NO_LIMITS, Predictor, are_records, count_threads
 from tallywood.run import Run
+from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
-from tallywood.tables.frames import cells_of, is_named, named_columns
+from tallywood.tables.formats.frames import cells_of, is_named, named_columns
 from tallywood.tables.layout import distinct_names
 from tallywood.tables.prepare import check_magnitude, examples_of
-from tallywood.tables.readers import ModelColumn
 from tallywood.tables.roles import check_classes
-from tallywood.tables.target import Target
+from tallywood.tables.schema import Target
 from tallywood.updating import learn_more
 
 SHARED_PARAMETERS = {

@@ -4,11 +4,10 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
 from tallywood.export.graph import ML, Graph, Tensor, inexpressible
-from tallywood.tables.dates import PARTS, calendar_part
+from tallywood.tables.encode import CategoryReader, ModelColumn
 from tallywood.tables.messages import quote
-from tallywood.tables.readers import CategoryReader, ModelColumn
-from tallywood.tables.schema import Schema
-from tallywood.tables.target import label_key
+from tallywood.tables.schema import Schema, label_key
+from tallywood.tables.values.dates import PARTS, calendar_part
 
 DAY = 86_400.0
 DAYS_IN_400_YEARS = 146_097

@@ -19,7 +19,7 @@ from tallywood.learners.recipe import Fitted, Params, check_choice
 from tallywood.learners.splits import FOLDS, Fold, Splitter
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
-from tallywood.tables.target import Label, label_key
+from tallywood.tables.schema import Label, label_key
 
 MOST_ROWS_JUDGED = 10_000
 FEWEST_ROWS_JUDGED = 200

@@ -9,16 +9,14 @@ import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
-from tallywood.tables.categories import Coded, by_frequency, loose_key
 from tallywood.tables.cells import Cells
-from tallywood.tables.encoder import Encoder
+from tallywood.tables.encode import UNSEEN, CategoryReader, Encoder, ModelColumn
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.parsing import parse_numbers
-from tallywood.tables.readers import UNSEEN, CategoryReader, ModelColumn
 from tallywood.tables.roles import check_classes
-from tallywood.tables.schema import Schema
-from tallywood.tables.spelling import Spelling, tidy
-from tallywood.tables.target import Label, Target
+from tallywood.tables.schema import Label, Schema, Target
+from tallywood.tables.values.categories import Coded, by_frequency, loose_key
+from tallywood.tables.values.convert import parse_numbers
+from tallywood.tables.values.spelling import Spelling, tidy
 
 
 def extend_schema(schema: Schema, cells: Cells) -> Schema:

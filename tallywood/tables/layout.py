@@ -1,9 +1,12 @@
-"""Where the table is in a sheet or a text file: its header, its first row and its column names."""
+"""Where the table is in a sheet or a text file: its titles, its header, its data and its footer."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
+from itertools import islice, pairwise
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,10 +14,146 @@ import polars as pl
 from tallywood.arrays import Flags, Integers
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import Cells, holds_text, no_rows
-from tallywood.tables.footer import FEWEST_TOTALLED, footer_lines, footer_warning
-from tallywood.tables.header import Head
 from tallywood.tables.messages import counted, listed, quote
-from tallywood.tables.spelling import tidy
+from tallywood.tables.values.dates import read_date
+from tallywood.tables.values.numbers import plain_number, read_numeral
+from tallywood.tables.values.spelling import BOOLEANS, MARKERS, tidy
+
+_JUDGED_COLUMNS = 200
+
+
+def kind_of(cell: str) -> Literal["missing", "typed", "text"]:
+    """A typed cell is a number, a boolean or a date."""
+    if cell.lower() in MARKERS:
+        return "missing"
+    if plain_number(cell) is not None or cell.lower() in BOOLEANS:
+        return "typed"
+    numeral = read_numeral(cell)
+    return "typed" if (numeral and numeral.unit in ("", "%")) or read_date(cell) else "text"
+
+
+class Head:
+    """The first rows that are not blank. The lower half shows what a row of data looks like."""
+
+    def __init__(self, rows: Sequence[list[str]], width: int) -> None:
+        judged = sorted({*range(min(width, _JUDGED_COLUMNS)), width - 1})
+        self.grid = np.array([[row[at].strip() if at < len(row) else "" for at in judged] for row in rows], object)
+        kinds = np.vectorize(cache(kind_of), otypes=[object])(self.grid)
+        self.typed, self.text = kinds == "typed", kinds == "text"
+        self.full_width = [len(row) == width for row in rows]
+        self.filled = (self.grid != "").sum(axis=1)
+        lower = slice(len(rows) // 2, None)
+        self.typed_columns = self.typed[lower].sum(axis=0) > self.text[lower].sum(axis=0)
+        self.usually_filled = float(np.median(self.filled[lower]))
+
+    def find_top(self) -> tuple[int, bool]:
+        """The index of the table's top row, and whether that row is a header."""
+        last = len(self.grid) - 1
+        top = next((row for row in range(last) if not self._is_title(row)), last)
+        if not self.typed_columns.any():
+            # Among words alone, a header is a row whose cells do not come up again in their columns.
+            return top, bool(self._recurring(top).sum() * 2 <= self.text[top].sum()) or self.grid.shape[1] == 1
+        # Export details fill fewer cells than the header below them.
+        fuller = next((row for row in range(top + 1, last) if self.filled[row] > self.filled[top]), None)
+        if fuller and not self._names_typed_columns(top) and self._is_surely_header(fuller):
+            top = fuller
+        if not self._names_typed_columns(top):
+            return top, not self.full_width[top] or _counts_up(self.grid[top, self.typed[top]].tolist())
+        while top + 1 < last and self.filled[top + 1] >= self.filled[top] and self._is_surely_header(top + 1):
+            top += 1
+        return top, True
+
+    def _is_title(self, row: int) -> bool:
+        filled, usual = self.filled[row], self.usually_filled
+        if filled >= usual:
+            return False
+        if not self._is_data(row + 1):
+            return not self.full_width[row] or filled * 2 <= usual or bool(self.typed_columns.any())
+        # Right above the data, anything but a lone phrase is a header or a row with gaps.
+        is_phrase = self.text[row, 0] and not self._recurring(row).any() and usual > 2
+        return bool(filled == 1 and (is_phrase or not self.full_width[row]))
+
+    def _is_data(self, row: int) -> bool:
+        looks_typed = self.typed[row, self.typed_columns].any() and not self._names_typed_columns(row)
+        return bool(self.full_width[row] and looks_typed and self.filled[row] * 2 > self.usually_filled)
+
+    def _is_surely_header(self, row: int) -> bool:
+        all_text = self.text[row, self.typed_columns].all() and not self.typed[row].any()
+        return bool(all_text and self.filled[row] > 1 and not self._recurring(row).any())
+
+    def _names_typed_columns(self, row: int) -> bool:
+        n_text, n_typed = self.text[row, self.typed_columns].sum(), self.typed[row, self.typed_columns].sum()
+        return bool(n_text * 2 >= max(1, n_typed))
+
+    def _recurring(self, row: int) -> Flags:
+        return self.text[row] & (self.grid[row + 1 :] == self.grid[row]).any(axis=0)
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether cells are the names 0, 1, 2 that pandas writes, or a run of years."""
+    if len(cells) < 2 or not re.fullmatch(r"0|(19|20)[0-9]{2}", cells[0]):
+        return False
+    run = [str(int(cells[0]) + step) for step in range(len(cells))]
+    return (cells[0] != "0" or len(cells) > 2) and cells[:-1] == run[:-1] and (len(cells) > 3 or cells == run)
+
+
+_MOST_ROWS = 30
+FEWEST_TOTALLED = 2
+"""The first rows of a table are data, whatever they say."""
+_TOTAL = re.compile(
+    r"(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|total g[eé]n[eé]ral|totaal|totale):?", re.IGNORECASE
+)
+_STATISTIC = re.compile(r"(?:average|avg|mean|median|min|minimum|max|maximum|count):?", re.IGNORECASE)
+_EXTREMES = ("max", "min")
+_NOTE = re.compile(r"(?:sources?|notes?):", re.IGNORECASE)
+
+
+def footer_lines(upwards: Iterable[tuple[int, Sequence[object]]], is_unique: Callable[[int, str], bool]) -> list[int]:
+    """The lines of the totals and notes, given the line and cells of each filled row from the last one up.
+
+    `is_unique` says whether a text is in only one row of the column at a position.
+    """
+    candidates: list[int] = []
+    n_sure = n_extremes = 0
+    for (line, cells), (line_above, above) in pairwise(islice(upwards, _MOST_ROWS)):
+        found = footer_label(cells)
+        if found is None or not is_unique(*found):
+            break
+        candidates.append(line)
+        label = found[1].strip()
+        # Max and Min are also people, unless one comes with the other.
+        n_extremes += label.lower() in _EXTREMES
+        if n_extremes == 1 and label.lower() in _EXTREMES and not _holds_extreme(above):
+            continue
+        # A statistic or a phrase may be data, unless it stands apart or goes with a total.
+        with_total = n_sure == len(candidates) - 1 > 0 and _STATISTIC.fullmatch(label)
+        is_apart = line > line_above + 1 + sum(cell.count("\n") for cell in above if isinstance(cell, str))
+        # Of two columns, a lone phrase is as likely a row that has no target yet.
+        if _TOTAL.fullmatch(label) or _NOTE.match(label) or (is_apart and len(cells) > 2) or with_total:
+            n_sure = len(candidates)
+    return sorted(candidates[:n_sure])
+
+
+def _holds_extreme(cells: Sequence[object]) -> bool:
+    return any(str(cell).strip().lower() in _EXTREMES for cell in cells)
+
+
+def footer_label(cells: Sequence[object]) -> tuple[int, str] | None:
+    """A word such as Total that is the row's only text, or a phrase that is all of the row, with its position."""
+    texts = {at: cell for at, cell in enumerate(cells) if isinstance(cell, str) and cell.strip()}
+    if len(cells) < 2:
+        return None
+    for at, text in texts.items():
+        if _TOTAL.fullmatch(text.strip()) or _STATISTIC.fullmatch(text.strip()):
+            return (at, text) if sum(kind_of(each.strip()) == "text" for each in texts.values()) == 1 else None
+    is_alone = list(texts) == [0] and all(cell is None or isinstance(cell, str) for cell in cells)
+    return (0, texts[0]) if is_alone and " " in texts[0].strip() and kind_of(texts[0].strip()) == "text" else None
+
+
+def footer_warning(lines: Sequence[int]) -> str:
+    where = f"line {lines[0]}" if len(lines) == 1 else f"lines {lines[0]} to {lines[-1]}"
+    return f"Skipped the notes or totals on {where}."
+
 
 HEAD_ROWS = 100
 FEWEST_TO_JUDGE = 3

@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 
 from tallywood.errors import Fault, InvalidInput
 from tallywood.limits import Limits
-from tallywood.tables.columns import Column
-from tallywood.tables.dates import PARTS
-from tallywood.tables.guessing import FEW_VALUES
 from tallywood.tables.messages import listed, nearest, quote
+from tallywood.tables.table import Column
+from tallywood.tables.values.dates import PARTS
+from tallywood.tables.values.detect import FEW_VALUES
 
 Task = Literal["classification", "regression"]
 

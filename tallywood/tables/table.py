@@ -1,15 +1,139 @@
-"""A typed table, and the one Parquet file that stores it."""
+"""A typed table, what is known about each of its columns, and the one Parquet file that stores it."""
 
+import heapq
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
+import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from tallywood.tables.columns import Column
-from tallywood.tables.dates import iso_text
+from tallywood.tables.options import ColumnType
+from tallywood.tables.values.categories import Category
+from tallywood.tables.values.dates import iso_text
+from tallywood.tables.values.detect import FEW_VALUES
+from tallywood.tables.values.spelling import Spelling
+
+_BLOCK = 2**16
+_STEPS_PER_VALUE = 4
+_MOST_DECIMALS = 8
+
+
+def count_distinct(values: np.ndarray) -> int:
+    """None of the values may be NaN."""
+    if len(values) > _BLOCK and (count := _count_on_grid(values)):
+        return count
+    ordered = values.astype(np.promote_types(values.dtype, np.int32))  # Narrower types have no fast sort.
+    ordered.sort()
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + (len(values) > 0)
+
+
+def _count_on_grid(values: np.ndarray) -> int | None:
+    """Counts and rounded measurements lie on a short grid of steps, and need no sort. None for any others."""
+    low, high = values.min().item(), values.max().item()
+    if max(-low, high) > 2**53 / 10**_MOST_DECIMALS:
+        return None
+    head = values[:100]
+    scale = next((10**places for places in range(_MOST_DECIMALS) if (head.round(places) == head).all()), None)
+    if scale is None or (high - low) * scale > _STEPS_PER_VALUE * len(values):
+        return None
+    first, last = round(low * scale), round(high * scale)
+    seen = np.zeros(last - first + 1, dtype=bool)
+    for start in range(0, len(values), _BLOCK):
+        steps = block = values[start : start + _BLOCK]
+        if values.dtype.kind == "f":
+            steps = np.rint(block * scale)
+            if (steps / scale != block).any():
+                return None
+        seen[steps.astype(np.intp) - first] = True
+    return int(np.count_nonzero(seen))
+
+
+_COMMONEST = 5
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]"
+    r"|^(?:index|idx|row|row.?(?:names?|num|number)|no\.?|#|unnamed: 0|__index_level_0__)$"
+    r"|^(?:row|user|customer|order|record|passenger|patient)id$)|[a-z](?:Id|ID)$"
+)
+
+
+class Frequency(BaseModel):
+    value: Category
+    count: int
+
+
+class Column(BaseModel):
+    name: str
+    type: ColumnType
+    missing: int = Field(description="How many rows have no value.")
+    distinct: int | None = Field(description="How many values differ; only an array's measurements go uncounted.")
+    minimum: int | float | str | None = Field(default=None, description="The lowest finite number or date.")
+    maximum: int | float | str | None = Field(default=None, description="The highest finite number or date.")
+    commonest: list[Frequency] = []
+    whole: bool = Field(default=False, description="Whether every value is a whole number.")
+    identifier: bool = Field(default=False, description="Whether it only names rows, so training leaves it out.")
+    spelling: Spelling = Spelling()
+
+
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.search(name) is not None
+
+
+def describe_numbers(name: str, series: pl.Series, spelling: Spelling, count_measurements: bool) -> Column:
+    column = Column(name=name, type="number", missing=series.null_count(), distinct=None, spelling=spelling)
+    if not count_measurements and _is_measurement(series):
+        return column
+    values = _present(series)
+    column.distinct = count_distinct(values)
+    finite = values[np.isfinite(values)] if np.isinf(values).any() else values
+    if len(finite):
+        column.minimum, column.maximum = finite.min().item(), finite.max().item()
+        column.whole = len(finite) == len(values) and _is_whole(values[:1000]) and _is_whole(values)
+    # An unnamed first column that counts the rows is the index that pandas and R write.
+    counts_rows = name == "column_1" and column.minimum in (0, 1) and column.distinct > FEW_VALUES
+    column.identifier = column.whole and column.distinct == len(series) > 2 and (is_id_name(name) or counts_rows)
+    return column
+
+
+def describe_instants(name: str, series: pl.Series, spelling: Spelling) -> Column:
+    values = _present(series.cast(pl.Int64))
+    distinct = count_distinct(values)
+    column = Column(name=name, type="datetime", missing=series.null_count(), distinct=distinct, spelling=spelling)
+    if distinct:
+        column.minimum, column.maximum = iso_text(int(values.min())), iso_text(int(values.max()))
+    return column
+
+
+def describe_categories(name: str, n_rows: int, counts: dict[str, int], spelling: Spelling) -> Column:
+    commonest = heapq.nsmallest(_COMMONEST, counts, key=lambda text: (-counts[text], text))
+    return Column(
+        name=name,
+        type="category",
+        missing=n_rows - sum(counts.values()),
+        distinct=len(counts),
+        commonest=[
+            Frequency(value=text == "true" if spelling.boolean else text, count=counts[text]) for text in commonest
+        ],
+        spelling=spelling,
+    )
+
+
+def _present(series: pl.Series) -> np.ndarray:
+    return (series.drop_nulls() if series.has_nulls() else series).to_numpy()
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or bool((values == np.floor(values)).all())
+
+
+def _is_measurement(series: pl.Series) -> bool:
+    """Whether the first rows already show many values with fractions."""
+    head = series.head(200).to_numpy()
+    return len(np.unique(head[head > np.floor(head)])) > FEW_VALUES
+
 
 _METADATA_KEY = "tallywood"
 

@@ -9,7 +9,7 @@ from tallywood.analysis.significance import corrected_t_test, holm
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.reading import table_from_frame
+from tallywood.tables.read import table_from_frame
 from tallywood.tables.roles import Roles
 from tests.trained import houses
 

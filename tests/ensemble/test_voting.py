@@ -18,7 +18,7 @@ from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
-from tallywood.tables.reading import table_from_frame
+from tallywood.tables.read import table_from_frame
 from tallywood.training import TrainingSpec, check
 from tests.trained import ask, houses, new_rows, train_on, trained
 

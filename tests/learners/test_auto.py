@@ -7,7 +7,7 @@ from tallywood.learners.committee import Member
 from tallywood.learners.splits import Fold
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.reading import table_from_frame
+from tallywood.tables.read import table_from_frame
 from tallywood.training import TrainingSpec, train
 from tests.examples import examples_of, fit, mixed_examples
 

@@ -18,7 +18,7 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.reading import table_from_frame
+from tallywood.tables.read import table_from_frame
 from tallywood.tables.roles import Roles
 from tests.service.dask_cluster import Dask, tls_environment
 from tests.service.harness import ENDLESS, PATIENCE_SECONDS, diabetes_csv, until

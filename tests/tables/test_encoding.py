@@ -10,7 +10,7 @@ import pytest
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.extending import extend_schema
-from tallywood.tables.frames import cells_of
+from tallywood.tables.formats.frames import cells_of
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Schema
 

@@ -15,7 +15,7 @@ import xlwt
 
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
-from tallywood.tables.reading import table_from_frame
+from tallywood.tables.read import table_from_frame
 from tallywood.tables.table import Table, preview
 
 CSV = b"a,b\n1,x\n2,y\n"

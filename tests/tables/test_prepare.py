@@ -7,7 +7,7 @@ import pytest
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.prepare import prepare
-from tallywood.tables.reading import table_from_frame
+from tallywood.tables.read import table_from_frame
 from tallywood.tables.roles import Roles
 
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
-from tallywood.tables.distinct import count_distinct
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.parsing import BadCells, parse_instants, parse_numbers
-from tallywood.tables.spelling import BadCell, Spelling
+from tallywood.tables.table import count_distinct
+from tallywood.tables.values.convert import BadCells, parse_instants, parse_numbers
+from tallywood.tables.values.spelling import BadCell, Spelling
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

@@ -9,10 +9,10 @@ import polars as pl
 from tallywood.arrays import Integers
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import Cells
+from tallywood.tables.formats.json import series_of
 from tallywood.tables.layout import distinct_names
 from tallywood.tables.messages import quote
-from tallywood.tables.parsing import as_text
-from tallywood.tables.records import series_of
+from tallywood.tables.values.convert import as_text
 
 
 def array_name(position: int) -> str:

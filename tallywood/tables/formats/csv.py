@@ -9,10 +9,10 @@ import polars as pl
 from tallywood.arrays import Integers
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
-from tallywood.tables.delimited import SEPARATORS, Delimited, checked, hinted_separator, without_row_count
+from tallywood.tables.formats.csv_lines import SEPARATORS, Delimited, checked, hinted_separator, without_row_count
+from tallywood.tables.formats.csv_polars import plain_number_columns, read_regular, repeating_word_columns
 from tallywood.tables.layout import Layout, distinct_names, find_layout, lay_out
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.regular import plain_number_columns, read_regular, repeating_word_columns
 
 _BATCH_CELLS = 200_000
 

@@ -10,18 +10,17 @@ import polars as pl
 
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
-from tallywood.tables.archives import ZIP, unpack
-from tallywood.tables.arff import read_arff
 from tallywood.tables.cells import Cells, check_size, no_rows
-from tallywood.tables.csv_table import read_csv
-from tallywood.tables.frames import cells_of, is_named, named_columns
-from tallywood.tables.inference import type_cells
+from tallywood.tables.formats.arff import read_arff
+from tallywood.tables.formats.csv import read_csv
+from tallywood.tables.formats.excel import read_workbook
+from tallywood.tables.formats.frames import cells_of, is_named, named_columns
+from tallywood.tables.formats.json import read_records
+from tallywood.tables.formats.parquet import read_parquet
+from tallywood.tables.formats.unpack import ZIP, to_utf8, unpack
+from tallywood.tables.infer import type_cells
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.parquet import read_parquet
-from tallywood.tables.records import read_records
 from tallywood.tables.table import Table
-from tallywood.tables.text import to_utf8
-from tallywood.tables.workbook import read_workbook
 
 _COLUMNS_AT_ONCE = 4
 """Each takes several times its size while it is typed."""

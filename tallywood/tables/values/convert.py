@@ -14,8 +14,8 @@ import polars as pl
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
 from tallywood.tables.messages import quote
-from tallywood.tables.numerals import CURRENCIES
-from tallywood.tables.spelling import BadCell, Spelling
+from tallywood.tables.values.numbers import CURRENCIES
+from tallywood.tables.values.spelling import BadCell, Spelling
 
 _DATE_SHAPE = re.compile(
     r"(?:(?P<year>[0-9]{4})|[0-9]{1,2})(?P<mark>[-/.])[0-9]{1,2}(?P=mark)[0-9]{1,4}"

@@ -12,14 +12,12 @@ import polars as pl
 
 from tallywood.arrays import Bytes, Flags, Integers
 from tallywood.tables.cells import holds_text
-from tallywood.tables.codes import CODE, PHONE_DIGITS
-from tallywood.tables.header import kind_of
-from tallywood.tables.layout import Row
-from tallywood.tables.numerals import plain_number, read_numeral
+from tallywood.tables.formats.csv_lines import joins_rows
+from tallywood.tables.layout import Row, kind_of
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.parsing import as_text, may_have_nan
-from tallywood.tables.quotes import joins_rows
-from tallywood.tables.spelling import MARKERS
+from tallywood.tables.values.convert import as_text, may_have_nan
+from tallywood.tables.values.numbers import CODE, PHONE_DIGITS, plain_number, read_numeral
+from tallywood.tables.values.spelling import MARKERS
 
 _BLOCK = 2**16
 _LONGEST_CODE = 40

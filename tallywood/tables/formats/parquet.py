@@ -9,7 +9,7 @@ import polars as pl
 
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, check_shape, check_size, unreadable
-from tallywood.tables.frames import cells_of, named_columns
+from tallywood.tables.formats.frames import cells_of, named_columns
 
 _OFFSET_ZONE = re.compile(rb"\x06\0\0\0[-+][0-9]{2}:(?!00)[0-9]{2}\0")
 

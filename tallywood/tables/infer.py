@@ -7,25 +7,33 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from tallywood.errors import InvalidInput
-from tallywood.tables.ambiguities import CURRENCY, check_dates, only_currency
-from tallywood.tables.categories import Coded, clean_categories
 from tallywood.tables.cells import Cells, holds_text, place
-from tallywood.tables.codes import CODE, judge_codes
-from tallywood.tables.columns import (
+from tallywood.tables.messages import counted, listed, nearest, quote
+from tallywood.tables.options import ColumnType, DecimalMark, ReadOptions
+from tallywood.tables.table import (
     Column,
+    Table,
     describe_categories,
     describe_instants,
     describe_numbers,
     is_id_name,
 )
-from tallywood.tables.dates import LIKELY_SERIALS, is_date_name, read_date
-from tallywood.tables.guessing import FEW_VALUES, Guess, guess_dates, guess_numbers, may_be, sample_of
-from tallywood.tables.messages import counted, listed, nearest, quote
-from tallywood.tables.numerals import read_numeral
-from tallywood.tables.options import ColumnType, DecimalMark, ReadOptions
-from tallywood.tables.parsing import BadCells, as_text, parse_instants, parse_numbers
-from tallywood.tables.spelling import ALWAYS_MISSING, BOOLEANS, MARKERS, Spelling
-from tallywood.tables.table import Table
+from tallywood.tables.values.categories import Coded, clean_categories
+from tallywood.tables.values.convert import BadCells, as_text, parse_instants, parse_numbers
+from tallywood.tables.values.dates import LIKELY_SERIALS, is_date_name, read_date
+from tallywood.tables.values.detect import (
+    CURRENCY,
+    FEW_VALUES,
+    Guess,
+    check_dates,
+    guess_dates,
+    guess_numbers,
+    may_be,
+    only_currency,
+    sample_of,
+)
+from tallywood.tables.values.numbers import CODE, judge_codes, read_numeral
+from tallywood.tables.values.spelling import ALWAYS_MISSING, BOOLEANS, MARKERS, Spelling
 
 HANDFUL = 5
 _RARELY_REPEATED = 0.9

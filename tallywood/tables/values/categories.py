@@ -12,8 +12,8 @@ import polars as pl
 
 from tallywood.arrays import Integers
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.parsing import as_text
-from tallywood.tables.spelling import tidy
+from tallywood.tables.values.convert import as_text
+from tallywood.tables.values.spelling import tidy
 
 Category = str | bool
 

@@ -13,11 +13,11 @@ from tallywood.arrays import Integers
 from tallywood.errors import Fault, InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, check_shape, no_rows, refusal
+from tallywood.tables.formats.csv_polars import read_regular
 from tallywood.tables.layout import blank_rows, distinct_names
 from tallywood.tables.messages import counted, quote
 from tallywood.tables.options import ColumnType
-from tallywood.tables.regular import read_regular
-from tallywood.tables.spelling import ALWAYS_MISSING
+from tallywood.tables.values.spelling import ALWAYS_MISSING
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tallywood.tables.dates import WrittenDate, read_date
-from tallywood.tables.numerals import Numeral, read_numeral
+from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
+from tallywood.tables.messages import quote
 from tallywood.tables.options import DecimalMark, ReadOptions
-from tallywood.tables.parsing import leftovers, plain_instants, plain_numbers
-from tallywood.tables.spelling import MARKERS, Spelling
+from tallywood.tables.values.convert import BadCells, as_text, leftovers, plain_instants, plain_numbers
+from tallywood.tables.values.dates import WrittenDate, has_doubtful_century, may_be_span, read_date, year_first_spans
+from tallywood.tables.values.numbers import CURRENCIES, Numeral, read_numeral
+from tallywood.tables.values.spelling import MARKERS, Spelling
 
 FEW_VALUES = 20
 _SAMPLE = 60
@@ -138,3 +140,40 @@ def guess_dates(texts: pl.Series, sample: list[str], base: Spelling, options: Re
         {text: count for text, count in others.items() if text not in dates},
         markers,
     )
+
+
+CURRENCY = r"\p{Sc}"
+
+
+def only_currency(cells: Cells, name: str, marked: pl.Series) -> str:
+    """The column's symbol, if any; a second is refused. `marked` has at least its cells that match CURRENCY."""
+    symbols = marked.str.extract(f"({CURRENCY})").str.normalize("NFKC")
+    if len(found := symbols.drop_nulls().unique(maintain_order=True)) > 1:
+        reason = (
+            f"is in another currency than the {found[0]} above it. Convert the amounts to one, or give the "
+            "currency its own column; or set `types` to category, or to number to drop the symbols."
+        )
+        others = marked.filter(symbols != found[0]).head(MOST_FAULTS)
+        raise BadCells(dict.fromkeys(others, reason)).located(cells, name)
+    return next((symbol for symbol in found if symbol in CURRENCIES), "")
+
+
+def check_dates(cells: Cells, name: str, sample: list[str], day_first: bool | None) -> list[str]:
+    """The warnings about years and zones. Of year first and year last, the order that spans fewer is the likelier."""
+    warnings = []
+    spans = year_first_spans(sample) if day_first is None else None
+    if spans and spans[0] < spans[1]:
+        cell = next(filter(read_date, sample), sample[0])
+        row = int((as_text(cells.columns[name]).str.strip_chars() == cell).arg_true()[0])
+        message = (
+            f"{quote(cell)} could have the year first or last. "
+            "If it is first, write it with four digits; if it is last, set `day_first`."
+        )
+        raise refusal([cells.fault(row, name, message)])
+    if spans and spans[0] == spans[1]:
+        warnings.append("read the dates with the year last. If it is first, write it with four digits.")
+    if late := next(filter(has_doubtful_century, sample), None):
+        warnings.append(f"read the year of {quote(late)} as in the 2000s. Write four digits if it is not.")
+    if shift := next(filter(may_be_span, sample), None):
+        warnings.append(f"read the end of {quote(shift)} as a time zone. Set `types` to category if it is an hour.")
+    return warnings

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tallywood.tables.dates import instant_of_serial, read_date
-from tallywood.tables.numerals import CURRENCIES, Number, plain_number, read_numeral
 from tallywood.tables.options import DecimalMark
+from tallywood.tables.values.dates import instant_of_serial, read_date
+from tallywood.tables.values.numbers import CURRENCIES, Number, plain_number, read_numeral
 
 ALWAYS_MISSING = ("", "?")
 # Missing among numbers and dates, in any letter case. Among categories they can be names.
