@@ -9,12 +9,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from tallywood.analysis.assessment import assess_on_folds, assess_on_validation
 from tallywood.analysis.candidates import Candidate, count_features
 from tallywood.analysis.evaluation import flattery, read_labelled
-from tallywood.analysis.out_of_bag import out_of_bag_frame
+from tallywood.analysis.out_of_sample import Probe, assess_on_folds, assess_on_validation, out_of_bag_frame
 from tallywood.analysis.report import build_report, impurity_shares
-from tallywood.analysis.trials import Probe
 from tallywood.ensemble import model as prediction
 from tallywood.ensemble.model import Model
 from tallywood.learners import warm_up as learning

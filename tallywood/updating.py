@@ -6,11 +6,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from tallywood.analysis.assessment import assess_on_validation
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.evaluation import read_labelled, read_weights
+from tallywood.analysis.out_of_sample import Probe, assess_on_validation
 from tallywood.analysis.report import build_report, impurity_shares
-from tallywood.analysis.trials import Probe
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.model import Model

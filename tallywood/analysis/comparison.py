@@ -10,7 +10,7 @@ import numpy as np
 
 from tallywood.analysis.candidates import Candidate, Learner, count_features
 from tallywood.analysis.metrics import Outcomes, best_constant, main_metric, main_score
-from tallywood.analysis.significance import SIGNIFICANCE, corrected_t_test, holm
+from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
 from tallywood.learners.splits import Splitter, on_folds
 from tallywood.limits import Limits
@@ -19,6 +19,32 @@ from tallywood.tables.examples import Examples
 from tallywood.tables.prepare import prepare
 from tallywood.tables.roles import Roles, plan
 from tallywood.tables.table import Column, Table
+
+SIGNIFICANCE = 0.05
+
+
+def corrected_t_test(differences: Floats, test_share: float, resolution: float = 0) -> float:
+    """Nadeau and Bengio's two-sided p-value, which allows for the overlap of the training sets.
+
+    `test_share` is test rows per training row; at 0 this is Student's paired test. `resolution` is the smallest
+    step of a score: folds that happen to differ by the same step are no proof of a variance of zero.
+    """
+    from scipy.special import stdtr
+
+    variance = max(differences.var(ddof=1), resolution**2 / 4)
+    if not variance:
+        return float(not differences.any())
+    t = abs(differences.mean()) / np.sqrt(variance * (1 / len(differences) + test_share))
+    return float(2 * stdtr(len(differences) - 1, -t))
+
+
+def holm(p_values: Floats) -> Floats:
+    """P-values raised so that the chance of any false finding among them stays at the level tested."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
 
 MOST_CANDIDATES = 20
 MOST_FOLDS = 20

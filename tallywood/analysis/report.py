@@ -6,8 +6,7 @@ import numpy as np
 
 from tallywood.analysis.diversity import error_bound
 from tallywood.analysis.evaluation import class_tables
-from tallywood.analysis.gain import gain_over_best
-from tallywood.analysis.trials import Trial
+from tallywood.analysis.out_of_sample import Trial, gain_over_best
 from tallywood.arrays import Floats
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble.model import Model

@@ -4,8 +4,7 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from tallywood.analysis.candidates import Candidate
-from tallywood.analysis.comparison import compare
-from tallywood.analysis.significance import corrected_t_test, holm
+from tallywood.analysis.comparison import compare, corrected_t_test, holm
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.run import Run
