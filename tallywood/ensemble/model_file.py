@@ -5,10 +5,11 @@ which parts may appear at all.
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import numpy as np
@@ -35,29 +36,41 @@ from tallywood.errors import InvalidInput
 FORMAT_VERSION = 1
 MAX_DEPTH = 16
 
-KINDS: dict[type, dict[str, int]] = {
-    Ensemble: {},
-    Trees: {"values": 2},
-    Bins: {},
-    Locality: {"centroids": 2},
-    UnitSpace: {},
-    Intervals: {},
-    Hardened: {},
-    Design: {},
-    Linear: {"slopes": 3, "intercepts": 2},
-    ModelTrees: {"slopes": 2},
-    Axes: {"columns": 2, "loadings": 2},
-    Turn: {},
-    Rotated: {},
-    Panel: {},
-    Stack: {},
-    OnlineTrees: {"values": 2},
-    Memory: {"tried_features": 2, "tried_tests": 2, "met_missing": 2, "weights": 2, "sums": 2},
-    Skill: {"trust": 2},
-    LeafNeighbours: {"merits": 2, "unseen": 2, "leaves": 2},
-    PointNeighbours: {"merits": 2, "unseen": 2, "points": 2},
+
+class Kind(NamedTuple):
+    """How a class is stored. Files outlive the code's names, so a stored name never changes."""
+
+    name: str
+    ranks: Mapping[str, int] = {}
+    """Of those of its arrays that are not flat."""
+    stored_as: Mapping[str, str] = {}
+    """For a field that has been renamed, the name that files know it by."""
+
+
+ROOT = Kind("Model")
+KINDS: dict[type, Kind] = {
+    Ensemble: Kind("Ensemble"),
+    Trees: Kind("Trees", {"values": 2}),
+    Bins: Kind("Bins"),
+    Locality: Kind("Locality", {"centroids": 2}),
+    UnitSpace: Kind("UnitSpace"),
+    Intervals: Kind("Intervals"),
+    Hardened: Kind("Hardened"),
+    Design: Kind("Design"),
+    Linear: Kind("Linear", {"slopes": 3, "intercepts": 2}),
+    ModelTrees: Kind("ModelTrees", {"slopes": 2}),
+    Axes: Kind("Axes", {"columns": 2, "loadings": 2}),
+    Turn: Kind("Turn"),
+    Rotated: Kind("Rotated"),
+    Panel: Kind("Panel"),
+    Stack: Kind("Stack"),
+    OnlineTrees: Kind("OnlineTrees", {"values": 2}),
+    Memory: Kind("Memory", {"tried_features": 2, "tried_tests": 2, "met_missing": 2, "weights": 2, "sums": 2}),
+    Skill: Kind("Skill", {"trust": 2}),
+    LeafNeighbours: Kind("LeafNeighbours", {"merits": 2, "unseen": 2, "leaves": 2}),
+    PointNeighbours: Kind("PointNeighbours", {"merits": 2, "unseen": 2, "points": 2}),
 }
-"""The parts that a file may hold, each with the ranks of those of its arrays that are not flat."""
+"""The parts that a file may hold."""
 
 Arrays = dict[str, np.ndarray]
 
@@ -77,6 +90,12 @@ class _Manifest(msgspec.Struct):
 class _Part(msgspec.Struct, forbid_unknown_fields=True):
     kind: str
     fields: dict[str, Any]
+
+
+class _Field(NamedTuple):
+    name: str
+    hint: Any
+    rank: int
 
 
 def write(root: object) -> bytes:
@@ -138,31 +157,35 @@ def _describe(value: Any, name: str, arrays: Arrays) -> Any:
     if isinstance(value, tuple):
         return [_describe(item, f"{name}.{place}", arrays) for place, item in enumerate(value)]
     if is_dataclass(value):
-        kind: type = type(value)
-        held = {key: _describe(getattr(value, key), f"{name}.{key}", arrays) for key in _hints(kind)}
-        return _Part(kind.__name__, held)
+        cls: type = type(value)
+        stored = _stored_fields(cls).items()
+        held = {key: _describe(getattr(value, field.name), f"{name}.{key}", arrays) for key, field in stored}
+        return _Part(KINDS.get(cls, ROOT).name, held)
     return value
 
 
 @cache
-def _hints(kind: Any) -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    return {field.name: hints[field.name] for field in fields(kind) if field.init}
+def _stored_fields(cls: Any) -> dict[str, _Field]:
+    """By their names in the file."""
+    hints, kind = get_type_hints(cls), KINDS.get(cls, ROOT)
+    names = [field.name for field in fields(cls) if field.init]
+    return {kind.stored_as.get(name, name): _Field(name, hints[name], kind.ranks.get(name, 1)) for name in names}
 
 
 def _restore_part(described: Any, allowed: list[type], arrays: Arrays, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise ValueError(f"its parts are nested over {MAX_DEPTH} deep")
     part = msgspec.convert(described, _Part)
-    kind = next((kind for kind in allowed if kind.__name__ == part.kind), None)
-    if kind is None:
+    cls = next((cls for cls in allowed if KINDS.get(cls, ROOT).name == part.kind), None)
+    if cls is None:
         raise ValueError(f'a part of kind "{part.kind}" is unknown or out of place')
-    hints, ranks = _hints(kind), KINDS.get(kind, {})
-    if unknown := part.fields.keys() - hints.keys():
-        raise ValueError(f'{part.kind} has no field "{min(unknown)}"')
-    return kind(
-        **{key: _restore(held, hints[key], ranks.get(key, 1), arrays, depth) for key, held in part.fields.items()}
-    )
+    stored, restored = _stored_fields(cls), {}
+    for key, held in part.fields.items():
+        if key not in stored:
+            raise ValueError(f'{part.kind} has no field "{key}"')
+        name, hint, rank = stored[key]
+        restored[name] = _restore(held, hint, rank, arrays, depth)
+    return cls(**restored)
 
 
 def _restore(held: Any, hint: Any, rank: int, arrays: Arrays, depth: int) -> Any:

@@ -91,14 +91,13 @@ def test_a_file_that_breaks_the_format_is_refused_with_the_cause(edit, cause):
         Model.load(edited(trained("grade").model, edit))
 
 
-def test_a_new_kind_takes_one_line_and_cannot_nest_without_end(monkeypatch):
+def test_parts_cannot_nest_without_end():
     model = trained("grade").model
 
     def wrapped(times):
         members = reduce(lambda inner, _: Hardened(inner), range(times), model.ensemble.members)
         return model_file.write(replace(model, ensemble=replace(model.ensemble, members=members)))
 
-    monkeypatch.setitem(model_file.KINDS, Hardened, {})
     assert isinstance(Model.load(wrapped(2)).ensemble.members.members, Hardened)
     with pytest.raises(InvalidInput, match="nested over 16 deep"):
         Model.load(wrapped(20))

@@ -72,4 +72,4 @@ def test_every_kind_of_stored_part_is_in_a_saved_release():
     files = [file for release in RELEASES for file in release.rglob(MODEL_FILE)]
     manifests = b"".join(safetensors.numpy.load_file(file)["manifest"].tobytes() for file in files).decode()
 
-    assert {kind.__name__ for kind in KINDS} <= set(re.findall(r'"kind":"(\w+)"', manifests))
+    assert {kind.name for kind in KINDS.values()} <= set(re.findall(r'"kind":"(\w+)"', manifests))
