@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tallywood.arrays import Bytes, Flags, Floats, Integers
 from tallywood.engine.jit import Array, inline, kernel, unsigned
-from tallywood.engine.lanes import bit_mask, count_bits, load
+from tallywood.engine.simd import bit_mask, count_bits, load
 from tallywood.run import in_threads
 
 MAX_BINS = 255

@@ -1,8 +1,13 @@
-"""Distances in FLT's space, where numbers run from 0 to 1 and categories count as one-hot."""
+"""Distances in FLT's space, where numbers run from 0 to 1 and categories count as one-hot.
+
+How well each member did on the kept rows nearest to a new one.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.jit import Array, inline, kernel, single
+from tallywood.engine.jit import Array, inline, kernel, signed, single
 from tallywood.engine.numerics import exp
 
 FARTHEST = 1e15
@@ -68,3 +73,90 @@ def kernel_shares(distances: Array, bandwidth: float, gaussian: bool) -> Array:
         for other in range(distances.shape[1]):
             shares[row, other] *= per_total
     return shares
+
+
+NEIGHBOURS = 15
+ROW_BITS = 32
+"""A candidate is one integer, its distance above its row number, so that ties go to the earlier row."""
+
+
+class Tally(NamedTuple):
+    candidates: Array
+    counts: Array
+
+
+@kernel
+def merits_by_distance(distances: Array, merits: Array, unseen: Array) -> Array:
+    """Rows × members, from the float32 distances of rows × kept rows."""
+    local = np.empty((len(distances), merits.shape[1]))
+    tally = Tally(np.empty(len(merits), np.int64), np.empty(merits.shape[1], np.int32))
+    # The bits of floats that are not negative sort as the floats do.
+    ranks = distances.view(np.uint32)
+    for row in range(len(local)):
+        for kept in range(len(merits)):
+            tally.candidates[kept] = signed(ranks[row, kept]) << ROW_BITS | kept
+        average_nearest(tally, len(merits), merits, unseen, local[row])
+    return local
+
+
+@kernel
+def merits_by_leaves(leaves: Array, sorted_leaves: Array, sorted_rows: Array, merits: Array, unseen: Array) -> Array:
+    """Rows × trees. Only kept rows that share a leaf are visited: each tree lists them in the order of its leaves."""
+    n_rows, n_trees = leaves.shape
+    local = np.empty((n_rows, n_trees))
+    tally = Tally(np.empty(len(merits) + 1, np.int64), np.empty(n_trees, np.int32))
+    shared = np.zeros(len(merits), np.int32)
+    for row in range(n_rows):
+        n_met = 0
+        for tree in range(n_trees):
+            place = np.searchsorted(sorted_leaves[tree], leaves[row, tree])
+            while place < len(merits) and sorted_leaves[tree, place] == leaves[row, tree]:
+                kept = sorted_rows[tree, place]
+                tally.candidates[n_met] = kept
+                n_met += shared[kept] == 0
+                shared[kept] += 1
+                place += 1
+        for met in range(n_met):
+            kept = tally.candidates[met]
+            tally.candidates[met] |= (n_trees - shared[kept]) << ROW_BITS
+            shared[kept] = 0
+        average_nearest(tally, n_met, merits, unseen, local[row])
+    return local
+
+
+@inline
+def average_nearest(tally: Tally, n_candidates: int, merits: Array, unseen: Array, means: Array) -> None:
+    """Each member's mean merit on the nearest candidates that it did not train on; NaN if there is none.
+
+    A heap, because a few dozen of thousands of candidates are enough for every member.
+    """
+    heap, counts = tally
+    for place in range(n_candidates // 2 - 1, -1, -1):
+        sift_down(heap, place, n_candidates)
+    means[:] = 0
+    counts[:] = 0
+    wanted = NEIGHBOURS * len(means)
+    while wanted and n_candidates:
+        kept = heap[0] & ((1 << ROW_BITS) - 1)
+        n_candidates -= 1
+        heap[0] = heap[n_candidates]
+        sift_down(heap, signed(0), n_candidates)
+        for member in range(len(means)):
+            counted = (counts[member] < NEIGHBOURS) & unseen[kept, member]
+            means[member] += counted * merits[kept, member]
+            counts[member] += counted
+            wanted -= counted
+    for member in range(len(means)):
+        means[member] /= counts[member]
+
+
+@inline
+def sift_down(heap: Array, place: int, size: int) -> None:
+    sinking, child = heap[place], 2 * place + 1
+    while child < size:
+        child += heap[min(child + 1, size - 1)] < heap[child]
+        if sinking <= heap[child]:
+            break
+        heap[place] = heap[child]
+        place, child = child, 2 * child + 1
+    heap[place] = sinking

@@ -1,11 +1,117 @@
-"""A tree while it grows, and the compact form that it ends in."""
+"""A split's test: one bit per code, set where the code goes right.
+
+A test is the place in a byte array, `sides`, where its bits start. The array opens with every threshold test
+there can be, and goes on with the category subsets of the trees at hand. Numbers, categories and missing values
+so take the same few instructions, without a branch, in training and in prediction.
+
+A tree while it grows, and the compact form that it ends in.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.jit import Array, kernel, unsigned
-from tallywood.engine.sides import FIRST_SUBSET, THRESHOLD_TESTS, subset_bytes
+from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
+from tallywood.engine.simd import can_permute, count_bits, load, permuted, store
+
+TEST_BYTES = 32
+FEW_ROWS = 48
+"""Up to so many are parted faster one by one than eight at a time."""
+SET_BITS = np.array([sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.int32)
+"""For each byte, the places of its set bits first."""
+
+
+def _threshold_tests() -> Array:
+    right = np.repeat(np.arange(256) > np.arange(256)[:, None], 2, axis=0)
+    right[1::2, 0] = True
+    return np.packbits(right, bitorder="little")
+
+
+THRESHOLD_TESTS = _threshold_tests()
+FIRST_SUBSET = len(THRESHOLD_TESTS)
+
+
+@inline
+def list_set_bits(mask: int, first: int, set_bits: Array, places: Array, count: int) -> int:
+    """Append the places of 32 bits that are set, counted from `first`. `set_bits` is SET_BITS, of the same type."""
+    for offset in (0, 8, 16, 24):
+        byte = (mask >> offset) & 255
+        store(places, count, load(set_bits, 8 * byte, 8) + (first + offset))
+        count += count_bits(byte)
+    return count
+
+
+@inline
+def threshold_test(last_left_code: int, missing_right: bool) -> int:
+    return (2 * last_left_code + missing_right) * TEST_BYTES
+
+
+ALWAYS_LEFT = 2 * 255 * TEST_BYTES
+
+
+def last_left_code(test: int) -> int:
+    return test // (2 * TEST_BYTES)
+
+
+@inline
+def goes_right(sides: Array, test: int, code: int) -> int:
+    return (sides[unsigned(test) + (unsigned(code) >> unsigned(3))] >> (unsigned(code) & unsigned(7))) & unsigned(1)
+
+
+@inline
+def subset_bytes(n_codes: int) -> int:
+    return (n_codes + 7) >> 3
+
+
+@inline
+def number_test(order: Array, cut: int, right_is_heavier: bool) -> int:
+    """The test that sends the codes `order[: cut + 1]` left. They rise, but for a missing 0 at either end."""
+    low, high = int(order[cut]), int(order[cut + 1])
+    missing_right = order[0] != 0 and (order[-1] == 0 or right_is_heavier)
+    return threshold_test((low + high - 1) // 2 if low else 0, missing_right)
+
+
+@inline
+def write_subset(order: Array, cut: int, right_is_heavier: bool, bits: Array) -> None:
+    """Send the codes `order[: cut + 1]` left, the rest of `order` right, and any other to the heavier side."""
+    bits[:] = 255 * right_is_heavier
+    for code in order[: cut + 1] if right_is_heavier else order[cut + 1 :]:
+        bit = 1 << (code & 7)
+        bits[code >> 3] = bits[code >> 3] & ~bit if right_is_heavier else bits[code >> 3] | bit
+
+
+@inline
+def partition_rows(rows: Array, column: Array, sides: Array, test: int, spare: Array) -> int:
+    """Move the rows that go left to the front, keeping their order, and count them."""
+    first = n_right = unsigned(0)
+    if can_permute() and len(rows) > FEW_ROWS:
+        first = unsigned(len(rows) & ~7)
+        n_right = partition_by_eights(rows[:first], column, sides, test, spare)
+    for index in range(first, unsigned(len(rows))):
+        row = rows[index]
+        rows[index - n_right] = row
+        spare[n_right] = row
+        n_right += goes_right(sides, test, column[row])
+    n_left = len(rows) - signed(n_right)
+    for index in range(n_right):
+        rows[unsigned(n_left) + unsigned(index)] = spare[index]
+    return n_left
+
+
+@subroutine
+def partition_by_eights(rows: Array, column: Array, sides: Array, test: int, spare: Array) -> int:
+    """Move the rows that go left to the front and the others to `spare`, and count those."""
+    n_right = 0
+    for start in range(0, len(rows), 8):
+        right = unsigned(0)
+        for lane in range(7, -1, -1):
+            right += right + goes_right(sides, test, column[rows[unsigned(start + lane)]])
+        eight, mask = load(rows, start, 8), signed(right)
+        store(rows, start - n_right, permuted(eight, load(SET_BITS, 8 * (255 - mask), 8)))
+        store(spare, n_right, permuted(eight, load(SET_BITS, 8 * mask, 8)))
+        n_right += count_bits(mask)
+    return unsigned(n_right)
+
 
 LEAF = 0xFFFF
 """The feature of a node that does not split."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tallywood.engine.jit import Array, inline, kernel, signed, single, unsigned
-from tallywood.engine.lanes import Lanes, bits_of_floats, floats_from_bits, load, to_floats
+from tallywood.engine.simd import Lanes, bits_of_floats, floats_from_bits, load, to_floats
 
 LANE_STEPS = (np.arange(8) * 0x9E3779B9).astype(np.int32)
 LN2 = math.log(2)

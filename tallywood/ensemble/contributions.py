@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallywood.arrays import Floats, Integers
-from tallywood.engine.explain import QUADRATURES, Scoring, shapley_values
+from tallywood.engine.shap import QUADRATURES, Scoring, shapley_values
 from tallywood.ensemble.blocks import row_blocks
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.panel import Panel, Stack

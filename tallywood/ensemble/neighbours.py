@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallywood.arrays import Flags, Floats, Integers
-from tallywood.engine.neighbours import merits_by_distance, merits_by_leaves
+from tallywood.engine.distances import merits_by_distance, merits_by_leaves
 from tallywood.ensemble.blocks import row_blocks
 from tallywood.ensemble.locality import Locality, UnitSpace
 from tallywood.ensemble.members import Members, check_array

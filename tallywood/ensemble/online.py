@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallywood.arrays import Flags, Floats, Integers
-from tallywood.engine.drift import HEALTH_SIZE
-from tallywood.engine.nodes import LEAF
-from tallywood.engine.online_draws import SUBSETS
-from tallywood.engine.shoot import EVER
-from tallywood.engine.sides import FIRST_SUBSET, TEST_BYTES
+from tallywood.engine.nodes import FIRST_SUBSET, LEAF, TEST_BYTES
+from tallywood.engine.online.grower import SUBSETS
+from tallywood.engine.online.state import EVER, HEALTH_SIZE
 from tallywood.ensemble.members import check_array
 from tallywood.ensemble.trees import Trees
 
@@ -19,7 +17,7 @@ MOST_ROWS = 2**53
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """What one tree's leaves have summed up, in the order of the leaves. engine.shoot explains the fields."""
+    """What one tree's leaves have summed up, in the order of the leaves. engine.online.state explains the fields."""
 
     seen: NDArray[np.int64]
     squares: Floats

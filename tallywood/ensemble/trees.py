@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from tallywood.arrays import Bytes, Flags, Floats, Integers
 from tallywood.engine.binning import MAX_BINS, Bins
-from tallywood.engine.nodes import LEAF, Grown, shift_tests
-from tallywood.engine.sides import FIRST_SUBSET, TEST_BYTES, THRESHOLD_TESTS, last_left_code
-from tallywood.engine.traverse import Routes, find_leaves, plan_routes, sum_scores
+from tallywood.engine.nodes import FIRST_SUBSET, LEAF, TEST_BYTES, THRESHOLD_TESTS, Grown, last_left_code, shift_tests
+from tallywood.engine.predictor import Routes, find_leaves, plan_routes, sum_scores
 from tallywood.ensemble.members import Members, check_array
 
 
@@ -25,7 +24,7 @@ class Trees(Members):
     """Each tree's first node, then the number of nodes."""
     feature: NDArray[np.uint16]
     test: NDArray[np.uint32]
-    """A split's place in the sides (see engine.sides). A leaf's class if it has just one, else its row of `values`."""
+    """A split's place in the sides (see engine.nodes). A leaf's class if it has just one, else its row of `values`."""
     cover: NDArray[np.float32]
     """The training weight that reached each node."""
     subsets: Bytes

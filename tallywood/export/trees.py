@@ -11,8 +11,7 @@ from onnx import numpy_helper
 
 from tallywood.arrays import Flags, Floats, Integers
 from tallywood.engine.binning import MAX_BINS
-from tallywood.engine.nodes import LEAF
-from tallywood.engine.sides import TEST_BYTES, THRESHOLD_TESTS, last_left_code
+from tallywood.engine.nodes import LEAF, TEST_BYTES, THRESHOLD_TESTS, last_left_code
 from tallywood.ensemble.trees import Trees
 from tallywood.export.graph import ML, Graph, Tensor, inexpressible
 

@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from tallywood.arrays import Flags
-from tallywood.engine.boost import Shaping
-from tallywood.engine.booster import Booster
-from tallywood.engine.bundles import lay_out
+from tallywood.engine.boosting.grower import Booster, Shaping
+from tallywood.engine.boosting.histogram import lay_out
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import random_state
 from tallywood.ensemble.ensemble import Ensemble

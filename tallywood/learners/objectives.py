@@ -6,8 +6,8 @@ from typing import Literal, Protocol
 import numpy as np
 
 from tallywood.arrays import Flags, Floats, Integers
-from tallywood.engine.booster import Booster
-from tallywood.engine.losses import class_probabilities, log_loss_slopes, residual_slopes
+from tallywood.engine.boosting.grower import Booster
+from tallywood.engine.boosting.loss import class_probabilities, log_loss_slopes, residual_slopes
 from tallywood.engine.nodes import Grown
 from tallywood.learners.tree import TrainingSet
 

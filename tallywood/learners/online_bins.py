@@ -6,7 +6,7 @@ import numpy as np
 
 from tallywood.arrays import Floats, Integers
 from tallywood.engine.binning import MAX_BINS, Bins
-from tallywood.engine.sides import FIRST_SUBSET, TEST_BYTES
+from tallywood.engine.nodes import FIRST_SUBSET, TEST_BYTES
 from tallywood.tables.examples import Examples
 
 FIRST_EDGES = 96

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from tallywood.arrays import Bytes, Flags, Integers
 from tallywood.engine.binning import Bins
+from tallywood.engine.nodes import THRESHOLD_TESTS
 from tallywood.engine.numerics import random_state
-from tallywood.engine.online_draws import random_subsets
-from tallywood.engine.shoot import Habit, Shoot, Stream
-from tallywood.engine.sides import THRESHOLD_TESTS
+from tallywood.engine.online.grower import random_subsets
+from tallywood.engine.online.state import Habit, Shoot, Stream
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.online import OnlineTrees
 from tallywood.errors import InvalidInput

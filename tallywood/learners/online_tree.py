@@ -7,11 +7,10 @@ import numpy as np
 
 from tallywood.arrays import Bytes, Floats, Integers
 from tallywood.engine.binning import Bins
-from tallywood.engine.drift import HEALTH_SIZE
 from tallywood.engine.jit import Array
 from tallywood.engine.nodes import LEAF, breadth_first
-from tallywood.engine.online import learn_rows
-from tallywood.engine.shoot import EVER, NONE, Habit, Nodes, Shoot, Stream, Tallies, sum_covers
+from tallywood.engine.online.grower import learn_rows
+from tallywood.engine.online.state import EVER, HEALTH_SIZE, NONE, Habit, Nodes, Shoot, Stream, Tallies, sum_covers
 from tallywood.ensemble.online import Memory, OnlineTrees
 from tallywood.learners.online_bins import Recoding
 

@@ -7,11 +7,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tallywood.arrays import Floats, Integers
-from tallywood.engine.axis_bins import bin_axes, keep_used
 from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import LEAF, Grown
 from tallywood.engine.numerics import random_state
-from tallywood.engine.rotation import group_covariances
+from tallywood.engine.rotation import bin_axes, group_covariances, keep_used
 from tallywood.ensemble.design import Design
 from tallywood.ensemble.members import Members
 from tallywood.ensemble.rotated import Axes, Rotated, Turn

@@ -10,10 +10,10 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from tallywood.arrays import Bytes, Floats, Integers
 from tallywood.engine.binning import Bins, transposed
-from tallywood.engine.grow import grow_trees
+from tallywood.engine.forest.grower import grow_trees
+from tallywood.engine.forest.state import BLOCK, ENTROPY, GAIN_RATIO, GINI, Binned, Growth
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import count_draws, random_state
-from tallywood.engine.scratch import BLOCK, ENTROPY, GAIN_RATIO, GINI, Binned, Growth
 from tallywood.learners.recipe import Params, check_choice
 from tallywood.tables.examples import Examples
 

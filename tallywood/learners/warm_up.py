@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallywood.engine.booster import CELLS_PER_SHARD
+from tallywood.engine.boosting.grower import CELLS_PER_SHARD
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.run import Run
 from tallywood.tables.examples import Examples

@@ -5,8 +5,7 @@ from hypothesis.extra.numpy import arrays
 from numba import njit
 
 from tallywood.engine.binning import Bins
-from tallywood.engine.bundles import lay_out
-from tallywood.engine.histograms import fill_histogram
+from tallywood.engine.boosting.histogram import fill_histogram, lay_out
 from tests.examples import mixed_examples
 
 

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, make_friedman1
 from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from tallywood.engine.shoot import EVER
+from tallywood.engine.online.state import EVER
 from tallywood.learners.online_forest import REPEATS, OnlineForestParams, fit, fit_more
 from tallywood.run import Run
 from tallywood.tables.examples import Examples

@@ -5,8 +5,8 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import minmax_scale
 
-from tallywood.engine.axis_bins import bin_axes
 from tallywood.engine.binning import MAX_BINS
+from tallywood.engine.rotation import bin_axes
 from tallywood.ensemble.design import MOST_LEVELS
 from tallywood.learners.rotation import RotatedTreeTrainer
 from tallywood.learners.tree import TreeParams

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine
-from tallywood.engine.lanes import Lanes, load, repeat, store, sum_of
-from tallywood.engine.traverse import Routes, is_leaf, step
+from tallywood.engine.predictor import Routes, is_leaf, step
+from tallywood.engine.simd import Lanes, load, repeat, store, sum_of
 
 POINTS = 8
 MAX_PASSES = 4

@@ -8,7 +8,8 @@ use pairs. More classes, and gain ratio, use a row of class weights per bin.
 import numpy as np
 
 from tallywood.engine.jit import Array, inline, signed, single, unsigned
-from tallywood.engine.lanes import (
+from tallywood.engine.numerics import log
+from tallywood.engine.simd import (
     Lanes,
     bit_mask,
     count_bits,
@@ -23,7 +24,6 @@ from tallywood.engine.lanes import (
     to_floats,
     where,
 )
-from tallywood.engine.numerics import log
 
 FULL_SCALE = 2.0**30
 """What a half of a pair sums to over all rows; the spare bit absorbs rounding up."""

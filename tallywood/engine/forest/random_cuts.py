@@ -5,9 +5,13 @@ Each lane is a feature. Its cut falls among *keys*: a number's key is its code, 
 
 import numpy as np
 
-from tallywood.engine.cuts import NO_SPLIT, POSITIONS, class_terms, pair, score_sides, target_of, weight_of
+from tallywood.engine.criteria import NO_SPLIT, POSITIONS, class_terms, pair, score_sides, target_of, weight_of
+from tallywood.engine.forest.small_nodes import MISSING_LAST, NO_ROW
+from tallywood.engine.forest.state import GINI, Binned, Growth, Node, Scratch, Split
 from tallywood.engine.jit import Array, inline, signed, single, unsigned
-from tallywood.engine.lanes import (
+from tallywood.engine.nodes import subset_bytes, threshold_test, write_subset
+from tallywood.engine.numerics import random_below, random_shares, scramble
+from tallywood.engine.simd import (
     Lanes,
     bit_mask,
     gather,
@@ -20,10 +24,6 @@ from tallywood.engine.lanes import (
     truncated,
     where,
 )
-from tallywood.engine.numerics import random_below, random_shares, scramble
-from tallywood.engine.row_keys import MISSING_LAST, NO_ROW
-from tallywood.engine.scratch import GINI, Binned, Growth, Node, Scratch, Split
-from tallywood.engine.sides import subset_bytes, threshold_test, write_subset
 
 HASH_BITS = 0x3FFFFF00
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tallywood.engine.jit import Array, inline
-from tallywood.engine.lanes import Typed
+from tallywood.engine.simd import Typed
 
 IDLE, TAKEN, DISMISSED, FIRST_TASK = range(4)
 CACHE_LINE = 16

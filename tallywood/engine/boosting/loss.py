@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tallywood.engine.cuts import FULL_SCALE, pair
+from tallywood.engine.criteria import FULL_SCALE, pair
 from tallywood.engine.jit import Array, kernel, single
-from tallywood.engine.lanes import bits_of_floats, floats_from_bits, load, repeat, sum_of
 from tallywood.engine.numerics import exp
+from tallywood.engine.simd import bits_of_floats, floats_from_bits, load, repeat, sum_of
 
 BLOCK = 1024
 """Rows that stay in the nearest cache from one pass to the next."""

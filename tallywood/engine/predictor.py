@@ -11,9 +11,8 @@ import numpy as np
 
 from tallywood.engine.binning import ROW_PADDING, Ladders, fill_codes
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
-from tallywood.engine.lanes import load, repeat, store, where
-from tallywood.engine.nodes import LEAF
-from tallywood.engine.sides import ALWAYS_LEFT, goes_right
+from tallywood.engine.nodes import ALWAYS_LEFT, LEAF, goes_right
+from tallywood.engine.simd import load, repeat, store, where
 
 MAX_MOVES = 240
 """Per tree. Under 256, because a row's slot is a byte."""

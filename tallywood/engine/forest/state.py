@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.cuts import BIN_ROOM
+from tallywood.engine.criteria import BIN_ROOM
 from tallywood.engine.jit import Array, kernel
 
 GINI, ENTROPY, GAIN_RATIO = range(3)

@@ -1,0 +1,1 @@
+"""The grower of gradient-boosted trees: few leaves, best first, with threads inside each tree."""

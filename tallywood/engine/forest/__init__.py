@@ -1,0 +1,1 @@
+"""The grower of deep trees on weighted rows, for forests, FLT and AdaBoost."""

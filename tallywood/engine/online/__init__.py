@@ -1,0 +1,1 @@
+"""The grower of an online forest, which learns a row at a time."""
