@@ -14,9 +14,9 @@ from typing import Any
 
 import psutil
 
-from app.config import Settings
-from app.logs import configure_logging
-from app.problems import Oversized, Problem, Unavailable, as_problem
+from .config import Settings
+from .logs import configure_logging
+from .problems import Oversized, Problem, Unavailable, as_problem
 
 WATCH_SECONDS = 0.05
 IDLE_GROWTH_BYTES = 512 * 2**20

@@ -15,8 +15,9 @@ from alembic.config import Config
 from sqlalchemy import URL, Engine, create_engine, event, exc, func, make_url, select, text
 from sqlalchemy.orm import Session
 
-from app.config import Settings
-from app.problems import StorageFull, Unavailable
+from .config import Settings
+from .models import Row
+from .problems import StorageFull, Unavailable
 
 WRITE_LOCK = 0x7A11
 POSTGRES_DISK_FULL = "53100"
@@ -95,8 +96,8 @@ def now(session: Session) -> datetime:
 
 
 def alembic_config(session: Session) -> Config:
-    config = Config(attributes={"connection": session.connection()})
-    config.set_main_option("script_location", "app:migrations")
+    config = Config(attributes={"connection": session.connection(), "target_metadata": Row.metadata})
+    config.set_main_option("script_location", "tallywood_migrations:.")
     return config
 
 

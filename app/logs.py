@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from app.config import Settings
+from .config import Settings
 
 request_id: ContextVar[bytes | None] = ContextVar("request_id", default=None)
 
@@ -19,7 +19,7 @@ def configure_logging(settings: Settings) -> None:
     handler.setFormatter(_Lines(as_text, with_error_text=settings.log_level == "debug"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
-    logging.getLogger("app").setLevel(settings.log_level.upper())
+    logging.getLogger(__package__).setLevel(settings.log_level.upper())
 
 
 class _Lines(logging.Formatter):

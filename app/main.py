@@ -16,14 +16,13 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from app.api.connections import Connection
-from app.children import die_with_parent
-from app.config import Settings
-from app.logs import configure_logging
-from app.services.backend import Backend
-from app.services.pulse import Pulse, Traffic
-from app.worker.upkeep import keeping_up
-from app.worker.worker import Worker
+from .api.connections import Connection
+from .children import die_with_parent
+from .config import Settings
+from .logs import configure_logging
+from .services.backend import Backend
+from .services.pulse import Pulse, Traffic
+from .worker.worker import Worker, keeping_up
 
 log = logging.getLogger(__name__)
 
@@ -100,9 +99,9 @@ def _pool_metrics(stack: ExitStack) -> None:
 def _application(settings: Settings, pulse: Pulse) -> ASGIApp:
     gc.disable()  # Imports make millions of objects that never die.
     # Imported here so that a process that only supervises or works never loads the kernels.
-    from app.api.application import create_application
-    from app.console.site import Console
-    from app.services.runtime import Runtime
+    from .api.application import create_application
+    from .console import Console
+    from .services.runtime import Runtime
 
     gc.freeze()
     gc.enable()

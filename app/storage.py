@@ -20,8 +20,8 @@ from typing import BinaryIO, Literal
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from app.config import Settings
-from app.problems import NotFound, Unavailable, is_full_disk
+from .config import Settings
+from .problems import NotFound, Unavailable, is_full_disk
 
 log = logging.getLogger(__name__)
 

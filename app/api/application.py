@@ -6,25 +6,23 @@ from importlib.metadata import version
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 
-from app.api import datasets, diagnostics, jobs, metrics, models, overview, transfer
-from app.api.access import Gate
-from app.api.errors import AnswerErrors, answer_errors
-from app.api.observing import Observer
-from app.api.open_inference import OpenInference
-from app.api.openapi import build_document
-from app.api.paths import DOCS_ASSETS
-from app.api.predict import Predictions
-from app.services.runtime import Runtime
+from ..services.runtime import Runtime
+from . import DOCS_ASSETS, datasets, diagnostics, jobs, models, system
+from .errors import AnswerErrors, answer_errors
+from .inference.routes import OpenInference
+from .middleware.access import Gate
+from .middleware.observability import Observer
+from .openapi import build_document
+from .predict import Predictions
 
 ROUTERS = [
     datasets.router,
     models.router,
-    transfer.router,
     diagnostics.router,
     jobs.router,
-    overview.algorithms_router,
-    overview.health_router,
-    metrics.router,
+    system.algorithms_router,
+    system.health_router,
+    system.metrics_router,
 ]
 
 

@@ -5,17 +5,17 @@ from typing import Any
 from anyio import to_thread
 from fastapi import Request, Response
 
-from app.api.bodies import read_options
-from app.api.errors import problems
-from app.api.routing import NameInPath, PageWindow, TheBackend, TheRuntime, resource
-from app.api.uploads import receive_form
-from app.problems import Conflict, Oversized
-from app.services import datasets
-from app.services.datasets import Dataset, Upload
-from app.services.shapes import Name, Page
-from app.storage import ORIGINAL_FILE
 from tallywood.names import name_from
 from tallywood.tables.options import ReadOptions
+
+from ..problems import Conflict, Oversized
+from ..services import datasets
+from ..services.backend import Name, Page
+from ..services.datasets import Dataset, Upload
+from ..storage import ORIGINAL_FILE
+from .bodies import read_options, receive_form
+from .errors import problems
+from .routing import NameInPath, PageWindow, TheBackend, TheRuntime, resource
 
 router = resource("/datasets", "Datasets")
 

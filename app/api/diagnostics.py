@@ -5,14 +5,25 @@ from typing import Annotated
 from fastapi import Body, Response
 from fastapi.responses import StreamingResponse
 
-from app.api.downloads import TABLE_RESPONSES, download_table
-from app.api.errors import problems
-from app.api.routing import IdempotencyKey, NameInPath, TheBackend, VersionInPath, accepted, resource
-from app.problems import Conflict, Oversized
-from app.services import diagnostics
-from app.services.diagnostics import ComparisonRequest, DependenceRequest, EvaluateRequest
-from app.services.jobs import Job
-from app.storage import PredictionKind, TableFormat
+from ..jobs import compare, dependence, evaluate
+from ..jobs.compare import ComparisonRequest
+from ..jobs.dependence import DependenceRequest
+from ..jobs.evaluate import EvaluateRequest
+from ..jobs.queue import Job
+from ..problems import Conflict, Oversized
+from ..services import registry
+from ..storage import PredictionKind, TableFormat
+from .errors import problems
+from .routing import (
+    TABLE_RESPONSES,
+    IdempotencyKey,
+    NameInPath,
+    TheBackend,
+    VersionInPath,
+    accepted,
+    download_table,
+    resource,
+)
 
 router = resource("", "Diagnostics")
 
@@ -32,7 +43,7 @@ def evaluate_model(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Start scoring a version on other labelled rows. The metrics are then in the job's `result`."""
-    return accepted(diagnostics.evaluate(backend, name, request, idempotency_key), response)
+    return accepted(evaluate.submit(backend, name, request, idempotency_key), response)
 
 
 @router.post("/models/{name}/dependence", status_code=202, responses=problems(Conflict, Oversized))
@@ -44,7 +55,7 @@ def trace_dependence(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Start tracing the mean prediction as one column varies. The curve is then in the job's `result`."""
-    return accepted(diagnostics.trace_dependence(backend, name, request, idempotency_key), response)
+    return accepted(dependence.submit(backend, name, request, idempotency_key), response)
 
 
 @router.post("/comparisons", status_code=202, responses=problems(Conflict, Oversized))
@@ -55,7 +66,7 @@ def compare_candidates(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Start cross-validating candidates on the same folds. Scores and a verdict are then in the job's `result`."""
-    return accepted(diagnostics.compare(backend, request, idempotency_key), response)
+    return accepted(compare.submit(backend, request, idempotency_key), response)
 
 
 @router.get(
@@ -69,4 +80,4 @@ def download_predictions(
     format: TableFormat = "csv",
 ) -> StreamingResponse:
     """Labelled rows, each predicted by a model or by members that had not trained on it."""
-    return download_table(diagnostics.open_predictions(backend, name, version, kind, format), kind, format)
+    return download_table(registry.open_predictions(backend, name, version, kind, format), kind, format)

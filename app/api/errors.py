@@ -12,10 +12,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.paths import INFERENCE_PATH
-from app.problems import Invalid, Problem, Unauthorized, Unavailable, as_problem
 from tallywood.errors import Fault
 from tallywood.names import PATTERNS_IN_WORDS
+
+from ..problems import Invalid, Problem, Unauthorized, Unavailable, as_problem
+from . import INFERENCE_PATH
 
 PROBLEM_TYPE = "application/problem+json"
 MOST_FAULTS = 20

@@ -8,15 +8,14 @@ from anyio import to_thread
 from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
 
-from app.api.downloads import TABLE_RESPONSES, download_table
-from app.api.errors import problems
-from app.api.routing import TheBackend, TheRuntime, resource
-from app.models import UNFINISHED
-from app.problems import Conflict
-from app.services import jobs
-from app.services.jobs import Job, JobFilter
-from app.services.shapes import Page
-from app.storage import TableFormat
+from ..jobs import queue
+from ..jobs.queue import Job, JobFilter
+from ..models import UNFINISHED
+from ..problems import Conflict
+from ..services.backend import Page
+from ..storage import TableFormat
+from .errors import problems
+from .routing import TABLE_RESPONSES, TheBackend, TheRuntime, download_table, resource
 
 router = resource("/jobs", "Jobs")
 
@@ -26,7 +25,7 @@ LONGEST_WAIT = 3600
 @router.get("")
 def list_jobs(wanted: Annotated[JobFilter, Query()], backend: TheBackend) -> Page[Job]:
     """The newest first."""
-    return jobs.list_page(backend, wanted)
+    return queue.list_page(backend, wanted)
 
 
 @router.get("/{id}")
@@ -38,7 +37,7 @@ async def get_job(
 ) -> Job:
     started = time.monotonic()
     while True:
-        job = await to_thread.run_sync(jobs.get, runtime.backend, id)
+        job = await to_thread.run_sync(queue.get, runtime.backend, id)
         waited = time.monotonic() - started
         if job.state not in UNFINISHED or waited >= wait or runtime.is_stopping or await request.is_disconnected():
             return job
@@ -49,16 +48,16 @@ async def get_job(
 @router.post("/{id}/cancel", responses=problems(Conflict))
 def cancel_job(id: str, backend: TheBackend) -> Job:
     """End a queued or running job. Nothing of it is kept."""
-    return jobs.cancel(backend, id)
+    return queue.cancel(backend, id)
 
 
 @router.get("/{id}/result", response_class=StreamingResponse, responses=TABLE_RESPONSES)
 def download_result(id: str, backend: TheBackend, format: TableFormat = "csv") -> StreamingResponse:
     """A scoring job's predictions, in the order of the dataset's rows."""
-    return download_table(jobs.open_result(backend, id, format), "predictions", format)
+    return download_table(queue.open_result(backend, id, format), "predictions", format)
 
 
 @router.delete("/{id}", status_code=204, responses=problems(Conflict))
 def delete_job(id: str, backend: TheBackend) -> None:
     """Forget a job that has ended, and remove its result. A version that it made stays."""
-    jobs.remove(backend, id)
+    queue.remove(backend, id)

@@ -1,15 +1,32 @@
-"""Routes for training, versions and aliases."""
+"""Routes for models: training, versions, aliases, and their files in and out."""
 
 import asyncio
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import Body, Path, Response
+from anyio import to_thread
+from fastapi import Body, Path, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.errors import problems
-from app.api.examples import TRAINING_EXAMPLES
-from app.api.routing import (
+from tallywood.ensemble.readable import readable_tree
+from tallywood.errors import InvalidInput
+from tallywood.names import ALIAS_PATTERN, MAX_NAME_LENGTH
+
+from ..jobs import score, train, update
+from ..jobs.queue import Job
+from ..jobs.score import ScoreRequest
+from ..jobs.train import TrainRequest
+from ..jobs.update import UpdateRequest
+from ..problems import Conflict, Invalid, NotFound, Oversized
+from ..services import registry, transfer
+from ..services.backend import Name, Page
+from ..services.registry import Alias, NamedModel, Version
+from ..storage import MODEL_FILE
+from .bodies import FILE_FIELD, receive_form
+from .errors import problems
+from .examples import TRAINING_EXAMPLES
+from .routing import (
     IdempotencyKey,
     NameInPath,
     PageWindow,
@@ -17,19 +34,9 @@ from app.api.routing import (
     TheRuntime,
     VersionInPath,
     accepted,
+    download,
     resource,
 )
-from app.problems import Conflict, NotFound, Oversized
-from app.services import registry, scoring, training, updating
-from app.services.jobs import Job
-from app.services.registry import Alias, NamedModel, Version
-from app.services.scoring import ScoreRequest
-from app.services.shapes import Page
-from app.services.training import TrainRequest
-from app.services.updating import UpdateRequest
-from tallywood.ensemble.readable import readable_tree
-from tallywood.errors import InvalidInput
-from tallywood.names import ALIAS_PATTERN, MAX_NAME_LENGTH
 
 router = resource("/models", "Models")
 
@@ -58,7 +65,7 @@ def train_model(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Start training the next version of a named model."""
-    return accepted(training.submit(backend, request, idempotency_key), response)
+    return accepted(train.submit(backend, request, idempotency_key), response)
 
 
 @router.get("")
@@ -86,7 +93,7 @@ def update_model(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Start teaching an online forest more rows, as its next version. Each update builds on the one before."""
-    return accepted(updating.submit(backend, name, request, idempotency_key), response)
+    return accepted(update.submit(backend, name, request, idempotency_key), response)
 
 
 @router.post("/{name}/score", status_code=202, responses=problems(Conflict, Oversized))
@@ -98,7 +105,7 @@ def score_dataset(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """Start predicting every row of a dataset. The file is then at `/jobs/{id}/result`."""
-    return accepted(scoring.submit(backend, name, request, idempotency_key), response)
+    return accepted(score.submit(backend, name, request, idempotency_key), response)
 
 
 @router.get("/{name}/versions/{version}")
@@ -140,3 +147,50 @@ def set_alias(name: NameInPath, alias: AliasInPath, target: AliasTarget, backend
 @router.delete("/{name}/aliases/{alias}", status_code=204)
 def delete_alias(name: NameInPath, alias: AliasInPath, backend: TheBackend) -> None:
     registry.remove_alias(backend, name, alias)
+
+
+FILE_TYPE = "application/octet-stream"
+FORM_SCHEMA = {
+    "type": "object",
+    "required": [FILE_FIELD],
+    "properties": {FILE_FIELD: {"type": "string", "format": "binary", "description": "A Tallywood model file."}},
+    "additionalProperties": False,
+}
+
+
+@router.get(
+    "/{name}/versions/{version}/file",
+    response_class=StreamingResponse,
+    responses={200: {"content": {FILE_TYPE: {}}}, **problems(Conflict, Oversized)},
+)
+async def download_model(
+    name: NameInPath, version: VersionInPath, runtime: TheRuntime, format: transfer.Format = "tallywood"
+) -> StreamingResponse:
+    """The model, for `tallywood.load`, another server or an ONNX runtime. An FLT model holds some training rows."""
+    number, folder = await to_thread.run_sync(registry.number_and_folder, runtime.backend, name, version)
+    if format == "onnx":
+        file = await to_thread.run_sync(runtime.transfers.open_onnx, folder, limiter=runtime.transfer_thread)
+    else:
+        file = await to_thread.run_sync(runtime.backend.artifacts.open, folder, MODEL_FILE)
+    return download(file, f"{name}-{number}.{format}", FILE_TYPE)
+
+
+@router.post(
+    "/{name}/import",
+    status_code=201,
+    responses=problems(Conflict, Oversized),
+    openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": FORM_SCHEMA}}}},
+)
+async def import_model(
+    name: Annotated[Name, Path(examples=["iris"])], request: Request, response: Response, runtime: TheRuntime
+) -> Version:
+    """Make a downloaded or saved model file the next version. It is checked, and none of it is run as code."""
+    with runtime.backend.artifacts.scratch() as scratch:
+        folder = scratch / "version"
+        folder.mkdir()
+        form = await receive_form(request, folder / MODEL_FILE, runtime.backend.settings)
+        if form.fields:
+            raise Invalid(f"An import takes no options. Send only the part `{FILE_FIELD}`.", "invalid_form")
+        version = await to_thread.run_sync(runtime.transfers.add, name, folder, limiter=runtime.transfer_thread)
+    response.headers["Location"] = f"{router.prefix}/{name}/versions/{version.version}"
+    return version

@@ -8,17 +8,18 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from app.api.answers import PredictResponse
-from app.api.errors import ProblemDetails, problems
-from app.api.examples import FLOWER_CSV, PREDICTION_EXAMPLES
-from app.api.inference_openapi import TAG, inference_paths
-from app.api.paths import API
-from app.api.predict import PredictRequest
-from app.api.routing import COMMON_PROBLEMS
-from app.problems import Conflict, Oversized
 from tallywood.ensemble.answers import PredictOptions
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.tables.options import ReadOptions
+
+from ..problems import Conflict, Oversized
+from . import API
+from .answers import PredictResponse
+from .errors import ProblemDetails, problems
+from .examples import FLOWER_CSV, PREDICTION_EXAMPLES
+from .inference.routes import TAG, inference_paths
+from .predict import PredictRequest
+from .routing import COMMON_PROBLEMS
 
 REFERENCE = "#/components/schemas/{}"
 

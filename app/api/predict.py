@@ -8,15 +8,15 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api.bodies import Body, decode_json, header, read_options
-from app.api.paths import PREDICT_PATH
-from app.problems import Invalid, Oversized
-from app.services.batching import Batcher
-from app.services.runtime import Runtime
-from app.services.serving import SMALL_BODY_BYTES, Served
 from tallywood.ensemble.answers import PredictOptions, answer
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Encoded
+
+from ..problems import Invalid, Oversized
+from ..services.runtime import Runtime
+from ..services.serving import SMALL_BODY_BYTES, Batcher, Served
+from . import PREDICT_PATH
+from .bodies import Body, decode_json, header, read_options
 
 WALKS_PER_VOTE = 20
 CONTAINERS_PER_ROW = 16

@@ -1,17 +1,19 @@
-"""What the routers share."""
+"""What the routers share: parameters, dependencies, and responses that are jobs or files."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, BinaryIO
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
-from app.api.bodies import JsonRoute
-from app.api.errors import problems
-from app.api.paths import API
-from app.problems import Forbidden, Invalid, NotFound, StorageFull, Unauthorized, Unavailable
-from app.services.backend import Backend
-from app.services.jobs import Job
-from app.services.runtime import Runtime
-from app.services.shapes import Window
+from ..jobs.queue import Job
+from ..problems import Conflict, Forbidden, Invalid, NotFound, StorageFull, Unauthorized, Unavailable
+from ..services.backend import Backend, Window
+from ..services.runtime import Runtime
+from ..storage import TableFormat
+from . import API
+from .bodies import JsonRoute
+from .errors import problems
 
 COMMON_PROBLEMS = problems(Unauthorized, Forbidden, NotFound, Invalid, Unavailable, StorageFull)
 
@@ -42,3 +44,21 @@ IdempotencyKey = Annotated[
     str | None,
     Header(min_length=1, max_length=255, description="A retry with the same key returns the first call's job."),
 ]
+
+
+TABLE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+TABLE_RESPONSES = {200: {"content": {media_type: {} for media_type in TABLE_TYPES.values()}}, **problems(Conflict)}
+
+
+def download(file: BinaryIO, filename: str, media_type: str) -> StreamingResponse:
+    def pieces() -> Iterator[bytes]:
+        with file:
+            while piece := file.read(2**20):
+                yield piece
+
+    headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
+    return StreamingResponse(pieces(), headers=headers, media_type=media_type)
+
+
+def download_table(file: BinaryIO, stem: str, file_format: TableFormat) -> StreamingResponse:
+    return download(file, f"{stem}.{file_format}", TABLE_TYPES[file_format])

@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import datasets, jobs, keys, models, predicting, running, training
+from . import predicting, resources, server, training
 
 CALLING = "Commands that call a running service"
 
@@ -13,21 +13,21 @@ main = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-main.command()(running.serve)
-main.command()(running.worker)
+main.command()(server.serve)
+main.command()(server.worker)
 for command in (
-    datasets.upload,
+    resources.upload,
     training.train,
     predicting.predict,
     training.evaluate,
     training.compare,
-    datasets.datasets,
-    models.models,
+    resources.datasets,
+    resources.models,
     training.algorithms,
-    jobs.jobs,
-    models.promote,
-    models.export,
+    resources.jobs,
+    resources.promote,
+    resources.export,
 ):
     main.command(rich_help_panel=CALLING)(command)
-main.command("import", rich_help_panel=CALLING)(models.import_model)
-main.add_typer(keys.commands, name="keys")
+main.command("import", rich_help_panel=CALLING)(resources.import_model)
+main.add_typer(server.key_commands, name="keys")

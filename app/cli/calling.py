@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.showing import note
 from tallywood.errors import Fault, InvalidInput
+
+from .output import note
 
 if TYPE_CHECKING:
     from tallywood.client import Client

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.cli.calling import AsJson, ModelName, ReadPairs, Url, VersionName, calling, pairs
-from app.cli.showing import as_text, note, say, show_json, show_table
+from .calling import AsJson, ModelName, ReadPairs, Url, VersionName, calling, pairs
+from .output import as_text, note, say, show_json, show_table
 
 if TYPE_CHECKING:
     from tallywood.client import RemoteModel

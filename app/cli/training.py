@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from app.cli.calling import AsJson, DataName, ModelName, ReadPairs, Url, VersionName, calling, pairs, typed_pairs
-from app.cli.models import show_version
-from app.cli.showing import note, say, show_json, show_metrics, show_table
+from .calling import AsJson, DataName, ModelName, ReadPairs, Url, VersionName, calling, pairs, typed_pairs
+from .output import note, say, show_json, show_metrics, show_table
+from .resources import show_version
 
 if TYPE_CHECKING:
     from tallywood.client.shapes import Candidate

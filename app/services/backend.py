@@ -1,16 +1,20 @@
-"""What every use case works with."""
+"""What every use case works with: the database and the artifacts, names and pages."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Any, Generic, Self, TypeVar
 
-from sqlalchemy import func, select, update
+from pydantic import BaseModel, Field
+from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
-from app.config import Settings
-from app.db import Database
-from app.models import ModelRow, RevisionRow
-from app.storage import Artifacts
+from tallywood.names import MAX_NAME_LENGTH, NAME_PATTERN
+
+from ..config import Settings
+from ..db import Database
+from ..models import ModelRow, RevisionRow
+from ..storage import Artifacts
 
 
 @dataclass(frozen=True)
@@ -35,3 +39,28 @@ def announce_change(session: Session, model: str | None = None) -> None:
     if model is not None:
         latest = session.execute(select(func.max(ModelRow.revision))).scalar_one()
         session.execute(update(ModelRow).filter_by(name=model).values(revision=latest + 1))
+
+
+Item = TypeVar("Item")
+
+LARGEST_NUMBER = 2**31 - 1
+
+Name = Annotated[
+    str, Field(pattern=NAME_PATTERN, max_length=MAX_NAME_LENGTH, description="Letters, digits, `.`, `_` and `-`.")
+]
+
+
+class Window(BaseModel):
+    limit: int = Field(100, ge=0, le=1_000, description="How many to return at most.")
+    offset: int = Field(0, ge=0, le=LARGEST_NUMBER, description="How many to skip.")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    total: int
+
+
+def page(session: Session, query: Select[Any], window: Window, view: Callable[[Any], Item]) -> Page[Item]:
+    total = session.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
+    rows = session.scalars(query.limit(window.limit).offset(window.offset)).all()
+    return Page(items=[view(row) for row in rows], total=total)

@@ -12,17 +12,17 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.db import now
-from app.models import DatasetRow
-from app.problems import Conflict, NotFound
-from app.services import folders, jobs
-from app.services.backend import Backend
-from app.services.parsing import ParseRequest
-from app.services.shapes import Page, Window, page
-from app.storage import ORIGINAL_FILE, TABLE_FILE
 from tallywood.tables.cells import absent_columns
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.table import Column, preview
+
+from ..db import now
+from ..models import DatasetRow, VersionRow
+from ..problems import Conflict, NotFound
+from ..storage import ORIGINAL_FILE, TABLE_FILE
+from . import folders
+from .backend import Backend, Page, Window, page
+from .parsing import ParseRequest
 
 
 class Dataset(BaseModel):
@@ -106,7 +106,7 @@ def rows(backend: Backend, name: str, window: Window) -> Page[dict[str, Any]]:
 def remove(backend: Backend, name: str) -> None:
     with backend.database.write() as session:
         dataset = find(session, name)
-        jobs.require_unneeded(session, f'dataset "{name}"', {dataset.folder})
+        folders.require_unneeded(session, f'dataset "{name}"', {dataset.folder})
         folders.discard(session, dataset.folder)
         session.delete(dataset)
     folders.sweep(backend)
@@ -131,3 +131,9 @@ def _same_dataset(session: Session, upload: Upload, sha256: Future[str]) -> Data
 
 def _view(row: DatasetRow) -> Dataset:
     return Dataset.model_validate(row, from_attributes=True)
+
+
+def training_rows(session: Session, version: VersionRow) -> DatasetRow | None:
+    """None if the dataset is gone, even if another now has its name."""
+    dataset = session.get(DatasetRow, version.summary.get("dataset") or "")
+    return dataset if dataset and dataset.sha256 == version.summary["dataset_hash"] else None

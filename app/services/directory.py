@@ -11,11 +11,11 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from app.models import AliasRow, KeyRow, ModelRow, RevisionRow, VersionRow
-from app.problems import Conflict, NotFound, Problem, as_problem
-from app.scopes import KeyScope
-from app.services import keys
-from app.services.backend import Backend
+from ..models import AliasRow, KeyRow, ModelRow, RevisionRow, VersionRow
+from ..problems import Conflict, NotFound, Problem, as_problem
+from ..scopes import KeyScope
+from . import keys
+from .backend import Backend
 
 log = logging.getLogger(__name__)
 

@@ -4,17 +4,17 @@ A folder is listed as loose in the transaction that disowns it, or before it is 
 by that list and never by what looks unused, so a wrong or empty database cannot wipe the storage.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.db import now
-from app.models import LooseFolderRow
-from app.problems import StorageFull, Unavailable
-from app.services.backend import Backend, new_id
+from ..db import now
+from ..models import UNFINISHED, JobRow, LooseFolderRow
+from ..problems import Conflict, StorageFull, Unavailable
+from .backend import Backend, new_id
 
 TIME_TO_ADOPT = timedelta(hours=1)
 TIME_TO_WATCH = timedelta(days=1)
@@ -72,3 +72,14 @@ def _remove(backend: Backend, seen: LooseFolderRow) -> None:
             loose.remove_at = now(session) + watched / 4
         else:
             session.delete(loose)
+
+
+def require_unneeded(session: Session, subject: str, stored_folders: Collection[str | None]) -> None:
+    """Refuse to delete what an unfinished job reads."""
+    for job_id, inputs in session.execute(select(JobRow.id, JobRow.inputs).where(JobRow.state.in_(UNFINISHED))):
+        if any(source["folder"] in stored_folders for source in inputs.values()):
+            raise in_use(subject, job_id)
+
+
+def in_use(subject: str, job_id: str | None) -> Conflict:
+    return Conflict(f"Job {job_id} still needs {subject}. Wait for it to end, or cancel it.", "in_use")

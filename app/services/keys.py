@@ -5,11 +5,11 @@ import secrets
 
 from sqlalchemy import select
 
-from app.db import now
-from app.models import KeyRow
-from app.problems import NotFound
-from app.scopes import KeyScope
-from app.services.backend import Backend, announce_change
+from ..db import now
+from ..models import KeyRow
+from ..problems import NotFound
+from ..scopes import KeyScope
+from .backend import Backend, announce_change
 
 
 def digest(key: bytes) -> str:

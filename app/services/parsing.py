@@ -1,15 +1,19 @@
 """Reading uploads in child processes, where no file can stall predictions or take the server down."""
 
 import queue
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from app.children import Child, ChildDied
-from app.config import Settings
-from app.problems import Invalid
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.read import read_table
+
+from ..children import Child, ChildDied
+from ..config import Settings
+from ..problems import Invalid
+from ..storage import ORIGINAL_FILE, TABLE_FILE, flushing_early
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Parsers:
         # Last in, first out: the warm child is used again, and others start only when uploads overlap.
         self._idle: queue.LifoQueue[Child] = queue.LifoQueue()
         for _ in range(settings.concurrent_uploads):
-            self._idle.put(Child("app.services.parsing_child", settings))
+            self._idle.put(Child(__name__, settings))
 
     def warm_up(self) -> None:
         self._with_child(Child.warm_up)
@@ -45,3 +49,18 @@ class Parsers:
             return use(child)
         finally:
             self._idle.put(child)
+
+
+def work(request: ParseRequest, settings: Settings, progress: Callable[[float], None]) -> dict[str, Any]:
+    """Write the typed table beside the original, and describe it."""
+    with flushing_early(request.folder, settings):
+        table = read_table(request.folder / ORIGINAL_FILE, request.options, settings)
+        table.write(request.folder / TABLE_FILE)
+    columns = [column.model_dump(mode="json") for column in table.columns]
+    return {"rows": len(table), "columns": columns, "warnings": table.warnings}
+
+
+def warm_up(settings: Settings) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, ORIGINAL_FILE).write_text("size,kind\n1.5,a\n2,b\n")
+        work(ParseRequest(Path(folder), ReadOptions()), settings, lambda _: None)

@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.db import now
-from app.models import AliasRow, ModelRow, VersionRow
-from app.problems import Conflict, NotFound
-from app.services import folders, jobs
-from app.services.backend import Backend, announce_change
-from app.services.directory import Located, locate, read_versions, ready_folder
-from app.services.shapes import Page, Window, page
-from app.storage import REPORT_FILE
+from tallywood.ensemble.model import Model
+
+from ..db import now
+from ..models import AliasRow, ModelRow, VersionRow
+from ..problems import Conflict, NotFound
+from ..storage import REPORT_FILE, PredictionKind, TableFormat
+from . import folders
+from .backend import Backend, Page, Window, announce_change, page
+from .directory import Located, locate, read_versions, ready_folder
 
 
 class VersionSummary(BaseModel):
@@ -172,10 +173,10 @@ def remove_model(backend: Backend, name: str) -> None:
 
 def _remove_versions(session: Session, name: str, versions: Sequence[VersionRow]) -> None:
     subject = f'model "{name}"'
-    jobs.require_unneeded(session, subject, {version.folder for version in versions})
+    folders.require_unneeded(session, subject, {version.folder for version in versions})
     for version in versions:
         if version.folder is None:
-            raise jobs.in_use(subject, version.job_id)
+            raise folders.in_use(subject, version.job_id)
         folders.discard(session, version.folder)
         session.delete(version)
     announce_change(session, name)
@@ -212,3 +213,32 @@ def _model_views(session: Session, names: Sequence[str]) -> list[NamedModel]:
         )
         views.append(view)
     return views
+
+
+COLUMN_FIELDS = {"name", "type", "categories", "optional"}
+
+
+def describe(model: Model) -> dict[str, Any]:
+    return {
+        "columns": [column.model_dump(include=COLUMN_FIELDS) for column in model.schema.columns],
+        "classes": model.target.classes or None,
+        "n_trees": len(model.ensemble.members),
+        "voting_rules": model.ensemble.rules(),
+    }
+
+
+WHO_HAS_PREDICTIONS = {
+    "out_of_sample": "They come with the metrics of a version that was trained here.",
+    "out_of_bag": "They need members that train on samples of the rows, as in random_forest, "
+    'an evaluation other than "none", and a table of modest size. Ask for kind=out_of_sample.',
+}
+
+
+def open_predictions(
+    backend: Backend, name: str, reference: str, kind: PredictionKind, file_format: TableFormat
+) -> BinaryIO:
+    with backend.database.read() as session:
+        version = find_ready(session, name, reference)
+        if kind not in version.details.get("predictions", []):
+            raise NotFound(f"This version has no {kind} predictions. {WHO_HAS_PREDICTIONS[kind]}", "no_predictions")
+    return backend.artifacts.open(str(version.folder), f"{kind}.{file_format}")

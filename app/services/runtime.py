@@ -13,14 +13,15 @@ from typing import Any, TypeVar
 
 from anyio import CapacityLimiter
 
-from app.problems import Unavailable
-from app.services.backend import Backend
-from app.services.directory import Directory, wait_at_most
-from app.services.parsing import Parsers
-from app.services.pulse import Pulse
-from app.services.serving import ModelCache, Served
-from app.services.transfer import Transfers
 from tallywood.ensemble import model
+
+from ..problems import Unavailable
+from .backend import Backend
+from .directory import Directory, wait_at_most
+from .parsing import Parsers
+from .pulse import Pulse
+from .serving import ModelCache, Served
+from .transfer import Transfers
 
 log = logging.getLogger(__name__)
 

@@ -1,14 +1,19 @@
-"""The models that this process holds in memory."""
+"""The models that this process holds in memory, and the batches in which small requests go through them."""
 
 import asyncio
 from collections import OrderedDict
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from app.problems import Conflict, NotFound, Unavailable
-from app.services.backend import Backend
-from app.services.directory import Directory, Located, Snapshot, locate, ready_folder
-from app.storage import MODEL_FILE
+import numpy as np
+
+from tallywood.arrays import Floats
 from tallywood.ensemble.model import Model
+
+from ..problems import Conflict, NotFound, Unavailable
+from ..storage import MODEL_FILE
+from .backend import Backend
+from .directory import Directory, Located, Snapshot, locate, ready_folder
 
 # Below these, a request takes about a millisecond at most, and a thread would only add to that.
 SMALL_BODY_BYTES = 16_384
@@ -84,3 +89,48 @@ class ModelCache:
 
     def _drop(self, version: Located) -> None:
         del self._loaded[version], self._sizes[version]
+
+
+LONE_CALLS = 30
+"""Gathering costs a lone caller a fifth of its time. After a batch of one, this many calls go straight through."""
+
+Work = Callable[[Model, Floats], Any]
+"""Gives a list or an array with an item for each row, whatever other rows come with it."""
+
+
+class Batcher:
+    """A batch is what one turn of the event loop brings, so no request waits for others to arrive."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._waiting: dict[Model, dict[asyncio.Future[Any], Floats]] = {}
+        self._lone_calls_left = 0
+
+    async def run(self, model: Model, matrix: Floats) -> Any:
+        if self._lone_calls_left:
+            self._lone_calls_left -= 1
+            return self._work(model, matrix)
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._run_waiting)
+        future = loop.create_future()
+        self._waiting.setdefault(model, {})[future] = matrix
+        return await future
+
+    def _run_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, {}
+        self._lone_calls_left = LONE_CALLS if max(map(len, waiting.values())) == 1 else 0
+        for model, batch in waiting.items():
+            self._run_batch(model, {future: matrix for future, matrix in batch.items() if not future.cancelled()})
+
+    def _run_batch(self, model: Model, batch: dict[asyncio.Future[Any], Floats]) -> None:
+        try:
+            results = self._work(model, np.concatenate(list(batch.values())))
+        except Exception as error:
+            for future in batch:
+                future.set_exception(error)
+            return
+        start = 0
+        for future, matrix in batch.items():
+            future.set_result(results[start : start + len(matrix)])
+            start += len(matrix)

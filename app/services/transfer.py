@@ -11,18 +11,19 @@ from typing import Any, BinaryIO, Literal
 import msgspec
 import numpy as np
 
-from app.children import Child, ChildDied
-from app.config import Settings
-from app.problems import Invalid, Oversized
-from app.services import folders, registry
-from app.services.backend import Backend
-from app.services.details import describe
-from app.storage import MODEL_FILE, REPORT_FILE
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.report import build_report
 from tallywood.ensemble.model import Model
 from tallywood.tables.cells import check_shape
 from tallywood.tables.roles import check_classes
+
+from ..children import Child, ChildDied
+from ..config import Settings
+from ..problems import Invalid, Oversized
+from ..storage import MODEL_FILE, REPORT_FILE
+from . import folders, registry
+from .backend import Backend
+from .registry import describe
 
 Format = Literal["tallywood", "onnx"]
 

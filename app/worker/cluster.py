@@ -18,10 +18,11 @@ import dask
 import numpy as np
 from distributed import Client, Future, KilledWorker, wait
 
-from app.config import Settings
-from app.problems import Oversized, Unavailable
-from app.worker.pieces import RELEASE, Block, remote_run, run_batch
 from tallywood.run import Item, Result, Run
+
+from ..config import Settings
+from ..problems import Oversized, Unavailable
+from .pieces import RELEASE, Block, remote_run, run_batch
 
 BATCH_SECONDS = 0.5
 """Long enough to hide Dask's cost per task, short enough that a lost batch is cheap."""

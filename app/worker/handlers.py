@@ -1,29 +1,27 @@
-"""The child's side of a job. A new kind of job is one function and one line in the table."""
+"""The child's side of a job. A new kind of job is one module in `jobs` and one line in the table."""
 
 import signal
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
-from app.config import Settings
-from app.messages import Claim, Outcome
-from app.storage import Artifacts
-from app.worker.diagnose import compare, evaluate, trace_dependence
-from app.worker.priority import stand_apart
-from app.worker.score import score
-from app.worker.task import Task
-from app.worker.train import train
-from app.worker.update import update
 from tallywood import training
 from tallywood.run import Cluster, Run
 
+from ..config import Settings
+from ..jobs import compare, dependence, evaluate, score, train, update
+from ..jobs.queue import Claim, Outcome
+from ..jobs.task import Task
+from ..storage import Artifacts
+from .priority import stand_apart
+
 HANDLERS: dict[str, Callable[[Task], Outcome]] = {
-    "train": train,
-    "update": update,
-    "score": score,
-    "evaluate": evaluate,
-    "dependence": trace_dependence,
-    "compare": compare,
+    "train": train.handle,
+    "update": update.handle,
+    "score": score.handle,
+    "evaluate": evaluate.handle,
+    "dependence": dependence.handle,
+    "compare": compare.handle,
 }
 
 
@@ -52,6 +50,6 @@ def work(request: tuple[Claim, Path], settings: Settings, progress: Callable[[fl
 def _cluster(settings: Settings, claim: Claim) -> AbstractContextManager[Cluster | None]:
     if settings.dask_scheduler is None:
         return nullcontext()
-    from app.worker.cluster import DaskCluster  # Dask is an extra.
+    from .cluster import DaskCluster  # Dask is an extra.
 
     return closing(DaskCluster(settings, claim.folder))

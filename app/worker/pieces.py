@@ -11,9 +11,10 @@ from typing import Any, Self
 import numpy as np
 from distributed import get_worker
 
-from app.problems import Conflict
 from tallywood.arrays import Bytes
 from tallywood.run import Run
+
+from ..problems import Conflict
 
 RELEASE = version("tallywood")
 

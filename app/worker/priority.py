@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from app.services.pulse import Traffic
+from ..services.pulse import Traffic
 
 FAIR, NICEST = 0, 19
 

@@ -1,4 +1,4 @@
-"""The loop that takes jobs from the database and sees each through to its end."""
+"""The loop that takes jobs from the database and sees each to its end, and the chores that all processes share."""
 
 import logging
 import threading
@@ -8,14 +8,15 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from app.children import Child
-from app.messages import Claim, Outcome
-from app.problems import Problem, StorageFull, Unavailable, as_problem
-from app.services import folders, jobs, leases
-from app.services.backend import Backend
-from app.services.pulse import Traffic
-from app.storage import StorageAway
-from app.worker.priority import Priority
+from ..children import Child
+from ..jobs import leases, queue
+from ..jobs.queue import Claim, Outcome
+from ..problems import Problem, StorageFull, Unavailable, as_problem
+from ..services import folders
+from ..services.backend import Backend
+from ..services.pulse import Traffic
+from ..storage import StorageAway
+from .priority import Priority
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class Worker:
                 slot.join()
 
     def _work(self) -> None:
-        child = Child("app.worker.handlers", self._backend.settings)
+        child = Child(f"{__package__}.handlers", self._backend.settings)
         # Whoever cancels a job wants the CPU back, so that child's successor waits for the next job.
         was_interrupted = False
         while not self._stopping.is_set():
@@ -62,11 +63,11 @@ class Worker:
                 if not was_interrupted:
                     child.warm_up(lambda _: self._check_stopping())
                     self._on_warm()
-                jobs.SUBMITTED.clear()
+                queue.SUBMITTED.clear()
                 if claim := leases.claim_next(self._backend):
                     was_interrupted = self._see_through(claim, child) == INTERRUPTED
                 else:
-                    jobs.SUBMITTED.wait(POLL_SECONDS)
+                    queue.SUBMITTED.wait(POLL_SECONDS)
             except Interrupted:
                 break
             except Exception as error:
@@ -135,3 +136,42 @@ class Worker:
     def _check_stopping(self) -> None:
         if self._stopping.is_set():
             raise Interrupted
+
+
+UPKEEP_SECONDS = 1.0
+
+
+@contextmanager
+def keeping_up(backend: Backend) -> Iterator[None]:
+    """Requeue the jobs of dead workers and remove loose files, in the background."""
+    stopping = threading.Event()
+
+    def repeat(chore: Callable[[], None]) -> None:
+        while not stopping.wait(UPKEEP_SECONDS):
+            try:
+                chore()
+            except Exception as error:
+                as_problem(error)  # Logs the unforeseen; an outage just waits for the next round.
+
+    # Apart, so that a storage that hangs keeps no job waiting.
+    for chore in (_Reclaimer(backend), partial(folders.sweep, backend), backend.artifacts.clear_abandoned_scratch):
+        threading.Thread(target=repeat, args=(chore,), daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+
+
+class _Reclaimer:
+    """Takes back expired jobs, but not right after an outage, in which no worker could renew its lease."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._patient_until = 0.0
+
+    def __call__(self) -> None:
+        try:
+            if leases.any_expired(self._backend) and time.monotonic() >= self._patient_until:
+                leases.reclaim_expired(self._backend)
+        except Problem:
+            self._patient_until = time.monotonic() + UPKEEP_SECONDS + self._backend.settings.lease_seconds

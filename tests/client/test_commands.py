@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import main
-from app.cli.showing import as_text
+from app.cli.output import as_text
 from tallywood import load
 from tests.service.harness import COMMAND, FLOWER, as_csv, iris_csv
 

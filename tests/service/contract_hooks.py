@@ -6,7 +6,7 @@ from itertools import count
 import schemathesis
 
 from app.api.examples import FLOWER
-from app.api.inference_openapi import EXAMPLE
+from app.api.inference.routes import EXAMPLE
 
 REAL = {"name": "iris", "version": "1", "id": os.environ["SCORING_JOB"]}
 numbers = count()

@@ -5,8 +5,8 @@ import httpx
 import pytest
 from starlette.responses import Response
 
-from app.api.access import Gate
 from app.api.errors import AnswerErrors
+from app.api.middleware.access import Gate
 from app.services.directory import Directory
 from tests.service.harness import iris_csv, problem, until
 

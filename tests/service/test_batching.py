@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from app.services.batching import Batcher
+from app.services.serving import Batcher
 from tests.service.harness import FLOWER, at_once
 
 

@@ -6,9 +6,10 @@ import pytest
 from alembic import command
 
 from app.db import alembic_config
-from app.messages import Outcome
+from app.jobs import leases, queue
+from app.jobs.queue import Outcome
 from app.problems import StorageFull
-from app.services import folders, jobs, leases
+from app.services import folders
 from tests.service.harness import until
 
 
@@ -18,7 +19,7 @@ def backend(deployment):
 
 
 def submit(backend):
-    return jobs.submit(backend, None, None, lambda session, job_id: jobs.Order("score", {}, {})).id
+    return queue.submit(backend, None, None, lambda session, job_id: queue.Order("score", {}, {})).id
 
 
 def write_result(backend, folder):
@@ -30,7 +31,7 @@ def write_result(backend, folder):
 
 
 def let_expire(backend, job_id):
-    until(lambda: leases.reclaim_expired(backend) or jobs.get(backend, job_id).state != "running")
+    until(lambda: leases.reclaim_expired(backend) or queue.get(backend, job_id).state != "running")
 
 
 def test_each_job_is_claimed_once(backend):
@@ -50,14 +51,14 @@ def test_a_worker_that_lost_its_lease_publishes_nothing(backend, deployment):
 
     assert not leases.renew(backend, stale, 0.5)
     leases.publish(backend, stale, write_result(backend, stale.folder))
-    assert jobs.get(backend, job_id).state == "running"
+    assert queue.get(backend, job_id).state == "running"
 
     outcome = write_result(backend, current.folder)
     for _ in range(2):  # As after a commit whose acknowledgement was lost.
         leases.publish(backend, current, outcome)
     folders.sweep(backend)
     assert deployment.stored_folders() == {current.folder}
-    with jobs.open_result(backend, job_id, "csv") as file:
+    with queue.open_result(backend, job_id, "csv") as file:
         assert file.read().decode() == current.folder
 
 
@@ -67,7 +68,7 @@ def test_three_lost_attempts_fail_a_job_but_handing_it_back_costs_none(backend):
     while leases.claim_next(backend):
         let_expire(backend, job_id)
 
-    job = jobs.get(backend, job_id)
+    job = queue.get(backend, job_id)
     assert (job.state, job.attempt, job.error_code) == ("failed", 4, "worker_lost")
 
 
@@ -93,16 +94,16 @@ def test_a_full_database_is_reported_as_a_full_disk(backend):
 
     def overfill(session, job_id):
         session.connection().exec_driver_sql("PRAGMA max_page_count = 1")
-        return jobs.Order("score", {"padding": "x" * 100_000}, {})
+        return queue.Order("score", {"padding": "x" * 100_000}, {})
 
     with pytest.raises(StorageFull):
-        jobs.submit(backend, None, None, overfill)
+        queue.submit(backend, None, None, overfill)
 
 
 def test_a_cancelled_attempts_folder_is_removed_even_if_it_is_written_after_the_first_sweep(backend, deployment):
     job_id = submit(backend)
     claim = leases.claim_next(backend)
-    jobs.cancel(backend, job_id)
+    queue.cancel(backend, job_id)
     folders.sweep(backend)
     write_result(backend, claim.folder)
 

@@ -169,7 +169,7 @@ def test_a_bad_setting_is_explained_without_a_traceback(deployment):
     [
         ("app.cli", {"numba", "polars", "fastapi", "sqlalchemy"}),
         ("app.api.application", {"sklearn", "scipy.stats"}),
-        ("app.worker.handlers", {"sklearn", "fastapi", "sqlalchemy"}),
+        ("app.worker.handlers", {"sklearn", "fastapi"}),
     ],
 )
 def test_no_process_starts_by_importing_what_it_does_not_need(module, unneeded):

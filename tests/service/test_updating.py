@@ -2,8 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from app.messages import Outcome
-from app.services import jobs, leases, registry
+from app.jobs import leases, queue
+from app.jobs.queue import Outcome
+from app.services import registry
 from app.storage import MODEL_FILE
 from tallywood.ensemble.model import Model
 from tests.service.harness import FLOWER, PATIENCE_SECONDS, as_csv, iris_csv, problem
@@ -68,9 +69,9 @@ def test_an_update_waits_for_earlier_versions_of_its_own_model_only(deployment):
     def submit(kind, name):
         def order(session, job_id):
             version = registry.add_version(session, name, {"target": "y", "task": "regression"}, job_id)
-            return jobs.Order(kind, {}, {}, name, version.number)
+            return queue.Order(kind, {}, {}, name, version.number)
 
-        return jobs.submit(backend, None, None, order).id
+        return queue.submit(backend, None, None, order).id
 
     training, waiting, other = submit("train", "a"), submit("update", "a"), submit("update", "b")
     first = leases.claim_next(backend)

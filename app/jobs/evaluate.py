@@ -1,0 +1,42 @@
+"""The job that measures a version on labelled rows."""
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy.orm import Session
+
+from tallywood.analysis import evaluation
+
+from ..services import datasets, registry
+from ..services.backend import Backend, Name
+from . import queue
+from .queue import Job, Order, Outcome
+from .score import VersionField, order_on_version
+from .task import Task
+
+MOST_ROWS_COMPARED = 200_000
+"""An evaluation reads a training dataset up to this size again, to find its rows among those that it is given."""
+
+
+class EvaluateRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: Name = Field(description="Rows with the model's columns and its target.")
+    version: VersionField = None
+
+
+def submit(backend: Backend, name: str, request: EvaluateRequest, idempotency_key: str | None) -> Job:
+    def prepare(session: Session, job_id: str) -> Order:
+        version, dataset = registry.find_ready(session, name, request.version), datasets.find(session, request.dataset)
+        order = order_on_version("evaluate", {}, version, dataset, [version.summary["target"]])
+        if dataset.sha256 == version.summary.get("dataset_hash"):
+            order.warnings.append("The model was trained on these rows, so these metrics flatter it. Use other rows.")
+        elif (training := datasets.training_rows(session, version)) and training.rows <= MOST_ROWS_COMPARED:
+            order.inputs["training"] = datasets.as_input(training)
+        return order
+
+    return queue.submit(backend, ["evaluate", name, request.model_dump()], idempotency_key, prepare)
+
+
+def handle(task: Task) -> Outcome:
+    training = task.cells("training") if "training" in task.inputs else None
+    result = evaluation.evaluate(task.model("model"), task.cells("dataset"), task.run.threads, training)
+    return Outcome(result, warnings=result.pop("warnings"))

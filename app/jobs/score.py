@@ -1,0 +1,67 @@
+"""The job that predicts every row of a dataset."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy.orm import Session
+
+from tallywood.ensemble.answers import PredictOptions, predictions_frame
+from tallywood.tables.formats.csv_writer import side_by_side
+
+from ..models import DatasetRow, VersionRow
+from ..services import datasets, registry
+from ..services.backend import Backend, Name
+from ..storage import RESULT
+from . import queue
+from .queue import Job, Order, Outcome
+from .task import Task
+
+VersionField = Annotated[int | Name | None, Field(description="A number or an alias. Default: the one served.")]
+
+
+class ScoreRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: Name
+    version: VersionField = None
+    keep_columns: list[str] = Field([], description="Columns to carry into the result as written, such as an ID.")
+    voting: str | None = Field(None, description="A voting rule in place of the model's own.")
+    interval: float | None = Field(None, gt=0, lt=1, description="For regression: adds `low` and `high`.")
+
+
+def submit(backend: Backend, name: str, request: ScoreRequest, idempotency_key: str | None) -> Job:
+    def prepare(session: Session, job_id: str) -> Order:
+        version, dataset = registry.find_ready(session, name, request.version), datasets.find(session, request.dataset)
+        spec = request.model_dump(include={"keep_columns", "voting", "interval"})
+        return order_on_version("score", spec, version, dataset, request.keep_columns)
+
+    return queue.submit(backend, ["score", name, request.model_dump()], idempotency_key, prepare)
+
+
+def order_on_version(
+    kind: str, spec: dict[str, Any], version: VersionRow, dataset: DatasetRow, other_columns: Sequence[str] = ()
+) -> Order:
+    """A job in which a version reads a dataset."""
+    datasets.require_columns(dataset, [*registry.needed_columns(version), *other_columns])
+    inputs = {"model": {"folder": version.folder}, "dataset": datasets.as_input(dataset)}
+    return Order(kind, spec, inputs, version.model, version.number)
+
+
+BLOCK_ROWS = 50_000
+
+
+def handle(task: Task) -> Outcome:
+    model, cells = task.model("model"), task.cells("dataset")
+    matrix, warnings = model.schema.encode_cells(cells)
+    options = PredictOptions(voting=task.spec["voting"], interval=task.spec["interval"])
+    blocks = []
+    for start in range(0, len(matrix), BLOCK_ROWS):
+        task.run.progress(start / len(matrix))
+        blocks.append(predictions_frame(model, matrix[start : start + BLOCK_ROWS], options, task.run.threads))
+    predictions = pl.concat(blocks).to_dict()
+
+    result = side_by_side({name: cells.column(name) for name in task.spec["keep_columns"]}, predictions)
+    task.save_table(RESULT, result)
+    return Outcome(result={"rows": len(matrix), "columns": list(result)}, warnings=warnings)

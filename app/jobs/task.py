@@ -1,0 +1,51 @@
+"""What a job's handler works with. It runs in a child process and never sees the database."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tallywood.ensemble.model import Model
+from tallywood.run import Run
+from tallywood.tables.cells import Cells
+from tallywood.tables.formats.csv_writer import write_for_spreadsheets
+from tallywood.tables.options import ReadOptions
+from tallywood.tables.read import read_cells
+from tallywood.tables.table import Table
+
+from ..config import Settings
+from ..storage import MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
+
+
+@dataclass(frozen=True)
+class Task:
+    spec: dict[str, Any]
+    inputs: dict[str, Any]
+    run: Run
+    settings: Settings
+    artifacts: Artifacts
+    scratch: Path
+    output: Path
+    """Files written here are stored and published with the job."""
+
+    def table(self, role: str) -> Table:
+        """A dataset with the types found at its upload."""
+        return Table.open(self._file(role, TABLE_FILE))
+
+    def cells(self, role: str) -> Cells:
+        """A dataset as it was written, for a model to read with its own columns."""
+        options = ReadOptions(**self.inputs[role]["options"])
+        return read_cells(self._file(role, ORIGINAL_FILE), options, self.settings)
+
+    def model(self, role: str) -> Model:
+        return Model.load(self._file(role, MODEL_FILE))
+
+    def save_table(self, stem: str, columns: dict[str, pl.Series]) -> None:
+        """In each format that can be downloaded."""
+        pl.DataFrame(columns).write_parquet(self.output / f"{stem}.parquet")
+        with (self.output / f"{stem}.csv").open("wb") as file:
+            write_for_spreadsheets(columns, file)
+
+    def _file(self, role: str, name: str) -> Path:
+        return self.artifacts.local_path(self.inputs[role]["folder"], name, self.scratch)

@@ -1,0 +1,1 @@
+"""The database's revisions, for Alembic. Installed as `tallywood_migrations`."""
