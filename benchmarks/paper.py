@@ -16,7 +16,7 @@ from benchmarks.contender import Contender, Tallywood
 from benchmarks.options import Options
 from benchmarks.peers import scikit
 from tallywood.arrays import Floats, Integers
-from tallywood.learners.tree import UNLIMITED
+from tallywood.learners.base.tree import UNLIMITED
 
 LARGE_ROWS = 3_000
 

@@ -92,7 +92,7 @@ class Predictor:
 
     def save_onnx(self, path: str | PathLike[str]) -> None:
         """Raises InvalidInput if ONNX cannot express the model exactly."""
-        from tallywood.export.model import to_onnx
+        from tallywood.interop.onnx_export import to_onnx
 
         Path(path).write_bytes(to_onnx(self.model))
 

@@ -15,9 +15,9 @@ from tallywood.analysis.out_of_sample import Probe, assess_on_folds, assess_on_v
 from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.ensemble import model as prediction
 from tallywood.ensemble.model import Model
-from tallywood.learners import warm_up as learning
+from tallywood.learners import catalog as learning
 from tallywood.learners.splits import Splitter
-from tallywood.learners.voted import VotingParams, with_skill
+from tallywood.learners.voting_rule import VotingParams, with_skill
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.cells import Cells

@@ -12,12 +12,12 @@ from tallywood.analysis.out_of_sample import Probe, assess_on_validation
 from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.members.online import OnlineTrees
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.online import OnlineTrees
 from tallywood.errors import InvalidInput
+from tallywood.learners.algorithm import Fitted
 from tallywood.learners.online_forest import OnlineForestParams, fit_more
-from tallywood.learners.recipe import Fitted
-from tallywood.learners.voted import FEWEST_ROWS_JUDGED, with_skill
+from tallywood.learners.voting_rule import FEWEST_ROWS_JUDGED, with_skill
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.cells import Cells

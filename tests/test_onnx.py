@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from tallywood.errors import InvalidInput
-from tallywood.export.model import to_onnx
+from tallywood.interop.onnx_export import to_onnx
 from tallywood.tables.values.spelling import Spelling
 from tests.trained import train_on
 

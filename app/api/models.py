@@ -9,7 +9,7 @@ from fastapi import Body, Path, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from tallywood.ensemble.readable import readable_tree
+from tallywood.ensemble.paths import readable_tree
 from tallywood.errors import InvalidInput
 from tallywood.names import ALIAS_PATTERN, MAX_NAME_LENGTH
 

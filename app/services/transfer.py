@@ -79,7 +79,7 @@ class Transfers:
 def work(request: Inspect | Export, settings: Settings, progress: Callable[[float], None]) -> Any:
     if isinstance(request, Inspect):
         return _inspect(request.folder, settings)
-    from tallywood.export.model import to_onnx
+    from tallywood.interop.onnx_export import to_onnx
 
     return request.destination.write_bytes(to_onnx(Model.load(request.source)))
 

@@ -14,11 +14,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.peers.scikit import Forest, HistogramBoosting, Scikit
 from tallywood.arrays import Floats
-from tallywood.ensemble.design import Design
-from tallywood.ensemble.locality import UnitSpace
+from tallywood.ensemble.scaling import Design, UnitSpace
+from tallywood.learners.base.rotation import MOST_CATEGORIES_ROTATED
+from tallywood.learners.base.tree import count_of
 from tallywood.learners.flt import spread_centroids
-from tallywood.learners.rotation import MOST_CATEGORIES_ROTATED
-from tallywood.learners.tree import count_of
 from tallywood.run import Run, in_threads
 
 

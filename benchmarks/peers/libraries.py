@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.contender import Contender
 from tallywood.arrays import Floats
-from tallywood.learners.tree import count_of
+from tallywood.learners.base.tree import count_of
 from tallywood.tables.examples import Examples
 
 

@@ -9,7 +9,7 @@ from sklearn import ensemble, tree
 
 from benchmarks.contender import Contender
 from tallywood.arrays import Floats
-from tallywood.learners.tree import count_of
+from tallywood.learners.base.tree import count_of
 
 
 class Scikit(Contender):

@@ -6,9 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from tallywood.errors import InvalidInput
+from tallywood.learners.algorithm import Algorithm, Fitted, Params, parse_params
 from tallywood.learners.catalog import ALGORITHMS
-from tallywood.learners.parsing import parse_params
-from tallywood.learners.recipe import Algorithm, Fitted, Params
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.examples import Examples

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tallywood.arrays import Floats, Integers
-from tallywood.ensemble.blocks import row_blocks
+from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.voting import averages
+from tallywood.ensemble.voting.rules import averages
 from tallywood.tables.examples import Examples
 
 

@@ -10,8 +10,8 @@ from tallywood.analysis.metrics import Outcomes, best_constant, calibration, con
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
+from tallywood.learners.base.tree import unit_weights
 from tallywood.learners.copies import count_shared
-from tallywood.learners.tree import unit_weights
 from tallywood.tables.cells import Cells
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples

@@ -15,15 +15,14 @@ from tallywood.analysis.diversity import diversity
 from tallywood.analysis.evaluation import Labelled
 from tallywood.analysis.importance import permutation_losses
 from tallywood.analysis.metrics import Outcomes, best_constant, main_metric, main_score, measure_with_baseline
-from tallywood.arrays import Floats, Integers
+from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.ensemble.answers import as_frame, label_series
-from tallywood.ensemble.blocks import row_blocks
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals, disagreement
+from tallywood.ensemble.members.submodels import Stack
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.panel import Stack
-from tallywood.ensemble.skill import shares
-from tallywood.learners.recipe import Fitted
+from tallywood.ensemble.voting.competence import shares
+from tallywood.learners.algorithm import Fitted
 from tallywood.learners.splits import Split, Splitter, on_folds, tested_rows
 from tallywood.run import Run, in_threads
 from tallywood.tables.examples import Examples

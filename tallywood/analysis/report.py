@@ -9,8 +9,8 @@ from tallywood.analysis.evaluation import class_tables
 from tallywood.analysis.out_of_sample import Trial, gain_over_best
 from tallywood.arrays import Floats
 from tallywood.engine.nodes import LEAF
+from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.trees import Trees
 
 
 def build_report(

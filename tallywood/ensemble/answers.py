@@ -10,10 +10,9 @@ import polars as pl
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.contributions import contributions, count_explained_nodes
 from tallywood.ensemble.intervals import disagreement
-from tallywood.ensemble.labels import Labels
-from tallywood.ensemble.model import Model
+from tallywood.ensemble.model import Labels, Model
 from tallywood.ensemble.votes import Votes, list_votes
-from tallywood.ensemble.voting import Rule
+from tallywood.ensemble.voting.rules import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.schema import Label

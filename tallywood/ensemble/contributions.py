@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from tallywood.arrays import Floats, Integers
+from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.engine.shap import QUADRATURES, Scoring, shapley_values
-from tallywood.ensemble.blocks import row_blocks
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.panel import Panel, Stack
-from tallywood.ensemble.trees import Trees
-from tallywood.ensemble.voting import Rule
+from tallywood.ensemble.members.submodels import Panel, Stack
+from tallywood.ensemble.members.trees import Trees
+from tallywood.ensemble.voting.rules import Rule
 from tallywood.errors import InvalidInput
 from tallywood.run import in_threads
 

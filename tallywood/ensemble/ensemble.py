@@ -8,11 +8,10 @@ import numpy as np
 
 from tallywood.arrays import Floats, Integers
 from tallywood.engine.numerics import softmax
-from tallywood.ensemble.locality import Locality
-from tallywood.ensemble.members import Members, check_array
-from tallywood.ensemble.neighbours import Neighbours
-from tallywood.ensemble.skill import Skill
-from tallywood.ensemble.voting import METHODS, VETO_RULES, Ballot, Rule, check_veto, obstacle
+from tallywood.ensemble.members.base import Members, check_array
+from tallywood.ensemble.scaling import Locality
+from tallywood.ensemble.voting.competence import Neighbours, Skill
+from tallywood.ensemble.voting.rules import METHODS, VETO_RULES, Ballot, Rule, check_veto, obstacle
 from tallywood.errors import InvalidInput
 from tallywood.run import in_threads
 from tallywood.tables.messages import quote

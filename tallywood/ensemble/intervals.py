@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tallywood.arrays import Floats
-from tallywood.ensemble.blocks import row_blocks
+from tallywood.arrays import Floats, row_blocks
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.errors import InvalidInput
 

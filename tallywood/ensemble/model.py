@@ -1,11 +1,13 @@
 """A trained model: an ensemble with the columns that it reads and the target that it answers in."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from tallywood.arrays import Floats, Integers
@@ -15,14 +17,45 @@ from tallywood.ensemble import model_file
 from tallywood.ensemble.contributions import contributions
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals
-from tallywood.ensemble.labels import Labels
-from tallywood.ensemble.locality import Locality, UnitSpace
-from tallywood.ensemble.neighbours import keep_rows
-from tallywood.ensemble.rotated import Axes
-from tallywood.ensemble.trees import Trees
+from tallywood.ensemble.members.rotated import Axes
+from tallywood.ensemble.members.trees import Trees
+from tallywood.ensemble.scaling import Locality, UnitSpace
+from tallywood.ensemble.voting.competence import keep_rows
+from tallywood.errors import InvalidInput
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
-from tallywood.tables.schema import Schema, Target
+from tallywood.tables.messages import listed, quote
+from tallywood.tables.schema import Label, Schema, Target
+
+
+class Labels:
+    def __init__(self, classes: Sequence[Label], keys: Sequence[str]) -> None:
+        self.classes = list(classes)
+        self.keys = list(keys)
+        self.by_number = np.array([*classes, None], object)
+        """The number −1 stands for no class."""
+        self.typed = np.array(classes, object if any(isinstance(label, str) for label in classes) else None)
+        """As a tensor holds them."""
+        self.per_class = _object_with_keys(self.keys)
+        """Makes a JSON object from one number per class."""
+
+    def number(self, label: Label, option: str) -> int:
+        """The number of the class that an option names, by its value or its text."""
+        for spellings in (self.keys, self.classes):
+            if label in spellings:
+                return spellings.index(label)  # type: ignore[arg-type]
+        raise InvalidInput(
+            f"{option} {quote(label)} is not a class of this model. Use one of {listed(self.keys)}.", "unknown_class"
+        )
+
+
+def _object_with_keys(keys: list[str]) -> Callable[..., object]:
+    # A Struct is built and encoded about twice as fast as a dict, but refuses keys that JSON must escape.
+    names = {f"class_{number}": key for number, key in enumerate(keys)}
+    try:
+        return msgspec.defstruct("PerClass", list(names), rename=names, gc=False)
+    except ValueError:
+        return lambda *numbers: dict(zip(keys, numbers, strict=True))
 
 
 @dataclass(frozen=True, eq=False)

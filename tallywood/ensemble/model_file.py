@@ -19,18 +19,16 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from tallywood.engine.binning import Bins
-from tallywood.ensemble.design import Design
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals
-from tallywood.ensemble.linear import Linear, ModelTrees
-from tallywood.ensemble.locality import Locality, UnitSpace
-from tallywood.ensemble.members import Hardened
-from tallywood.ensemble.neighbours import LeafNeighbours, PointNeighbours
-from tallywood.ensemble.online import Memory, OnlineTrees
-from tallywood.ensemble.panel import Panel, Stack
-from tallywood.ensemble.rotated import Axes, Rotated, Turn
-from tallywood.ensemble.skill import Skill
-from tallywood.ensemble.trees import Trees
+from tallywood.ensemble.members.base import Hardened
+from tallywood.ensemble.members.linear import Linear, ModelTrees
+from tallywood.ensemble.members.online import Memory, OnlineTrees
+from tallywood.ensemble.members.rotated import Axes, Rotated, Turn
+from tallywood.ensemble.members.submodels import Panel, Stack
+from tallywood.ensemble.members.trees import Trees
+from tallywood.ensemble.scaling import Design, Locality, UnitSpace
+from tallywood.ensemble.voting.competence import LeafNeighbours, PointNeighbours, Skill
 from tallywood.errors import InvalidInput
 
 FORMAT_VERSION = 1

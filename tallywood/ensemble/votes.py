@@ -7,16 +7,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tallywood.arrays import Floats, Integers
-from tallywood.ensemble.blocks import row_blocks
+from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.linear import Linear, ModelTrees
-from tallywood.ensemble.members import Members
+from tallywood.ensemble.members.base import Members
+from tallywood.ensemble.members.linear import Linear, ModelTrees
+from tallywood.ensemble.members.submodels import Panel
+from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.panel import Panel
-from tallywood.ensemble.readable import Condition, favoured_classes, named_scores, read_paths
-from tallywood.ensemble.trees import Trees
-from tallywood.ensemble.voting import Rule
+from tallywood.ensemble.paths import Condition, favoured_classes, named_scores, read_paths
+from tallywood.ensemble.voting.rules import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.schema import Label

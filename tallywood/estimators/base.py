@@ -17,7 +17,7 @@ from tallywood.analysis.report import impurity_shares
 from tallywood.arrays import Floats
 from tallywood.ensemble.model import Model
 from tallywood.estimators.inputs import as_table, read_features, read_labels, read_values, read_weights
-from tallywood.learners.base_learners import OPTIONS
+from tallywood.learners.base.params import OPTIONS
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.predictor import NO_LIMITS, Predictor, are_records, count_threads
 from tallywood.run import Run

@@ -1,1 +1,1 @@
-"""One short recipe per algorithm."""
+"""One module per algorithm, each with its parameters and its `fit`."""

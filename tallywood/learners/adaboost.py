@@ -7,11 +7,11 @@ from pydantic import Field
 
 from tallywood.arrays import Floats
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.voting import BOOSTED
-from tallywood.learners.base_learners import BaseLearnerParams
-from tallywood.learners.recipe import Fitted
-from tallywood.learners.trainers import Piece, Trainer
-from tallywood.learners.tree import Count
+from tallywood.ensemble.voting.rules import BOOSTED
+from tallywood.learners.algorithm import Fitted
+from tallywood.learners.base.params import BaseLearnerParams
+from tallywood.learners.base.trainer import Piece, Trainer
+from tallywood.learners.base.tree import Count
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from tallywood.arrays import Integers
 from tallywood.errors import InvalidInput
-from tallywood.learners.base_learners import BaseLearnerParams
+from tallywood.learners.algorithm import Fitted
+from tallywood.learners.base.params import BaseLearnerParams
+from tallywood.learners.base.tree import Count, FeatureCount
 from tallywood.learners.random_forest import ForestParams, fit_on_samples
-from tallywood.learners.recipe import Fitted
-from tallywood.learners.tree import Count, FeatureCount
-from tallywood.learners.voted import voted
+from tallywood.learners.voting_rule import voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 

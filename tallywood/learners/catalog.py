@@ -1,19 +1,13 @@
 """Every algorithm, by its name in the API."""
 
-from tallywood.learners import (
-    adaboost,
-    auto,
-    bagging,
-    extra_trees,
-    flt,
-    gradient_boosting,
-    online_forest,
-    random_forest,
-    rotation_forest,
-    stacking,
-    voting,
-)
-from tallywood.learners.recipe import Algorithm
+import numpy as np
+
+from tallywood.engine.boosting.grower import CELLS_PER_SHARD
+from tallywood.learners import adaboost, bagging, flt, gradient_boosting, online_forest, random_forest, rotation_forest
+from tallywood.learners.algorithm import Algorithm
+from tallywood.learners.selection import auto, stacking, voting
+from tallywood.run import Run
+from tallywood.tables.examples import Examples
 
 ALGORITHMS = {
     algorithm.name: algorithm
@@ -45,7 +39,7 @@ ALGORITHMS = {
         Algorithm(
             "extra_trees",
             "Full trees on every row, each split chosen among random thresholds.",
-            extra_trees.ExtraTreesParams,
+            random_forest.ExtraTreesParams,
             random_forest.fit,
         ),
         Algorithm(
@@ -92,3 +86,27 @@ ALGORITHMS = {
         ),
     ]
 }
+
+
+TRIALS: list[tuple[str, dict[str, object]]] = [
+    ("flt", {"voting": "dynamic_voting"}),
+    ("random_forest", {"voting": "dynamic_voting"}),
+    ("online_forest", {}),
+    ("adaboost", {}),
+    ("rotation_forest", {}),
+    ("gradient_boosting", {}),
+]
+"""Between them, these reach every kernel."""
+
+
+def warm_up() -> None:
+    # Enough cells for boosting to call in a second thread.
+    matrix = np.random.default_rng(0).random((CELLS_PER_SHARD // 10, 20))
+    for n_classes in (0, 3):
+        examples = Examples(matrix, np.zeros(20, np.int32), np.floor(3 * matrix[:, 0]), n_classes, np.ones(len(matrix)))
+        for name, params in TRIALS:
+            algorithm = ALGORITHMS[name]
+            fitted = algorithm.fit(
+                examples, algorithm.params.model_validate({"n_estimators": 2, **params}), Run(threads=2)
+            )
+            fitted.ensemble.predict(matrix[:2])

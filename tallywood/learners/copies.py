@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tallywood.arrays import Flags, Integers
-from tallywood.ensemble.blocks import row_blocks
+from tallywood.arrays import Flags, Integers, row_blocks
 from tallywood.tables.examples import Examples
 
 CHANCE_OF_A_COPY = 0.01

@@ -6,14 +6,17 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from tallywood.ensemble.locality import Locality, UnitSpace
+from tallywood.engine.nodes import LEAF
+from tallywood.ensemble.members.base import Members
+from tallywood.ensemble.members.rotated import Rotated, Turn
+from tallywood.ensemble.members.trees import Trees
+from tallywood.ensemble.scaling import Locality, UnitSpace
+from tallywood.learners.algorithm import Fitted, check_choice
+from tallywood.learners.base.rotation import RotatedTreeTrainer, with_rotation_defaults
+from tallywood.learners.base.trainer import TreeTrainer
+from tallywood.learners.base.tree import FeatureCount
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
-from tallywood.learners.recipe import Fitted, check_choice
-from tallywood.learners.rotation import RotatedTreeTrainer, with_rotation_defaults
-from tallywood.learners.smoothing import smoothed
-from tallywood.learners.trainers import TreeTrainer
-from tallywood.learners.tree import FeatureCount
-from tallywood.learners.voted import RuleName, voted
+from tallywood.learners.voting_rule import RuleName, voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -78,3 +81,27 @@ def spread_centroids(space: UnitSpace, points: np.ndarray, count: int, random: n
         top = chances.max()
         chances = chances / top if top > 0 else np.ones_like(chances)
     return rows
+
+
+SCORES_PER_VOTE = 3
+"""A smoothed leaf scores every class. With more classes than this, only the first few trees are smoothed, each that
+much more, so that votes stay short and prediction quick."""
+MOST_PER_TREE = 0.5
+
+
+def smoothed(members: Members, share: float) -> Members:
+    """The trees with this share of their scores spread equally over the classes."""
+    if isinstance(members, Rotated):
+        return replace(members, turns=tuple(Turn(turn.axes, smoothed(turn.members, share)) for turn in members.turns))
+    assert isinstance(members, Trees)
+    n_classes, n_trees = members.n_outputs, len(members)
+    count = min(-(-n_trees * SCORES_PER_VOTE // n_classes), n_trees)
+    share = min(share * n_trees / count, MOST_PER_TREE)
+
+    # Their pure leaves get rows of their own, ahead of the mixed leaves' rows, which lie in the order of the trees.
+    end, is_leaf = members.starts[count], members.feature == LEAF
+    values = np.vstack([np.eye(n_classes), members.values])
+    n_rows = (members.test[:end] * is_leaf[:end]).max() + 1
+    values[:n_rows] += share * (1 / n_classes - values[:n_rows])
+    is_leaf[end:] &= members.test[end:] >= n_classes
+    return replace(members, test=members.test + is_leaf * np.uint32(n_classes), values=values)

@@ -13,11 +13,11 @@ from tallywood.engine.boosting.histogram import lay_out
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import random_state
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.trees import Trees
-from tallywood.ensemble.voting import BOOSTED
+from tallywood.ensemble.members.trees import Trees
+from tallywood.ensemble.voting.rules import BOOSTED
+from tallywood.learners.algorithm import Fitted, Params, check_choice, tree_notes
+from tallywood.learners.base.tree import UNLIMITED, Count, FeatureCount, Share, TrainingSet, count_of, draw_samples
 from tallywood.learners.objectives import OBJECTIVES, Objective
-from tallywood.learners.recipe import Fitted, Params, check_choice, tree_notes
-from tallywood.learners.tree import UNLIMITED, Count, FeatureCount, Share, TrainingSet, count_of, draw_samples
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 

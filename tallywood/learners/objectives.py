@@ -9,7 +9,7 @@ from tallywood.arrays import Flags, Floats, Integers
 from tallywood.engine.boosting.grower import Booster
 from tallywood.engine.boosting.loss import class_probabilities, log_loss_slopes, residual_slopes
 from tallywood.engine.nodes import Grown
-from tallywood.learners.tree import TrainingSet
+from tallywood.learners.base.tree import TrainingSet
 
 MAX_LOG_ODDS_STEP = 10.0
 """A Newton step on a confidently wrong leaf can be huge, and boosting would not recover from it."""

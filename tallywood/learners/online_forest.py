@@ -13,13 +13,12 @@ from tallywood.engine.numerics import random_state
 from tallywood.engine.online.grower import random_subsets
 from tallywood.engine.online.state import Habit, Shoot, Stream
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.online import OnlineTrees
+from tallywood.ensemble.members.online import OnlineTrees
 from tallywood.errors import InvalidInput
-from tallywood.learners.online_bins import Recoding, widened
-from tallywood.learners.online_tree import Resting, join, learn, seedling, wake
-from tallywood.learners.recipe import Fitted
-from tallywood.learners.tree import UNLIMITED, Count, LeafCount
-from tallywood.learners.voted import VotingParams, voted
+from tallywood.learners.algorithm import Fitted
+from tallywood.learners.base.online_tree import Recoding, Resting, join, learn, seedling, wake, widened
+from tallywood.learners.base.tree import UNLIMITED, Count, LeafCount
+from tallywood.learners.voting_rule import VotingParams, voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 

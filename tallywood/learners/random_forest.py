@@ -1,16 +1,16 @@
-"""Random forest (Breiman 2001): full trees on bootstrap samples, each node trying a few columns."""
+"""Random forest (Breiman 2001), and extra trees (Geurts et al. 2006), which draw their thresholds at random."""
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from tallywood.arrays import Flags, Integers
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.locality import Locality
-from tallywood.learners.recipe import Fitted
-from tallywood.learners.trainers import Trainer, TreeTrainer
-from tallywood.learners.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, draw_samples
-from tallywood.learners.voted import VotingParams, voted
+from tallywood.ensemble.scaling import Locality
+from tallywood.learners.algorithm import Fitted
+from tallywood.learners.base.trainer import Trainer, TreeTrainer
+from tallywood.learners.base.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, draw_samples
+from tallywood.learners.voting_rule import VotingParams, voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -82,3 +82,16 @@ def averaged(
         return params.samples(n_rows, run, range(tree, tree + 1))[0] == 0
 
     return Fitted(ensemble, trainer.notes(pieces), out_of_bag if params.leaves_rows_out(n_rows) else None)
+
+
+class ExtraTreesParams(RandomForestParams):
+    splitter: Literal["best", "random"] = "random"
+    """`random` tries one random threshold per candidate column."""
+    max_features: FeatureCount | None = None
+    """Columns tried at each node: a count, a share, `sqrt` or `log2`. By default `sqrt`, or all for regression."""
+    bootstrap: bool = False
+    """Draw each tree's rows with replacement."""
+
+    def resolved(self, n_features: int, n_classes: int) -> Self:
+        params = self.with_defaults(max_features="sqrt" if n_classes else 1.0)
+        return RandomForestParams.resolved(params, n_features, n_classes)

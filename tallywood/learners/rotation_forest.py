@@ -4,18 +4,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from tallywood.learners.algorithm import Fitted
 from tallywood.learners.bagging import MixedForestParams
-from tallywood.learners.random_forest import fit_on_samples
-from tallywood.learners.recipe import Fitted
-from tallywood.learners.rotation import (
+from tallywood.learners.base.rotation import (
     GROUP_SIZE,
     RotatedMemberTrainer,
     RotatedTreeTrainer,
     group_size_for_trees,
     with_rotation_defaults,
 )
-from tallywood.learners.tree import Count, FeatureCount
-from tallywood.learners.voted import voted
+from tallywood.learners.base.tree import Count, FeatureCount
+from tallywood.learners.random_forest import fit_on_samples
+from tallywood.learners.voting_rule import voted
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 

@@ -5,7 +5,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix
 
 from tallywood.analysis.dependence import partial_dependence
 from tallywood.analysis.evaluation import evaluate
-from tallywood.ensemble.readable import readable_tree
+from tallywood.ensemble.paths import readable_tree
 from tallywood.errors import InvalidInput
 from tests.trained import FOUR_ALGORITHMS, ask, cells_of, houses, new_rows, train_on, trained
 

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallywood.ensemble import model_file
-from tallywood.ensemble.members import Hardened
+from tallywood.ensemble.members.base import Hardened
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.readable import readable_tree
+from tallywood.ensemble.paths import readable_tree
 from tallywood.errors import InvalidInput
 from tests.trained import FOUR_ALGORITHMS, TARGETS, ask, houses, new_rows, trained
 

@@ -4,7 +4,7 @@ import msgspec
 import polars as pl
 import pytest
 
-from tallywood.ensemble.readable import readable_tree
+from tallywood.ensemble.paths import readable_tree
 from tallywood.errors import InvalidInput
 from tests.trained import FOUR_ALGORITHMS, ask, houses, train_on, trained
 

@@ -8,12 +8,12 @@ from sklearn.datasets import load_diabetes, load_wine
 from sklearn.metrics import precision_score
 
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.members import Members
+from tallywood.ensemble.members.base import Members
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.skill import Skill
-from tallywood.ensemble.voting import DYNAMIC_RULES, SKILL_RULES, VETO_RULES, Rule
+from tallywood.ensemble.voting.competence import Skill
+from tallywood.ensemble.voting.rules import DYNAMIC_RULES, SKILL_RULES, VETO_RULES, Rule
 from tallywood.errors import InvalidInput
-from tallywood.learners import voted
+from tallywood.learners import voting_rule
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tallywood.run import Run
@@ -157,7 +157,11 @@ def test_a_holdout_is_reserved_where_members_see_every_row():
 
 def test_kept_rows_are_bounded_and_only_for_dynamic_rules():
     many = WINE.take(np.tile(np.arange(len(WINE)), 70))
-    assert len(fit(many, voting="dynamic_selection").ensemble.neighbours.merits) == voted.MOST_ROWS_JUDGED < len(many)
+    assert (
+        len(fit(many, voting="dynamic_selection").ensemble.neighbours.merits)
+        == voting_rule.MOST_ROWS_JUDGED
+        < len(many)
+    )
     assert fit(WINE, voting="weighted").ensemble.neighbours is None
     assert fit(WINE).ensemble.skill is None
 

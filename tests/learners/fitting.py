@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallywood.learners.catalog import ALGORITHMS
-from tallywood.learners.committee import Member
+from tallywood.learners.selection.voting import Member
 from tallywood.run import Run
 from tests.examples import examples_of
 

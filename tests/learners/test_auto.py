@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallywood.learners.auto import Entry, OutOfTime, choose_blend, fit_until, try_candidate
-from tallywood.learners.committee import Member
+from tallywood.learners.selection.auto import Entry, OutOfTime, choose_blend, fit_until, try_candidate
+from tallywood.learners.selection.voting import Member
 from tallywood.learners.splits import Fold
 from tallywood.limits import Limits
 from tallywood.run import Run

@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tallywood.errors import InvalidInput
-from tallywood.learners.blas import one_blas_thread
-from tallywood.learners.model_tree import smoothed
+from tallywood.learners.base.model_tree import smoothed
+from tallywood.learners.base.trainer import one_blas_thread
 from tests.examples import examples_of, fit
 from tests.learners.fitting import fit_alone, halves, labelled, resolve, rmse
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.readable import readable_tree
+from tallywood.ensemble.paths import readable_tree
 from tallywood.errors import InvalidInput, TooLarge
-from tallywood.learners.base_learners import fitting_estimators
+from tallywood.learners.base.params import fitting_estimators
 from tallywood.limits import Limits
 from tests.examples import examples_of, fit
 from tests.learners.fitting import resolve

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import softmax
 
-from tallywood.ensemble.voting import Rule
+from tallywood.ensemble.voting.rules import Rule
 from tests.examples import examples_of, fit, mixed_examples
 
 every_algorithm = pytest.mark.parametrize("algorithm", ["flt", "random_forest", "adaboost", "gradient_boosting"])

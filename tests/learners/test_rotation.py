@@ -7,9 +7,9 @@ from sklearn.preprocessing import minmax_scale
 
 from tallywood.engine.binning import MAX_BINS
 from tallywood.engine.rotation import bin_axes
-from tallywood.ensemble.design import MOST_LEVELS
-from tallywood.learners.rotation import RotatedTreeTrainer
-from tallywood.learners.tree import TreeParams
+from tallywood.ensemble.scaling import MOST_LEVELS
+from tallywood.learners.base.rotation import RotatedTreeTrainer
+from tallywood.learners.base.tree import TreeParams
 from tests.examples import examples_of, fit
 from tests.learners.fitting import accuracy, halves, labelled
 

@@ -11,8 +11,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import scale
 
 from tallywood.errors import InvalidInput
+from tallywood.learners.selection.stacking import weigh_classes
 from tallywood.learners.splits import Splitter
-from tallywood.learners.stacking import weigh_classes
 from tallywood.run import Run
 from tests.examples import examples_of, fit
 from tests.learners.fitting import fit_alone, labelled, resolve

@@ -1,0 +1,82 @@
+"""Members that weigh columns: linear models on their own, and in the leaves of trees."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tallywood.arrays import Floats, Integers, row_blocks
+from tallywood.engine.numerics import softmax
+from tallywood.ensemble.members.base import Members, check_array
+from tallywood.ensemble.members.trees import Trees
+from tallywood.ensemble.scaling import Design
+
+LinearKind = Literal["naive_bayes", "linear", "svm", "pls"]
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Members):
+    """A value, or the softmax of one score per class."""
+
+    kind: LinearKind
+    design: Design
+    slopes: Floats
+    """Members × outputs × columns. Naive Bayes goes on with the squares of the columns."""
+    intercepts: Floats
+
+    def __len__(self) -> int:
+        return len(self.slopes)
+
+    def kinds(self) -> list[str | None]:
+        return [self.kind] * len(self)
+
+    def scores(self, matrix: Floats) -> Floats:
+        columns = self.design.columns(matrix).astype(np.float64)
+        if self.kind == "naive_bayes":
+            columns = np.hstack([columns, columns**2])
+        # One dot product per score: a matrix product would round a row differently alone and in a batch.
+        scores = np.vecdot(columns[:, None, None], self.slopes) + self.intercepts
+        n_outputs = scores.shape[2]
+        return softmax(scores.reshape(-1, n_outputs)).reshape(scores.shape) if n_outputs > 1 else scores
+
+    def check(self, categories: Integers, n_outputs: int) -> None:
+        self.design.check(categories)
+        width = len(self.design) * (2 if self.kind == "naive_bayes" else 1)
+        check_array("the slopes", self.slopes, np.float64, None, n_outputs, width)
+        check_array("the intercepts", self.intercepts, np.float64, len(self), n_outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelTrees(Members):
+    """Regression trees with a linear model in each leaf. The trees' own values are the intercepts."""
+
+    trees: Trees
+    design: Design
+    slopes: Floats
+    """Leaves × columns."""
+    low: float
+    high: float
+    """The range of the training targets. A line through a leaf's few rows is not trusted beyond it."""
+
+    def __len__(self) -> int:
+        return len(self.trees)
+
+    def kinds(self) -> list[str | None]:
+        return ["model_tree"] * len(self)
+
+    def leaves(self, matrix: Floats) -> Integers:
+        return self.trees.leaves(matrix)
+
+    def scores(self, matrix: Floats) -> Floats:
+        lines = self.trees.test[self.leaves(matrix) + self.trees.starts[:-1]]
+        columns, values = self.design.columns(matrix).astype(np.float64), self.trees.values[lines, 0]
+        for rows in row_blocks(len(matrix), len(self) * len(self.design)):
+            values[rows] += np.vecdot(columns[rows, None], self.slopes[lines[rows]])
+        return np.clip(values, self.low, self.high)[:, :, None]
+
+    def check(self, categories: Integers, n_outputs: int) -> None:
+        self.trees.check(categories, n_outputs)
+        self.design.check(categories)
+        check_array("the leaves' slopes", self.slopes, np.float64, len(self.trees.values), len(self.design))
+        if n_outputs != 1 or not len(self.design) or not -np.inf < self.low <= self.high < np.inf:
+            raise ValueError("the model trees have classes, no columns, or no range")

@@ -1,0 +1,133 @@
+"""Trees, and paths through them, in the user's own column names, categories and units."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tallywood.arrays import Floats, Integers
+from tallywood.ensemble.members.trees import Split, Trees
+from tallywood.ensemble.model import Labels, Model
+from tallywood.errors import InvalidInput
+from tallywood.tables.schema import Schema
+
+
+class Condition(msgspec.Struct, omit_defaults=True, gc=False, kw_only=True):
+    column: str
+    part: str | None = None
+    """The calendar part of a date that is tested, such as its month."""
+    operator: str
+    value: Any = None
+    or_missing: bool
+    """Whether a missing value, or a category never seen, meets the condition."""
+
+    @property
+    def size(self) -> int:
+        return max(1, len(self.value)) if isinstance(self.value, list) else 1
+
+
+def readable_tree(model: Model, index: int) -> dict[str, Any]:
+    """The nodes by number, the root first. A row goes to `left` if it meets the node's `condition`."""
+    trees = model.ensemble.members
+    if not isinstance(trees, Trees):
+        raise InvalidInput(
+            "This model's members are not plain trees on the original columns. Read their votes instead.",
+            "unknown_tree",
+        )
+    if not 0 <= index < len(trees):
+        raise InvalidInput(f"There is no tree {index}. Ask for one from 0 to {len(trees) - 1}.", "unknown_tree")
+    tree = trees.tree(index)
+    nodes: list[dict[str, Any]] = [{"node": node, "cover": cover} for node, cover in enumerate(tree.cover.tolist())]
+    for node in np.flatnonzero(tree.left).tolist():
+        left = int(tree.left[node])
+        nodes[node].update(condition=_condition(model.schema, tree.split(node), True), left=left, right=left + 1)
+
+    leaves = np.flatnonzero(tree.left == 0).tolist()
+    scores, outputs = (
+        trees.node_scores(trees.starts[index] + np.array(leaves)[:, None]),
+        trees.outputs[index : index + 1],
+    )
+    if labels := model.labels:
+        favoured = favoured_classes(scores, outputs, len(labels.keys))[:, 0].tolist()
+        for leaf, number, named in zip(leaves, favoured, named_scores(scores, outputs, labels), strict=True):
+            nodes[leaf].update(label=labels.by_number[number], scores=named)
+    else:
+        for leaf, value in zip(leaves, scores.ravel().tolist(), strict=True):
+            nodes[leaf]["value"] = value
+    return {"tree": index, "nodes": nodes}
+
+
+def favoured_classes(scores: Floats, outputs: Integers, n_classes: int) -> Integers:
+    """From rows × members × scores, the class that each member speaks for; −1 for none."""
+    if scores.shape[2] > 1:
+        return scores.argmax(axis=2)
+    # A tree that scores one class can only push it up or down. Down favours the other of two.
+    pushes, own = scores[:, :, 0], outputs.astype(np.int64)
+    return np.where(pushes > 0, own, np.where(pushes < 0, 1 - own, -1) if n_classes == 2 else -1)
+
+
+def named_scores(scores: Floats, outputs: Integers, labels: Labels) -> list[dict[str, float]]:
+    """From rows × members × scores, row after row, each member's scores by class. Zeros are left out."""
+    n_rows, n_members, width = scores.shape
+    cells = np.flatnonzero(scores.ravel() != 0)
+    voters, places = np.divmod(cells, width)
+    classes = outputs[voters % n_members] + places
+    named: list[dict[str, float]] = [{} for _ in range(n_rows * n_members)]
+    keys = labels.keys
+    for voter, number, score in zip(voters.tolist(), classes.tolist(), scores.take(cells).tolist(), strict=True):
+        named[voter][keys[number]] = score
+    return named
+
+
+def read_paths(
+    schema: Schema, trees: Trees, leaves: Integers, count: Callable[[int], None]
+) -> Iterator[list[Condition]]:
+    """For rows × trees, row after row, the conditions from the root to the leaf. Equal ones are made only once.
+
+    `count` is told of conditions and categories before more are made, and may raise to stop.
+    """
+    nodes, owners, steps = (leaves + trees.starts[:-1]).ravel(), np.arange(leaves.size), []
+    while len(nodes):
+        below_root = trees.parents[nodes] >= 0
+        nodes, owners = nodes[below_root], owners[below_root]
+        count(len(nodes))
+        parents = trees.parents[nodes]
+        is_left = (nodes - trees.starts[owners % len(trees)]) & 1
+        tests = trees.test[parents].astype(np.int64) << 17 | trees.feature[parents].astype(np.int64) << 1 | is_left
+        steps.append((owners, tests))
+        nodes = parents
+    owners, tests = map(np.concatenate, zip(*reversed(steps), strict=True))
+    distinct, numbers, repeats = np.unique(tests, return_inverse=True, return_counts=True)
+    conditions = np.empty(len(distinct), object)
+    for index, (test, times) in enumerate(zip(distinct.tolist(), repeats.tolist(), strict=True)):
+        conditions[index] = condition = _condition(schema, trees.split(test >> 1 & 0xFFFF, test >> 17), test & 1 == 1)
+        count((condition.size - 1) * times)
+    in_order = iter(conditions[numbers[np.argsort(owners, kind="stable")]].tolist())
+    return (list(islice(in_order, length)) for length in np.bincount(owners, minlength=leaves.size).tolist())
+
+
+def _condition(schema: Schema, split: Split, left: bool) -> Condition:
+    feature = schema.features[split.feature]
+    value: Any
+    if split.left_categories is not None:
+        # Name the shorter side: one category of thousands reads better than all the others.
+        taken = split.left_categories == left
+        inside = 2 * taken.sum() <= len(taken)
+        operator, value = (
+            "in" if inside else "not in",
+            [feature.categories[at] for at in np.flatnonzero(taken == inside)],
+        )
+    elif split.threshold is None or split.threshold == -math.inf:
+        operator, value = "is missing" if left else "is not missing", None
+    else:
+        operator, value = "<=" if left else ">", feature.threshold(split.threshold)
+    return Condition(
+        column=schema.columns[feature.column].name,
+        part=None if feature.part == "instant" else feature.part,
+        operator=operator,
+        value=value,
+        or_missing=split.missing_left == left,
+    )

@@ -1,0 +1,1 @@
+"""Base learners: how one member is trained."""

@@ -1,0 +1,183 @@
+"""An online tree, growing and stored, and its bins: edges are never moved, so splits keep their thresholds."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tallywood.arrays import Bytes, Floats, Integers
+from tallywood.engine.binning import MAX_BINS, Bins
+from tallywood.engine.jit import Array
+from tallywood.engine.nodes import FIRST_SUBSET, LEAF, TEST_BYTES, breadth_first
+from tallywood.engine.online.grower import learn_rows
+from tallywood.engine.online.state import EVER, HEALTH_SIZE, NONE, Habit, Nodes, Shoot, Stream, Tallies, sum_covers
+from tallywood.ensemble.members.online import Memory, OnlineTrees
+from tallywood.tables.examples import Examples
+
+FIRST_EDGES = 96
+"""The first rows get this many. The rest are kept for values that turn up later."""
+CROWD = 8
+"""A bin is cut again if it holds one in this many of a batch's distinct values, and at least this many.
+
+A batch may take one in this many of the edges that are left.
+"""
+
+
+def widened(bins: Bins | None, examples: Examples) -> Bins:
+    """The bins, with more edges where the new rows need them."""
+    known = np.split(bins.edges, bins.starts[1:-1]) if bins else [np.empty(0)] * examples.n_features
+    edges = [
+        np.empty(0) if n_categories else _with_new_edges(old, column)
+        for old, column, n_categories in zip(known, examples.matrix.T, examples.categories, strict=True)
+    ]
+    starts = np.cumsum([0, *map(len, edges)], dtype=np.int64)
+    return Bins(np.concatenate(edges), starts, examples.categories.astype(np.int32))
+
+
+def _with_new_edges(edges: Floats, column: Floats) -> Floats:
+    values = np.sort(column[np.isfinite(column)])
+    distinct = np.unique(values)
+    # Half by rows and half by distinct values, so that a value in most rows cannot use up the edges.
+    wanted = np.setdiff1d([*_spread(values, FIRST_EDGES // 2), *_spread(distinct, FIRST_EDGES // 2)], edges)
+    if len(distinct) > 1:
+        wanted = wanted[wanted < distinct[-1]]
+    quota = max(FIRST_EDGES - len(edges), math.ceil((MAX_BINS - 1 - len(edges)) / CROWD))
+    if len(edges) < FIRST_EDGES:
+        return np.union1d(edges, _spread(wanted, quota))
+    counts = np.bincount(edges.searchsorted(distinct), minlength=len(edges) + 1)
+    crowded = counts[edges.searchsorted(wanted)] >= max(len(distinct) / CROWD, CROWD)
+    reach = edges[-1] / CROWD - edges[0] / CROWD
+    outside = (wanted - reach > edges[-1]) | (wanted + reach < edges[0])
+    return np.union1d(edges, _spread(wanted[crowded | outside], quota))
+
+
+def _spread(ordered: Floats, count: int) -> Floats:
+    """At most this many, evenly spaced."""
+    return ordered if len(ordered) <= count else ordered[(2 * np.arange(count) + 1) * len(ordered) // (2 * count)]
+
+
+class Recoding:
+    """Turns tests on the codes of earlier bins into the same tests on widened ones."""
+
+    def __init__(self, old: Bins, new: Bins) -> None:
+        self.keeps_kinds = np.array_equal(old.categorical, new.categorical)
+        """False where a column that was empty has its first categories."""
+        self._cuts = np.zeros((len(new.categories), MAX_BINS + 1), np.int64)
+        pairs = zip(np.split(old.edges, old.starts[1:-1]), np.split(new.edges, new.starts[1:-1]), strict=True)
+        for cuts, (before, after) in zip(self._cuts, pairs, strict=True):
+            cuts[1 : len(before) + 1] = after.searchsorted(before) + 1
+
+    def __call__(self, features: Integers, tests: Integers) -> Integers:
+        cuts = np.where(tests < FIRST_SUBSET, tests // (2 * TEST_BYTES), 0)
+        return tests + (self._cuts[features, cuts] - cuts) * 2 * TEST_BYTES
+
+
+Arrays = TypeVar("Arrays", Nodes, Tallies)
+LEAF_FIELDS = ("seen", "squares", "tried_features", "tried_tests", "met_missing", "weights")
+"""What Nodes and Memory share."""
+LEAST_COVER = 1e-20
+
+
+class Resting(NamedTuple):
+    feature: Integers
+    test: Integers
+    cover: Floats
+    memory: Memory
+
+
+def seedling(n_features: int, n_tests: int, n_nodes: int = 0) -> Shoot:
+    """A tree that has learnt nothing."""
+    nodes = Nodes(
+        left=np.zeros(n_nodes, np.int32),
+        feature=np.zeros(n_nodes, np.uint16),
+        test=np.zeros(n_nodes, np.uint32),
+        first_tally=np.zeros(n_nodes, np.int32),
+        seen=np.zeros(n_nodes, np.int64),
+        squares=np.zeros(n_nodes),
+        tried_features=np.zeros((n_nodes, n_tests), np.uint16),
+        tried_tests=np.zeros((n_nodes, n_tests), np.uint16),
+        met_missing=np.zeros((n_nodes, n_tests), np.bool_),
+        weights=np.zeros((n_nodes, n_tests + 2)),
+    )
+    tallies = Tallies(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros((0, n_tests + 2)))
+    return Shoot(nodes, tallies, np.zeros(2, np.int64), np.zeros(HEALTH_SIZE), np.zeros(n_features))
+
+
+def wake(trees: OnlineTrees, index: int, recode: Recoding, outputs: Integers) -> Shoot:
+    """One of the trees, ready for more rows. `outputs` is the new number of each of its outputs."""
+    tree, memory = trees.tree(index), trees.memories[index]
+    nodes = seedling(0, memory.tried_tests.shape[1], len(tree)).nodes
+    leaves, splits = np.flatnonzero(tree.left == 0), np.flatnonzero(tree.left)
+    nodes.left[:], nodes.feature[:] = tree.left, tree.feature
+    nodes.test[splits] = recode(tree.feature[splits], trees.test[trees.starts[index] + splits])
+    for name in LEAF_FIELDS:
+        getattr(nodes, name)[leaves] = getattr(memory, name)
+    nodes.seen[leaves] *= recode.keeps_kinds
+    trying = np.flatnonzero(nodes.seen)
+    nodes.tried_tests[trying] = recode(nodes.tried_features[trying], nodes.tried_tests[trying])
+
+    firsts = np.flatnonzero(np.diff(memory.tally_leaves, prepend=NONE))
+    nodes.first_tally[leaves] = firsts
+    following = np.arange(1, len(memory.sums) + 1, dtype=np.int32)
+    following[firsts - 1] = NONE
+    owners, renumbered = leaves[memory.tally_leaves].astype(np.int32), outputs[memory.tally_outputs].astype(np.int32)
+    tallies = Tallies(following, owners, renumbered, memory.sums.copy())
+    return Shoot(nodes, tallies, np.array([len(tree), len(following)]), memory.health.copy(), memory.gains.copy())
+
+
+def learn(shoot: Shoot, stream: Stream, repeats: Bytes, habit: Habit, state: Array) -> Resting:
+    done = 0
+    while done < len(repeats):
+        n_nodes, n_tallies = 2 * shoot.used + min(len(repeats) // 8, 2_000) + stream.n_classes + 2
+        shoot = shoot._replace(nodes=_with_room(shoot.nodes, n_nodes), tallies=_with_room(shoot.tallies, n_tallies))
+        done = learn_rows(shoot, stream, repeats, done, habit, state)
+    return _rest(shoot)
+
+
+def _with_room(arrays: Arrays, length: int) -> Arrays:
+    def longer(array: Array) -> Array:
+        return np.concatenate([array, np.zeros((max(length - len(array), 0), *array.shape[1:]), array.dtype)])
+
+    return type(arrays)(*map(longer, arrays))
+
+
+def _rest(shoot: Shoot) -> Resting:
+    nodes, tallies = shoot.nodes, shoot.tallies
+    order = breadth_first(nodes.left)
+    is_leaf = nodes.left[order] == 0
+    leaves = order[is_leaf]
+    places = np.full(len(nodes.left), NONE, np.int32)
+    places[leaves] = np.arange(len(leaves))
+    owners = places[tallies.leaf[: shoot.used[1]]]
+    kept = np.lexsort((tallies.output[: len(owners)], owners))[np.count_nonzero(owners == NONE) :]
+    memory = Memory(
+        **{name: getattr(nodes, name)[leaves] for name in LEAF_FIELDS},
+        tally_leaves=owners[kept],
+        tally_outputs=tallies.output[kept],
+        sums=tallies.sums[kept],
+        health=shoot.health,
+        gains=shoot.gains,
+    )
+    cover = np.zeros(len(order))
+    cover[is_leaf] = np.maximum(memory.weights[:, EVER] / memory.weights[:, EVER].sum(), LEAST_COVER)
+    sum_covers(cover, is_leaf)
+    return Resting(np.where(is_leaf, LEAF, nodes.feature[order]), nodes.test[order], cover, memory)
+
+
+def join(bins: Bins, subsets: Bytes, resting: Sequence[Resting], n_outputs: int, rows_learnt: int) -> OnlineTrees:
+    features, tests, covers, memories = zip(*resting, strict=True)
+    feature, test = np.concatenate(features), np.concatenate(tests)
+    outputs = np.concatenate([memory.tally_outputs for memory in memories])
+    means = np.concatenate([memory.sums[:, EVER] / memory.weights[memory.tally_leaves, EVER] for memory in memories])
+    sizes = np.concatenate([np.bincount(memory.tally_leaves) for memory in memories])
+    # A leaf of one class needs no row of values: its test is that class.
+    mixed = (sizes > 1) | (n_outputs == 1)
+    rows = np.cumsum(mixed) - 1
+    test[feature == LEAF] = np.where(mixed, rows + (n_outputs if n_outputs > 1 else 0), outputs[np.cumsum(sizes) - 1])
+    values, in_mixed = np.zeros((rows[-1] + 1, n_outputs)), np.repeat(mixed, sizes)
+    values[np.repeat(rows, sizes)[in_mixed], outputs[in_mixed]] = means[in_mixed]
+    starts = np.cumsum([0, *map(len, features)], dtype=np.int64)
+    cover = (np.concatenate(covers) * rows_learnt).astype(np.float32)
+    firsts = np.zeros(len(resting), np.int32)
+    return OnlineTrees(bins, starts, feature, test, cover, subsets, values, firsts, n_outputs, memories, rows_learnt)

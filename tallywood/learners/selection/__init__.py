@@ -1,0 +1,1 @@
+"""Algorithms that combine or choose among whole models."""
