@@ -1,0 +1,150 @@
+"""The metrics' formulas. Each gives its value and every row's influence on it, from which its error follows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tallywood.arrays import Flags, Floats, Integers
+
+SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What was predicted for some rows, beside what is true."""
+
+    target: Floats
+    """Values, or class numbers with -1 for a class that the model does not know."""
+    predicted: Floats
+    """Rows × classes, or one column of values."""
+    weights: Floats
+    units: Integers | None = None
+    """Rows that share a number here, such as copies or a group, are one piece of evidence. Default: each row is."""
+
+    @property
+    def n_classes(self) -> int:
+        """0 for regression."""
+        return 0 if self.predicted.shape[1] == 1 else self.predicted.shape[1]
+
+    @cached_property
+    def classes(self) -> Integers:
+        return self.target.astype(np.int64)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The weights, summing to 1."""
+        return self.weights / self.weights.sum()
+
+    @property
+    def rarer_class(self) -> int:
+        """Of two classes. On a tie, the second."""
+        return int(self.weights[self.classes == 1].sum() <= self.weights[self.classes == 0].sum())
+
+    def answering(self, predicted: Floats) -> Self:
+        """The same rows with other predictions, or with one for all."""
+        return replace(self, predicted=np.broadcast_to(predicted, self.predicted.shape))
+
+
+class Estimate(NamedTuple):
+    value: float
+    """NaN where the rows leave it undefined."""
+    influence: Floats
+    """Per row, the derivative of the value by the logarithm of the row's weight."""
+
+
+def mean_of(per_row: np.ndarray, outcomes: Outcomes) -> Estimate:
+    value = float(np.average(per_row, weights=outcomes.weights))
+    return Estimate(value, outcomes.shares * (per_row - value))
+
+
+def rmse(outcomes: Outcomes) -> Estimate:
+    square = mean_of((outcomes.predicted[:, 0] - outcomes.target) ** 2, outcomes)
+    root = square.value**0.5
+    return Estimate(root, square.influence / (2 * root or 1))
+
+
+def mae(outcomes: Outcomes) -> Estimate:
+    return mean_of(np.abs(outcomes.predicted[:, 0] - outcomes.target), outcomes)
+
+
+def log_loss(outcomes: Outcomes) -> Estimate:
+    truth = outcomes.classes
+    given = np.where(truth >= 0, outcomes.predicted[np.arange(len(truth)), truth], 0)
+    return mean_of(-np.log(np.maximum(given, SMALLEST_PROBABILITY)), outcomes)
+
+
+def accuracy(outcomes: Outcomes) -> Estimate:
+    return mean_of(outcomes.predicted.argmax(axis=1) == outcomes.target, outcomes)
+
+
+def balanced_accuracy(outcomes: Outcomes) -> Estimate:
+    """The mean recall of the classes that occur."""
+    truth, shares = outcomes.classes + 1, outcomes.shares
+    right = outcomes.predicted.argmax(axis=1) == outcomes.target
+    actual = np.bincount(truth, shares)
+    recall = _ratio(np.bincount(truth, shares * right), actual)
+    n_present = np.count_nonzero(actual)
+    return Estimate(float(recall.sum() / n_present), _ratio(shares * (right - recall[truth]), actual[truth]) / n_present)
+
+
+def f1(outcomes: Outcomes) -> Estimate:
+    """The mean of 2 × right / (actual + answered) over the classes that occur or are answered."""
+    truth, guess, shares = outcomes.classes + 1, outcomes.predicted.argmax(axis=1) + 1, outcomes.shares
+    size = outcomes.n_classes + 1
+    involved = np.bincount(truth, shares, size) + np.bincount(guess, shares, size)
+    scores = _ratio(2 * np.bincount(truth, shares * (truth == guess), size), involved)
+    slopes = _ratio(2 * (truth == guess) - scores[truth], involved[truth]) - _ratio(scores, involved)[guess]
+    n_involved = np.count_nonzero(involved)
+    return Estimate(float(scores.sum() / n_involved), shares * slopes / n_involved)
+
+
+def auc(outcomes: Outcomes) -> Estimate:
+    return _one_against_rest(_roc_area, outcomes)
+
+
+def average_precision(outcomes: Outcomes) -> Estimate:
+    return _one_against_rest(_precision_area, outcomes)
+
+
+def _one_against_rest(area: Callable[[Flags, Integers, Floats], Estimate], outcomes: Outcomes) -> Estimate:
+    """That of the rarer of two classes; else the mean over those that occur."""
+    present = np.flatnonzero(np.bincount(outcomes.classes + 1)) - 1
+    value, influence = 0.0, np.zeros(len(outcomes.target))
+    if len(present) < 2:
+        return Estimate(np.nan, influence)
+    is_binary = outcomes.n_classes == 2 and present[0] == 0
+    labels = [outcomes.rarer_class] if is_binary else present[present >= 0].tolist()
+    for label in labels:
+        ranks = np.unique(-outcomes.predicted[:, label], return_inverse=True)[1]
+        part = area(outcomes.classes == label, ranks, outcomes.shares)
+        value, influence = value + part.value, influence + part.influence
+    return Estimate(value / len(labels), influence / len(labels))
+
+
+def _roc_area(positive: Flags, ranks: Integers, shares: Floats) -> Estimate:
+    """The chance that a positive row ranks before a negative one, a tie counting half. The influence is DeLong's."""
+    positives, negatives = np.bincount(ranks, shares * positive), np.bincount(ranks, shares * ~positive)
+    negatives_after = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
+    positives_before = (positives.cumsum() - positives / 2) / positives.sum()
+    value = float(np.average(negatives_after, weights=positives))
+    if_positive, if_negative = (negatives_after - value) / positives.sum(), (positives_before - value) / negatives.sum()
+    return Estimate(value, shares * np.where(positive, if_positive[ranks], if_negative[ranks]))
+
+
+def _precision_area(positive: Flags, ranks: Integers, shares: Floats) -> Estimate:
+    """The precision down to each positive row's rank, averaged."""
+    positives, reached = np.bincount(ranks, shares * positive), np.bincount(ranks, shares).cumsum()
+    precision = _ratio(positives.cumsum(), reached)
+    value = float(np.average(precision, weights=positives))
+    # A row also moves the precision at every rank from its own on.
+    pull = _ratio(positives, reached)
+    raised, lowered = (np.cumsum(each[::-1])[::-1] for each in (pull, pull * precision))
+    slopes = positive * (precision - value + raised)[ranks] - lowered[ranks]
+    return Estimate(value, shares * slopes / positives.sum())
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> Floats:
+    return part / np.where(whole > 0, whole, 1)
