@@ -16,10 +16,10 @@ from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.ensemble import model as prediction
 from tallywood.ensemble.model import Model
 from tallywood.learners import catalog as learning
-from tallywood.learners.splits import Splitter
 from tallywood.learners.voting_rule import VotingParams, with_skill
 from tallywood.limits import Limits
 from tallywood.run import Run
+from tallywood.splits.splitter import Splitter
 from tallywood.tables.cells import Cells
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.prepare import prepare

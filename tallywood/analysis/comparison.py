@@ -12,9 +12,9 @@ from tallywood.analysis.candidates import Candidate, Learner, count_features
 from tallywood.analysis.metrics import Outcomes, best_constant, main_metric, main_score
 from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
-from tallywood.learners.splits import Splitter, on_folds
 from tallywood.limits import Limits
 from tallywood.run import Run
+from tallywood.splits.splitter import Splitter, on_folds
 from tallywood.tables.examples import Examples
 from tallywood.tables.prepare import prepare
 from tallywood.tables.roles import Roles, plan

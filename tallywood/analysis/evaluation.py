@@ -11,7 +11,7 @@ from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.learners.base.tree import unit_weights
-from tallywood.learners.copies import count_shared
+from tallywood.splits.copies import count_shared
 from tallywood.tables.cells import Cells
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples

@@ -23,8 +23,8 @@ from tallywood.ensemble.members.submodels import Stack
 from tallywood.ensemble.model import Model
 from tallywood.ensemble.voting.competence import shares
 from tallywood.learners.algorithm import Fitted
-from tallywood.learners.splits import Split, Splitter, on_folds, tested_rows
 from tallywood.run import Run, in_threads
+from tallywood.splits.splitter import Split, Splitter, on_folds, tested_rows
 from tallywood.tables.examples import Examples
 from tallywood.tables.prepare import Prepared
 

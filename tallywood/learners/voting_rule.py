@@ -15,8 +15,8 @@ from tallywood.ensemble.voting.competence import Skill, keep_rows
 from tallywood.ensemble.voting.rules import DYNAMIC_RULES, FOR_CLASSES_ONLY, SKILL_RULES, check_veto
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted, Params, check_choice
-from tallywood.learners.splits import FOLDS, Fold, Splitter
 from tallywood.run import Run
+from tallywood.splits.splitter import FOLDS, Fold, Splitter
 from tallywood.tables.examples import Examples
 from tallywood.tables.schema import Label, label_key
 

@@ -87,7 +87,9 @@ def balanced_accuracy(outcomes: Outcomes) -> Estimate:
     actual = np.bincount(truth, shares)
     recall = _ratio(np.bincount(truth, shares * right), actual)
     n_present = np.count_nonzero(actual)
-    return Estimate(float(recall.sum() / n_present), _ratio(shares * (right - recall[truth]), actual[truth]) / n_present)
+    return Estimate(
+        float(recall.sum() / n_present), _ratio(shares * (right - recall[truth]), actual[truth]) / n_present
+    )
 
 
 def f1(outcomes: Outcomes) -> Estimate:

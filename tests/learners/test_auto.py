@@ -4,9 +4,9 @@ import pytest
 
 from tallywood.learners.selection.auto import Entry, OutOfTime, choose_blend, fit_until, try_candidate
 from tallywood.learners.selection.voting import Member
-from tallywood.learners.splits import Fold
 from tallywood.limits import Limits
 from tallywood.run import Run
+from tallywood.splits.splitter import Fold
 from tallywood.tables.read import table_from_frame
 from tallywood.training import TrainingSpec, train
 from tests.examples import examples_of, fit, mixed_examples

@@ -12,8 +12,8 @@ from sklearn.preprocessing import scale
 
 from tallywood.errors import InvalidInput
 from tallywood.learners.selection.stacking import weigh_classes
-from tallywood.learners.splits import Splitter
 from tallywood.run import Run
+from tallywood.splits.splitter import Splitter
 from tests.examples import examples_of, fit
 from tests.learners.fitting import fit_alone, labelled, resolve
 from tests.trained import train_on

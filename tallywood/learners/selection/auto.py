@@ -14,8 +14,8 @@ from tallywood.ensemble.members.submodels import Panel
 from tallywood.learners.algorithm import Fitted, Params
 from tallywood.learners.selection.stacking import judge
 from tallywood.learners.selection.voting import Member, shared_notes
-from tallywood.learners.splits import Fold, Method, Splitter, on_folds, tested_rows
 from tallywood.run import Run
+from tallywood.splits.splitter import Fold, Method, Splitter, on_folds, tested_rows
 from tallywood.tables.examples import Examples
 
 SMALL_TABLE = 3_000

@@ -15,8 +15,8 @@ from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.trainer import one_blas_thread
 from tallywood.learners.base.tree import unit_weights
 from tallywood.learners.selection.voting import CommitteeParams, shared_notes
-from tallywood.learners.splits import Splitter, on_folds, tested_rows
 from tallywood.run import Run
+from tallywood.splits.splitter import Splitter, on_folds, tested_rows
 from tallywood.tables.examples import Examples
 
 PENALTY = 5.0

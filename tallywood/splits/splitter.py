@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from tallywood.arrays import Integers
-from tallywood.learners.copies import find_originals
 from tallywood.run import Run
+from tallywood.splits.copies import find_originals
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted
 

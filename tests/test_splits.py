@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallywood.learners.copies import find_originals
-from tallywood.learners.splits import Splitter
+from tallywood.splits.copies import find_originals
+from tallywood.splits.splitter import Splitter
 from tallywood.tables.examples import Examples
 
 
