@@ -21,8 +21,6 @@ from .problems import Oversized, Problem, Unavailable, as_problem
 WATCH_SECONDS = 0.05
 IDLE_GROWTH_BYTES = 512 * 2**20
 """Allocators keep what they free, so a child that has grown by this much is replaced."""
-MALLOC_TUNING = f"glibc.malloc.mmap_threshold={2**22}:glibc.malloc.trim_threshold={2**23}:glibc.malloc.hugetlb=1"
-"""Keep freed buffers for the next use, and take large ones in huge pages: page faults cost a sixth of an upload."""
 
 Watcher = Callable[[float], None]
 """Told the fraction done, many times a second. It may raise to end the work."""
@@ -47,10 +45,6 @@ class Child:
         self._settings = settings
         self._process: multiprocessing.process.BaseProcess | None = None
         self._warm_bytes: int | None = None
-
-    @property
-    def pid(self) -> int | None:
-        return self._process.pid if self._process else None
 
     def warm_up(self, watch: Watcher = _unwatched) -> None:
         """Return once a live process is ready for work."""
@@ -86,7 +80,6 @@ class Child:
 
     def _restart(self) -> None:
         self.stop()
-        os.environ.setdefault("GLIBC_TUNABLES", MALLOC_TUNING)  # Read only as a process starts.
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
         process = context.Process(target=_serve, args=(far_end, self._module, self._settings), daemon=True)
@@ -164,8 +157,7 @@ class _ProgressSender:
 
 
 def _give_way(settings: Settings) -> None:
-    """Let predictions have the CPU first, and be the one that the kernel kills when memory runs out."""
-    os.nice(10 if settings.predictions_first else 0)
+    """Keep to the allowed threads, and be the one that the kernel kills when memory runs out."""
     os.environ.setdefault("POLARS_MAX_THREADS", str(settings.threads))
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -38,9 +38,11 @@ class Settings(BaseSettings, Limits):
     threads: PositiveInt = Field(default_factory=available_threads)
     concurrent_jobs: PositiveInt = 1
     concurrent_uploads: PositiveInt = 2
-    predictions_first: bool = True
     lease_seconds: PositiveFloat = 15
     model_cache_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() // 4)
+
+    keep_alive_seconds: PositiveInt = 75  # Longer than load balancers keep an idle connection.
+    stall_seconds: PositiveFloat = 30
 
     max_request_bytes: PositiveInt = 4 * 2**20
     max_queued_jobs: PositiveInt = 1_000

@@ -1,7 +1,9 @@
 """The two long-running processes: the server and the worker."""
 
+import ctypes
 import gc
 import logging
+import multiprocessing
 import os
 import signal
 import sys
@@ -16,12 +18,11 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from .api.connections import Connection
+from .api.connections import LimitedConnection, allow_many_connections
 from .children import die_with_parent
 from .config import Settings
 from .logs import configure_logging
 from .services.backend import Backend
-from .services.pulse import Pulse, Traffic
 from .worker.worker import Worker, keeping_up
 
 log = logging.getLogger(__name__)
@@ -34,9 +35,10 @@ def serve(
     backend: Backend, host: str, port: int, processes: int, with_worker: bool, on_bound: Callable[[str], None]
 ) -> None:
     """Serve until told to stop. `on_bound` is given the server's address before it answers."""
-    pulse = Pulse()
+    allow_many_connections()
+    worker_is_warm = multiprocessing.RawValue(ctypes.c_bool, not with_worker)
     config = uvicorn.Config(
-        partial(_application, backend.settings, pulse),
+        partial(_application, backend.settings, worker_is_warm),
         factory=True,
         host=host,
         port=port,
@@ -46,9 +48,9 @@ def serve(
         proxy_headers=False,
         server_header=False,
         lifespan="on",
-        http=Connection,
+        http=partial(LimitedConnection, settings=backend.settings),  # type: ignore[arg-type]
         ws="none",
-        timeout_keep_alive=75,  # Longer than load balancers keep an idle connection.
+        timeout_keep_alive=backend.settings.keep_alive_seconds,
         timeout_graceful_shutdown=GRACE_SECONDS,
         timeout_worker_healthcheck=20,
     )
@@ -60,9 +62,7 @@ def serve(
     with ExitStack() as stack:
         _run_until_signalled(stack, backend)
         if with_worker:
-            stack.enter_context(Worker(backend, pulse.note_warm_worker, pulse.traffic).running())
-        else:
-            pulse.note_warm_worker()  # There is none to wait for.
+            stack.enter_context(Worker(backend, partial(setattr, worker_is_warm, "value", True)).running())
         if processes == 1:
             uvicorn.Server(config).run([listener])
         else:
@@ -75,7 +75,7 @@ def work(backend: Backend) -> None:
     warm = threading.Event()
     with ExitStack() as stack:
         _run_until_signalled(stack, backend)
-        stack.enter_context(Worker(backend, warm.set, traffic=lambda: Traffic.NONE).running())
+        stack.enter_context(Worker(backend, warm.set).running())
         warm.wait()
         log.info("The worker is ready")
         threading.Event().wait()
@@ -96,7 +96,7 @@ def _pool_metrics(stack: ExitStack) -> None:
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
 
 
-def _application(settings: Settings, pulse: Pulse) -> ASGIApp:
+def _application(settings: Settings, worker_is_warm: ctypes.c_bool) -> ASGIApp:
     gc.disable()  # Imports make millions of objects that never die.
     # Imported here so that a process that only supervises or works never loads the kernels.
     from .api.application import create_application
@@ -107,7 +107,7 @@ def _application(settings: Settings, pulse: Pulse) -> ASGIApp:
     gc.enable()
     die_with_parent()
     configure_logging(settings)
-    return Console(create_application(Runtime(Backend.connect(settings), pulse)))
+    return Console(create_application(Runtime(Backend.connect(settings), worker_is_warm)))
 
 
 def _local_url(host: str, port: int) -> str:

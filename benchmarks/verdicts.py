@@ -90,7 +90,7 @@ TARGETS = [
     Ceiling("a request with votes, over one without", "http", "*with votes*", 3),
     Ceiling("uploading a CSV, over `polars.read_csv`", "http", "*upload*", 3),
     Ceiling("iris, from the training request to a prediction", "http", "iris*", 1),
-    Ceiling("one row's p99 while a job trains, over idle", "http", "*p99*", 3),
+    Ceiling("one row's p99 while a job trains, over idle", "http", "*p99*", 5),
     Ceiling("memory to upload and train on 5 million rows", "http", "peak memory*", 24e9),
 ]
 

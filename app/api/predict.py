@@ -52,7 +52,6 @@ class Predictions:
             raise HTTPException(405, headers={"Allow": "POST"})
         version, query = _split_query(scope["query_string"]) if scope["query_string"] else (None, [])
         served = await self._runtime.served(match[1], version)
-        self._runtime.note_prediction()
         body = await Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES").read()
 
         if header(scope, b"content-type").lower().startswith(CSV_TYPES):

@@ -1,6 +1,7 @@
 """What an API process keeps between requests."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import signal
@@ -19,7 +20,6 @@ from ..problems import Unavailable
 from .backend import Backend
 from .directory import Directory, wait_at_most
 from .parsing import Parsers
-from .pulse import Pulse
 from .serving import ModelCache, Served
 from .transfer import Transfers
 
@@ -31,7 +31,8 @@ Result = TypeVar("Result")
 
 
 class Runtime:
-    def __init__(self, backend: Backend, pulse: Pulse) -> None:
+    def __init__(self, backend: Backend, worker_is_warm: ctypes.c_bool) -> None:
+        """`worker_is_warm` is in memory shared with the process that holds this server's worker."""
         self.backend = backend
         self.directory = Directory(backend)
         self._models = ModelCache(backend, self.directory)
@@ -42,7 +43,7 @@ class Runtime:
         self.transfer_thread = CapacityLimiter(1)
         self._prediction_threads = ThreadPoolExecutor(backend.settings.threads)
         self.is_stopping = False
-        self._pulse = pulse
+        self._worker_is_warm = worker_is_warm
         self._kernels_loaded = asyncio.Event()
 
     @asynccontextmanager
@@ -59,9 +60,6 @@ class Runtime:
         """For a prediction that would hold up the event loop."""
         return asyncio.get_running_loop().run_in_executor(self._prediction_threads, predict, *arguments)
 
-    def note_prediction(self) -> None:
-        self._pulse.note_prediction()
-
     async def served(self, name: str, reference: str | None) -> Served:
         if not self._kernels_loaded.is_set():
             # Another process on the same port may have reported health already.
@@ -71,7 +69,7 @@ class Runtime:
         return await self._models.get(name, reference)
 
     def require_warm(self) -> None:
-        if not (self._kernels_loaded.is_set() and self._pulse.worker_is_warm()):
+        if not (self._kernels_loaded.is_set() and self._worker_is_warm.value):
             raise _starting()
 
     def _notice(self, number: signal.Signals) -> None:

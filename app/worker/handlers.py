@@ -13,7 +13,6 @@ from ..jobs import compare, dependence, evaluate, score, train, update
 from ..jobs.queue import Claim, Outcome
 from ..jobs.task import Task
 from ..storage import Artifacts
-from .priority import stand_apart
 
 HANDLERS: dict[str, Callable[[Task], Outcome]] = {
     "train": train.handle,
@@ -30,8 +29,6 @@ def warm_up(settings: Settings) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     Artifacts(settings)  # Imports a bucket's client, which would otherwise count against the first job's time.
     training.warm_up()
-    if settings.predictions_first:
-        stand_apart()
 
 
 def work(request: tuple[Claim, Path], settings: Settings, progress: Callable[[float], None]) -> Outcome:

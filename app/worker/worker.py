@@ -14,9 +14,7 @@ from ..jobs.queue import Claim, Outcome
 from ..problems import Problem, StorageFull, Unavailable, as_problem
 from ..services import folders
 from ..services.backend import Backend
-from ..services.pulse import Traffic
 from ..storage import StorageAway
-from .priority import Priority
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +32,9 @@ class Interrupted(Exception):
 
 
 class Worker:
-    def __init__(self, backend: Backend, on_warm: Callable[[], None], traffic: Callable[[], Traffic]) -> None:
+    def __init__(self, backend: Backend, on_warm: Callable[[], None]) -> None:
         self._backend = backend
         self._on_warm = on_warm
-        self._traffic = traffic
         self._stopping = threading.Event()
 
     @contextmanager
@@ -108,13 +105,10 @@ class Worker:
 
     def _attempt(self, claim: Claim, child: Child) -> Outcome:
         renew_at = time.monotonic() + RENEW_SECONDS
-        priority = Priority(self._traffic)
-        priority.adjust(child.pid)
 
         def watch(progress: float) -> None:
             nonlocal renew_at
             self._check_stopping()
-            priority.adjust(child.pid)
             if time.monotonic() >= renew_at:
                 with suppress(Unavailable, StorageFull):  # Work on: the lease may outlast the outage.
                     if not leases.renew(self._backend, claim, progress):

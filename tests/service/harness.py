@@ -199,8 +199,8 @@ class Deployment:
 
     def __init__(self, folder, **settings):
         self.folder = folder
-        # On a busy test machine, jobs would starve at a lowered priority, and a short lease could run out.
-        self.settings = {"data_dir": folder / "data", "predictions_first": False, "lease_seconds": 3600, **settings}
+        # On a busy test machine, a short lease could run out.
+        self.settings = {"data_dir": folder / "data", "lease_seconds": 3600, **settings}
         self.processes = []
 
     def serve(self, *arguments, **settings):

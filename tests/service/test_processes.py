@@ -5,14 +5,10 @@ import os
 import subprocess
 import sys
 from http.client import HTTPConnection
-from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from app.services.pulse import Pulse, Traffic
-from app.worker.priority import Priority
 from tests.service.harness import iris_csv, is_gone, problem, until
 
 
@@ -77,60 +73,16 @@ def test_each_job_past_a_limit_fails_with_that_cause(split, name, limit, code):
     worker.stop()
 
 
-@pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="needs Linux's groups by session")
-def test_a_job_gives_way_once_its_server_is_asked_for_predictions(deployment):
-    def niceness(pid):
-        # The file is empty for a process that is still in init's session, as the server may be.
-        group = Path(f"/proc/{pid}/autogroup").read_text()
-        return int(group.split()[-1]) if group else None
+@pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's scheduling")
+def test_a_job_is_scheduled_as_its_server_is_while_predictions_arrive(server):
+    def scheduling(process):
+        return process.nice(), os.sched_getscheduler(process.pid), os.getsid(process.pid), process.cpu_affinity()
 
-    server = deployment.serve(predictions_first=True)
-    server.api.upload("iris", iris_csv()).raise_for_status()
-    server.api.train_quickly("quick")
-    [child] = [each for each in server.descendants() if os.getsid(each.pid) == each.pid]
-    own, job = niceness(server.popen.pid), server.api.submit_slow("slow")
-    server.api.get(f"{server.url}/v2/models/quick/ready").raise_for_status()  # A probe is no prediction.
-    for _ in range(3):
-        server.api.await_progress(job)
-    assert (niceness(child.pid), os.sched_getscheduler(child.pid)) == (0, os.SCHED_IDLE)
-
-    until(lambda: server.api.predict("quick") and niceness(child.pid) == 19)
-    assert niceness(server.popen.pid) == own
-
-
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
-def test_a_job_keeps_off_one_core_for_as_long_as_traffic_is_heavy():
-    def cores():
-        return {len(os.sched_getaffinity(thread.id)) for thread in job.threads()}
-
-    script = "import threading; threading.Thread(target=input).start(); print(flush=True)"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with psutil.Popen([sys.executable, "-c", script], start_new_session=True, **pipes) as job:
-        job.stdout.readline()
-        every = len(os.sched_getaffinity(0))
-        priority = Priority(iter([Traffic.LIGHT, Traffic.HEAVY, Traffic.LIGHT]).__next__)
-        for expected in (every, every - 1, every):
-            priority.adjust(job.pid)
-            assert cores() == {expected}
-        job.communicate(b"\n")
-
-
-def test_traffic_is_heavy_only_above_a_rate(monkeypatch):
-    def traffic_after(gaps, then=0.0):
-        pulse, clock.now = Pulse(), 0.0
-        for gap in gaps:
-            clock.now += gap
-            pulse.note_prediction()
-        clock.now += then
-        return pulse.traffic()
-
-    clock = SimpleNamespace(monotonic=lambda: clock.now)
-    monkeypatch.setattr("app.services.pulse.time", clock)
-    assert traffic_after([]) is Traffic.NONE
-    assert traffic_after([1 / 150] * 1000) is Traffic.LIGHT
-    assert traffic_after([1 / 250] * 1000) is Traffic.HEAVY
-    assert traffic_after([1 / 5000] * 100_000, then=1) is Traffic.LIGHT
-    assert traffic_after([1 / 5000] * 100_000, then=11) is Traffic.NONE
+    server.api.predict("iris").raise_for_status()
+    server.api.train_quickly("fairly-scheduled")
+    own = scheduling(psutil.Process(server.popen.pid))
+    assert server.child()
+    assert all(scheduling(child) == own for child in server.descendants())
 
 
 def test_the_demo_works_again_on_a_second_start_and_leaves_no_process(deployment):

@@ -41,7 +41,6 @@ class OpenInference:
             return await _send(send, Reply(msgspec.json.encode(self._about_server(path)), b""))
         served = await self._runtime.served(match["name"], match["version"])
         if method == "POST":
-            self._runtime.note_prediction()
             return await _send(send, await self._infer(served, scope, receive))
         about = {"name": served.name, "ready": True} if match["action"] else self._about_model(served)
         return await _send(send, Reply(msgspec.json.encode(about), b""))
