@@ -11,7 +11,7 @@ import msgspec
 from anyio import to_thread
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
@@ -19,14 +19,13 @@ from starlette.types import Message, Receive, Scope
 
 from tallywood.errors import Fault
 from tallywood.tables.messages import quote
-from tallywood.tables.options import ReadOptions
 
 from ..config import Settings
 from ..problems import Invalid, Oversized
 from .errors import invalid_fields
 
 Decoded = TypeVar("Decoded")
-Options = TypeVar("Options", bound=ReadOptions)
+Options = TypeVar("Options", bound=BaseModel)
 
 MAX_DEPTH = 32
 ANY_JSON = msgspec.json.Decoder()
@@ -88,9 +87,9 @@ def decode_json(decoder: "msgspec.json.Decoder[Decoded]", body: bytes) -> Decode
 
 
 def read_options(kind: type[Options], pairs: list[tuple[str, str]]) -> Options:
-    """Reading options from a form or a query. `missing` may be repeated; of any other, the last counts."""
+    """Options from a form or a query. `missing` may be repeated; of any other, the last counts."""
     if unknown := next((name for name, _ in pairs if name not in kind.model_fields), None):
-        message = f"There is no option {quote(unknown)}. Those for reading are {', '.join(ReadOptions.model_fields)}."
+        message = f"There is no option {quote(unknown)}. The options are {', '.join(kind.model_fields)}."
         raise Invalid(message, "invalid_request", [Fault(message=message)])
     markers = [value for name, value in pairs if name == "missing"]
     try:

@@ -18,12 +18,13 @@ from ..jobs.queue import Job
 from ..jobs.score import ScoreRequest
 from ..jobs.train import TrainRequest
 from ..jobs.update import UpdateRequest
-from ..problems import Conflict, Invalid, NotFound, Oversized
+from ..problems import Conflict, NotFound, Oversized
 from ..services import registry, transfer
 from ..services.backend import Name, Page
 from ..services.registry import Alias, NamedModel, Version
+from ..services.transfer import ImportOptions
 from ..storage import MODEL_FILE
-from .bodies import FILE_FIELD, receive_form
+from .bodies import FILE_FIELD, read_options, receive_form
 from .errors import problems
 from .examples import TRAINING_EXAMPLES
 from .routing import (
@@ -153,7 +154,13 @@ FILE_TYPE = "application/octet-stream"
 FORM_SCHEMA = {
     "type": "object",
     "required": [FILE_FIELD],
-    "properties": {FILE_FIELD: {"type": "string", "format": "binary", "description": "A Tallywood model file."}},
+    "properties": {
+        FILE_FIELD: {"type": "string", "format": "binary", "description": "A Tallywood model file."},
+        **{
+            name: {"type": "string", "default": "", "description": option.description}
+            for name, option in ImportOptions.model_fields.items()
+        },
+    },
     "additionalProperties": False,
 }
 
@@ -189,8 +196,8 @@ async def import_model(
         folder = scratch / "version"
         folder.mkdir()
         form = await receive_form(request, folder / MODEL_FILE, runtime.backend.settings)
-        if form.fields:
-            raise Invalid(f"An import takes no options. Send only the part `{FILE_FIELD}`.", "invalid_form")
-        version = await to_thread.run_sync(runtime.transfers.add, name, folder, limiter=runtime.transfer_thread)
+        options = read_options(ImportOptions, form.fields)
+        add = runtime.transfers.add
+        version = await to_thread.run_sync(add, name, folder, options, limiter=runtime.transfer_thread)
     response.headers["Location"] = f"{router.prefix}/{name}/versions/{version.version}"
     return version

@@ -18,6 +18,7 @@ main.command()(server.worker)
 for command in (
     resources.upload,
     training.train,
+    training.update,
     predicting.predict,
     training.evaluate,
     training.compare,

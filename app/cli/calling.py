@@ -23,6 +23,14 @@ Url = Annotated[
     str | None,
     typer.Option(help="The service. Default: TALLYWOOD_URL, or http://127.0.0.1:8000.", show_default=False),
 ]
+Promote = Annotated[
+    bool | None,
+    typer.Option(
+        "--promote/--no-promote",
+        help="Serve the new version whatever it is like, or not until it is promoted. "
+        "Default: serve it, unless it would break callers or is clearly worse.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
 VersionName = Annotated[str | None, typer.Option("--version", help="A number or an alias. Default: the one served.")]

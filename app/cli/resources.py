@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from .calling import AsJson, ModelName, ReadPairs, Url, VersionName, calling, pairs
+from .calling import AsJson, ModelName, Promote, ReadPairs, Url, VersionName, calling, pairs
 from .output import as_text, headline, moment, note, say, show_json, show_metrics, show_table
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _values(column: dict[str, Any]) -> str:
 
 if TYPE_CHECKING:
     from tallywood.client import RemoteModel
-    from tallywood.client.shapes import NamedModel
+    from tallywood.client.shapes import NamedModel, VersionSummary
 
 COLUMNS_SHOWN = 3
 
@@ -124,12 +124,13 @@ def export(
 def import_model(
     name: ModelName,
     file: Annotated[Path, typer.Argument(help="A file made by `export`.")],
+    promote: Promote = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Make an exported file the next version of a model."""
     with calling(url) as client:
-        show_version(client.import_model(name, file), as_json)
+        show_version(client.import_model(name, file, promote=promote), as_json)
 
 
 def show_version(model: "RemoteModel", as_json: bool) -> None:
@@ -142,6 +143,10 @@ def show_version(model: "RemoteModel", as_json: bool) -> None:
     if version["state"] != "ready":
         say(f"It is being trained by job {version['job']}.")
         return
+    if version["needs_promotion"]:
+        for reason in version["held_back"]:
+            say(f"Held back: {reason}")
+        say(f"It is not served until you promote it: tallywood promote {model.name} {version['version']}")
     if metrics := version["metrics"]:
         say(f"Scored on {metrics['rows']:,} unseen rows ({metrics['method'].replace('_', ' ')}):")
         say()
@@ -163,11 +168,17 @@ def _show_models(found: list["NamedModel"]) -> None:
     return show_table(["model", "target", "versions", "served", "algorithm", "score"], rows)
 
 
+def _state(version: "VersionSummary") -> str:
+    if version["state"] == "ready" and version["needs_promotion"]:
+        return "held back" if version["held_back"] else "not promoted"
+    return version["state"]
+
+
 def _show_versions(model: "NamedModel") -> None:
     rows = [
         (
             each["version"],
-            "served" if each["version"] == model["default_version"] else each["state"],
+            "served" if each["version"] == model["default_version"] else _state(each),
             each["algorithm"],
             headline(each["metrics"]),
             each["dataset"],

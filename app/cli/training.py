@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from .calling import AsJson, DataName, ModelName, ReadPairs, Url, VersionName, calling, pairs, typed_pairs
+from .calling import AsJson, DataName, ModelName, Promote, ReadPairs, Url, VersionName, calling, pairs, typed_pairs
 from .output import note, say, show_json, show_metrics, show_table
 from .resources import show_version
 
@@ -51,6 +51,7 @@ def train(
     ] = "auto",
     validation: Annotated[str | None, typer.Option(metavar="DATA", help="Take the metrics from these rows.")] = None,
     seed: Seed = 0,
+    promote: Promote = None,
     read: ReadPairs = None,
     wait: Annotated[bool, typer.Option(help="Wait for the model, or only print the job's id.")] = True,
     as_json: AsJson = False,
@@ -71,6 +72,7 @@ def train(
             group_column=group_column,
             evaluation=evaluation,
             validation=validation,
+            promote=promote,
             seed=seed,
             reading=pairs(read),
         )
@@ -81,9 +83,23 @@ def train(
         if as_json:
             return None
         if (served := model.history()["default_version"]) != model.version:
-            return note(f"Version {served} is served. To change that: tallywood promote {model.name} {model.version}")
+            state = f"Version {served} is served" if served else "No version is served"
+            return note(f"{state}. To change that: tallywood promote {model.name} {model.version}")
         file = shlex.quote(data) if Path(data).is_file() else "FILE"
         return note(f"Next: tallywood predict {model.name} {file}")
+
+
+def update(
+    name: ModelName,
+    data: DataName,
+    promote: Promote = None,
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Teach an online forest more rows, as its next version."""
+    with calling(url) as client:
+        show_version(client.model(name).update(data, promote=promote, reading=pairs(read)), as_json)
 
 
 def evaluate(

@@ -4,6 +4,7 @@ A claim is a job's id and an attempt number. Every step first checks, under the 
 claim is still the job's latest, so a worker that was given up for dead can change nothing.
 
 Updates of a model run in the order of their versions, each on the one before, so that no rows are lost.
+They pass over versions that wait to be promoted.
 """
 
 from datetime import datetime, timedelta
@@ -15,22 +16,27 @@ from sqlalchemy.orm import Session
 from ..db import now
 from ..models import JobRow, JobState, VersionRow
 from ..problems import Problem, Unavailable
-from ..services import folders
-from ..services.backend import Backend, announce_change
+from ..services import folders, promotion
+from ..services.backend import Backend
 from . import queue
 from .queue import Claim, Outcome, attempt_folder
 
 UPDATE = "update"
 
 MUST_WAIT = (JobRow.kind == UPDATE) & exists().where(
-    VersionRow.model == JobRow.model, VersionRow.number < JobRow.version, VersionRow.folder.is_(None)
+    VersionRow.model == JobRow.model,
+    VersionRow.number < JobRow.version,
+    VersionRow.folder.is_(None),
+    ~VersionRow.needs_promotion,
 )
 """True of an update while an earlier version of its model is still being made."""
 
 
 def predecessor(session: Session, name: str | None, number: int | None) -> dict[str, dict[str, Any]]:
     """The newest ready version before this one, as a job's input; nothing if there is none."""
-    earlier = select(VersionRow).where(VersionRow.model == name, VersionRow.number < number)
+    earlier = select(VersionRow).where(
+        VersionRow.model == name, VersionRow.number < number, ~VersionRow.needs_promotion
+    )
     latest = session.scalar(earlier.where(VersionRow.folder.is_not(None)).order_by(VersionRow.number.desc()).limit(1))
     return {"model": {"folder": latest.folder, "version": latest.number}} if latest else {}
 
@@ -75,10 +81,9 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome) -> bool:
         job.warnings = list(dict.fromkeys([*job.warnings, *outcome.warnings]))
         job.result, job.progress = outcome.result, 1.0
         if version := session.scalar(select(VersionRow).where(VersionRow.job_id == job.id)):
-            version.folder = claim.folder
             version.summary = {**version.summary, **outcome.summary}
+            job.warnings = job.warnings + promotion.release(session, version, claim.folder)
             version.details = {**version.details, **outcome.details, "warnings": job.warnings}
-            announce_change(session, version.model)
         elif outcome.has_files:
             job.folder = claim.folder
         queue.finish(session, job, JobState.SUCCEEDED)

@@ -176,7 +176,7 @@ def _find(session: Session, job_id: str) -> JobRow:
 
 def _earlier_job(session: Session, idempotency_key: str, request_hash: str) -> JobRow | None:
     job = session.scalar(select(JobRow).where(JobRow.idempotency_key == idempotency_key))
-    if job is not None and job.request_hash != request_hash:
+    if job is not None and job.request_hash not in ("", request_hash):
         raise Conflict(
             "This Idempotency-Key was used for a different request. Send a new key with each new request.",
             "idempotency_key_reused",

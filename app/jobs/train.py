@@ -11,6 +11,7 @@ from tallywood.training import TrainingSpec, check
 
 from ..services import datasets, registry
 from ..services.backend import Backend, Name
+from ..services.promotion import Promote
 from ..services.registry import describe
 from ..storage import MODEL_FILE, REPORT_FILE
 from . import queue
@@ -24,6 +25,7 @@ class TrainRequest(TrainingSpec):
     validation_dataset: Name | None = Field(
         None, description="Labelled rows to take the metrics from, in place of `evaluation`."
     )
+    promote: Promote = None
 
 
 def submit(backend: Backend, request: TrainRequest, idempotency_key: str | None) -> Job:
@@ -42,7 +44,9 @@ def submit(backend: Backend, request: TrainRequest, idempotency_key: str | None)
             features = plan(columns, request, backend.settings).features
             datasets.require_columns(validation, [*features, request.target])
             inputs["validation"] = datasets.as_input(validation)
-        summary = request.model_dump(include={"algorithm", "target", "dataset", "validation_dataset", "seed"})
+        summary = request.model_dump(
+            include={"algorithm", "target", "dataset", "validation_dataset", "seed", "promote"}
+        )
         summary.update(task=checked.task, params=checked.params, dataset_hash=dataset.sha256)
         version = registry.add_version(session, request.name, summary, job_id)
         spec = request.model_dump(include=set(TrainingSpec.model_fields))

@@ -13,6 +13,8 @@ from tallywood.updating import cannot_update
 from ..models import VersionRow
 from ..services import datasets, registry
 from ..services.backend import Backend, Name
+from ..services.directory import none_promoted
+from ..services.promotion import Promote
 from . import queue
 from .leases import UPDATE, predecessor
 from .queue import Job, Order, Outcome
@@ -24,20 +26,21 @@ class UpdateRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dataset: Name = Field(description="The new rows alone, with the model's columns and its target.")
+    promote: Promote = None
 
 
 def submit(backend: Backend, name: str, request: UpdateRequest, idempotency_key: str | None) -> Job:
     def prepare(session: Session, job_id: str) -> Order:
-        registry.find(session, name, None)
-        newest = session.scalars(
-            select(VersionRow).filter_by(model=name).order_by(VersionRow.number.desc()).limit(1)
-        ).one()
+        registry.versions_of(session, name)
+        promoted = select(VersionRow).filter_by(model=name, needs_promotion=False)
+        if (newest := session.scalar(promoted.order_by(VersionRow.number.desc()).limit(1))) is None:
+            raise none_promoted(name)
         if newest.summary["algorithm"] != "online_forest":
             raise cannot_update(newest.summary["algorithm"])
         dataset = datasets.find(session, request.dataset)
         datasets.require_columns(dataset, [*registry.needed_columns(newest), newest.summary["target"]])
         summary = {key: newest.summary.get(key) for key in ("algorithm", "target", "task", "params", "seed")}
-        summary.update(dataset=request.dataset, dataset_hash=dataset.sha256)
+        summary.update(dataset=request.dataset, dataset_hash=dataset.sha256, promote=request.promote)
         number = registry.add_version(session, name, summary, job_id).number
         inputs = {"dataset": datasets.as_input(dataset), **predecessor(session, name, number)}
         return Order(UPDATE, {"seed": summary["seed"] or 0}, inputs, name, number)
@@ -47,7 +50,7 @@ def submit(backend: Backend, name: str, request: UpdateRequest, idempotency_key:
 
 def handle(task: Task) -> Outcome:
     if "model" not in task.inputs:
-        raise InvalidInput("The version that this update was to build on was never made. Train it again.", "no_base")
+        raise InvalidInput("The version that this update was to build on was never served. Train it again.", "no_base")
     run = replace(task.run, seed=task.spec["seed"])
     outcome = save_version(task, updating.update(task.model("model"), task.cells("dataset"), run, task.settings))
     outcome.summary["updated_from"] = task.inputs["model"]["version"]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, ForeignKeyConstraint, Index, MetaData, TypeDecorator
+from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, ForeignKeyConstraint, Index, MetaData, TypeDecorator, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -63,6 +63,8 @@ class VersionRow(Row):
     number: Mapped[int] = mapped_column(primary_key=True)
     folder: Mapped[str | None]
     """Null until the job that makes this version has succeeded."""
+    needs_promotion: Mapped[bool] = mapped_column(server_default=false())
+    """While set, the version answers only those who ask for it, and no update builds on it."""
     job_id: Mapped[str | None] = mapped_column(index=True)
     summary: Mapped[dict[str, Any]]
     details: Mapped[dict[str, Any]] = mapped_column(deferred=True)
@@ -105,6 +107,7 @@ class JobRow(Row):
     """The stored datasets and models that the job reads, by their role in it."""
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_hash: Mapped[str]
+    """Empty for a job from before an upgrade, whose idempotency key alone finds it."""
     attempt: Mapped[int] = mapped_column(default=0)
     """Counts claims. Only the holder of the latest may publish."""
     lost_attempts: Mapped[int] = mapped_column(default=0)

@@ -39,10 +39,15 @@ class Versions:
     by_reference: dict[str | None, Located] = field(default_factory=dict)
     aliases: dict[str, int] = field(default_factory=dict)
 
-    def add(self, version: Located) -> None:
+    @property
+    def served_number(self) -> int | None:
+        served = self.by_reference.get(None)
+        return served.number if served and served.folder else None
+
+    def add(self, version: Located, needs_promotion: bool) -> None:
         """Add versions in rising order, then aliases."""
         self.by_reference[str(version.number)] = version
-        if version.folder is not None or None not in self.by_reference:
+        if not needs_promotion and (version.folder is not None or None not in self.by_reference):
             self.by_reference[None] = version
 
     def add_alias(self, alias: str, number: int) -> None:
@@ -55,11 +60,12 @@ class Versions:
 def read_versions(session: Session, which: ColumnElement[bool]) -> dict[str, Versions]:
     """Of the models that meet a condition on their table. One with no version left is absent."""
     names = select(ModelRow.name).where(which)
-    numbers = select(VersionRow.model, VersionRow.number, VersionRow.folder).where(VersionRow.model.in_(names))
+    numbers = select(VersionRow.model, VersionRow.number, VersionRow.folder, VersionRow.needs_promotion)
+    numbers = numbers.where(VersionRow.model.in_(names)).order_by(VersionRow.model, VersionRow.number)
     aliases = select(AliasRow.model, AliasRow.name, AliasRow.version).where(AliasRow.model.in_(names))
     models: dict[str, Versions] = defaultdict(Versions)
-    for model, number, folder in session.execute(numbers.order_by(VersionRow.model, VersionRow.number)):
-        models[model].add(Located(model, number, folder))
+    for model, number, folder, needs_promotion in session.execute(numbers):
+        models[model].add(Located(model, number, folder), needs_promotion)
     for model, alias, number in session.execute(aliases.order_by(AliasRow.model, AliasRow.name)):
         models[model].add_alias(alias, number)
     return dict(models)
@@ -68,14 +74,27 @@ def read_versions(session: Session, which: ColumnElement[bool]) -> dict[str, Ver
 def locate(models: dict[str, Versions], name: str, reference: str | None) -> Located:
     """The version that a number or an alias means. With neither, the one that is served."""
     if (versions := models.get(name)) is None:
-        raise NotFound(f'No model is named "{name}". GET /api/v1/models lists the models.', "model_not_found")
+        raise no_such_model(name)
     version = versions.by_reference.get(None if reference == DEFAULT_ALIAS else reference)
+    if version is None and reference in (None, DEFAULT_ALIAS):
+        raise none_promoted(name)
     if version is None:
         raise NotFound(
             f'Model "{name}" has no version or alias "{reference}". GET /api/v1/models/{name} lists them.',
             "version_not_found",
         )
     return version
+
+
+def no_such_model(name: str) -> NotFound:
+    return NotFound(f'No model is named "{name}". GET /api/v1/models lists the models.', "model_not_found")
+
+
+def none_promoted(name: str) -> Conflict:
+    return Conflict(
+        f'Every version of "{name}" waits to be promoted. Promote one: PUT /api/v1/models/{name}/aliases/default.',
+        "not_promoted",
+    )
 
 
 def ready_folder(version: Located) -> str:

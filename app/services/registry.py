@@ -17,7 +17,7 @@ from ..problems import Conflict, NotFound
 from ..storage import REPORT_FILE, PredictionKind, TableFormat
 from . import folders
 from .backend import Backend, Page, Window, announce_change, page
-from .directory import Located, locate, read_versions, ready_folder
+from .directory import DEFAULT_ALIAS, Located, Versions, locate, no_such_model, read_versions, ready_folder
 
 
 class VersionSummary(BaseModel):
@@ -35,6 +35,8 @@ class VersionSummary(BaseModel):
     updated_from: int | None = Field(None, description="For an update, the version that it built on.")
     metrics: dict[str, Any] | None = Field(None, description="On rows that the model was not trained on.")
     training_seconds: float | None = Field(None, description="Binning included, evaluation not.")
+    needs_promotion: bool = Field(description="If so, it is not served or updated from until it is promoted.")
+    held_back: list[str] = Field([], description="What spoke against serving it when it was made.")
     job: str | None
     created_at: datetime
 
@@ -82,6 +84,7 @@ def add_version(
         model=name,
         number=model.last_version,
         folder=folder,
+        needs_promotion=summary.get("promote") is False,
         job_id=job_id,
         summary=summary,
         details={},
@@ -90,6 +93,12 @@ def add_version(
     session.add(version)
     announce_change(session, name)
     return version
+
+
+def versions_of(session: Session, name: str) -> Versions:
+    if (versions := read_versions(session, ModelRow.name == name).get(name)) is None:
+        raise no_such_model(name)
+    return versions
 
 
 def find(session: Session, name: str, reference: str | None) -> Located:
@@ -116,7 +125,7 @@ def list_page(backend: Backend, window: Window) -> Page[NamedModel]:
 
 def get_model(backend: Backend, name: str) -> NamedModel:
     with backend.database.read() as session:
-        find(session, name, None)
+        versions_of(session, name)
         return _model_views(session, [name])[0]
 
 
@@ -139,10 +148,16 @@ def read_report(backend: Backend, name: str, reference: str) -> bytes:
 
 def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
     with backend.database.write() as session:
-        ready_folder(find(session, name, str(number)))
-        session.merge(AliasRow(model=name, name=alias, version=number))
-        announce_change(session, name)
+        move_alias(session, find_ready(session, name, number), alias)
     return Alias(model=name, alias=alias, version=number)
+
+
+def move_alias(session: Session, version: VersionRow, alias: str) -> None:
+    """Moving `default` promotes the version, for good."""
+    if alias == DEFAULT_ALIAS:
+        version.needs_promotion = False
+    session.merge(AliasRow(model=version.model, name=alias, version=version.number))
+    announce_change(session, version.model)
 
 
 def remove_alias(backend: Backend, name: str, alias: str) -> None:
@@ -165,7 +180,7 @@ def remove_version(backend: Backend, name: str, reference: str) -> None:
 
 def remove_model(backend: Backend, name: str) -> None:
     with backend.database.write() as session:
-        find(session, name, None)
+        versions_of(session, name)
         session.execute(delete(AliasRow).where(AliasRow.model == name))
         _remove_versions(session, name, _versions(session, [name]))
     folders.sweep(backend)
@@ -193,6 +208,7 @@ def _summary_fields(row: VersionRow) -> dict[str, Any]:
         "model": row.model,
         "version": row.number,
         "state": "training" if row.folder is None else "ready",
+        "needs_promotion": row.needs_promotion,
         "job": row.job_id,
         "created_at": row.created_at,
     }
@@ -202,12 +218,12 @@ def _model_views(session: Session, names: Sequence[str]) -> list[NamedModel]:
     models = read_versions(session, ModelRow.name.in_(names))
     views = []
     for name, rows in groupby(_versions(session, names), lambda row: row.model):
-        versions, served = [VersionSummary(**_summary_fields(row)) for row in rows], locate(models, name, None)
+        versions = [VersionSummary(**_summary_fields(row)) for row in rows]
         view = NamedModel(
             name=name,
             target=versions[0].target,
             task=versions[0].task,
-            default_version=served.number if served.folder else None,
+            default_version=models[name].served_number,
             aliases=models[name].aliases,
             versions=versions,
         )

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, Literal
 
 import msgspec
 import numpy as np
+from pydantic import BaseModel
 
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.report import build_report
@@ -21,11 +22,16 @@ from ..children import Child, ChildDied
 from ..config import Settings
 from ..problems import Invalid, Oversized
 from ..storage import MODEL_FILE, REPORT_FILE
-from . import folders, registry
+from . import folders, promotion, registry
 from .backend import Backend
+from .promotion import Promote
 from .registry import describe
 
 Format = Literal["tallywood", "onnx"]
+
+
+class ImportOptions(BaseModel):
+    promote: Promote = None
 
 
 @dataclass(frozen=True)
@@ -54,16 +60,16 @@ class Transfers:
             self._call(export)
             return export.destination.open("rb")  # An open file outlives its folder.
 
-    def add(self, name: str, source: Path) -> registry.Version:
+    def add(self, name: str, source: Path, options: ImportOptions) -> registry.Version:
         """Make the model file in the folder `source` the next version of this name."""
         summary, details = self._call(Inspect(source))
         with folders.provisional(self._backend) as folder:
             self._backend.artifacts.store(source, folder)
             with self._backend.database.write() as session:
                 folders.adopt(session, folder)
-                version = registry.add_version(session, name, summary, None, folder)
-                version.details, number = details, version.number
-        return registry.get_version(self._backend, name, str(number))
+                version = registry.add_version(session, name, summary | {"promote": options.promote}, None)
+                version.details = details | {"warnings": promotion.release(session, version, folder)}
+        return registry.get_version(self._backend, name, str(version.number))
 
     def _call(self, request: Inspect | Export) -> Any:
         try:

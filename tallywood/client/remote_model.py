@@ -65,9 +65,9 @@ class RemoteModel:
         self._connection.wait(job)
         return self._connection.download(route("jobs", job["id"], "result"), path, format=file_format)
 
-    def update(self, data: Data, *, reading: Reading = None) -> Self:
+    def update(self, data: Data, *, promote: bool | None = None, reading: Reading = None) -> Self:
         """Teach the newest version of an online forest more rows. Gives the version that this makes."""
-        request = {"dataset": stored_name(self._connection, data, reading)}
+        request = {"dataset": stored_name(self._connection, data, reading), "promote": promote}
         job = self._connection.wait(self._connection.submit(route("models", self.name, "update"), request))
         return replace(self, version=job["version"])
 

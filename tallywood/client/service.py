@@ -8,7 +8,7 @@ from typing import Any, Self, Unpack, cast
 
 from tallywood.client import uploads
 from tallywood.client.batches import Rows
-from tallywood.client.connection import Connection, route
+from tallywood.client.connection import Connection, route, warn
 from tallywood.client.remote_model import RemoteModel, table_format
 from tallywood.client.shapes import (
     Candidate,
@@ -152,10 +152,12 @@ class Client:
         """Short for `model(name, version).predict(rows)`."""
         return self.model(name, version).predict(rows, limit=limit, reading=reading, **options)
 
-    def import_model(self, name: str, path: str | PathLike[str]) -> RemoteModel:
+    def import_model(self, name: str, path: str | PathLike[str], *, promote: bool | None = None) -> RemoteModel:
         """Make a downloaded model file the next version of `name`."""
+        fields = {} if promote is None else {"promote": str(promote)}
         with Path(path).open("rb") as file:
-            version = self._connection.upload(route("models", name, "import"), file, {}, repeatable=False)
+            version = self._connection.upload(route("models", name, "import"), file, fields, repeatable=False)
+        warn(version["warnings"])
         return self.model(name, version["version"])
 
     def delete_model(self, name: str) -> None:

@@ -54,6 +54,8 @@ class VersionSummary(TypedDict):
     updated_from: int | None
     metrics: dict[str, Any] | None
     training_seconds: float | None
+    needs_promotion: bool
+    held_back: list[str]
     job: str | None
     created_at: str
 
@@ -116,6 +118,7 @@ class Roles(TypedDict, total=False):
 
 class TrainOptions(Candidate, Roles, total=False):
     evaluation: Literal["auto", "none", "cross_validation", "holdout"]
+    promote: bool | None
 
 
 class CompareOptions(Roles, total=False):

@@ -181,7 +181,7 @@ def test_common_slips_are_named(client, iris_file, name, tmp_path):
         client.model(name).score(iris_file, tmp_path / "scored.xlsx")
     with pytest.raises(InvalidInput, match='No row has the column "ID"'):
         source_of([{"id": 1}]).column("ID")
-    with pytest.raises(ServiceError, match=r'no option "seperator"\. Those for reading are separator, '):
+    with pytest.raises(ServiceError, match=r'no option "seperator"\. The options are separator, '):
         client.upload(iris_file, reading={"seperator": ";"})
     with pytest.raises(ServiceError, match=r"^name: "):
         client.train(name, "species", name="my model")
