@@ -94,7 +94,9 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     seconds += time.perf_counter() - started
     params = learner.params.model_dump(mode="json")
     ensemble = with_skill(fitted, examples, run)
-    model = Model(prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, weight_column)
+    model = Model(
+        prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, weight_column, examples.metric.name
+    )
 
     probe = Probe.of(model.feature_columns, impurity_shares(model, fitted.notes), len(examples))
     if labelled:

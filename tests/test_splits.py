@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallywood.splits.copies import find_originals
+from tallywood.splits.copies import find_originals, with_copies
 from tallywood.splits.splitter import Splitter
 from tallywood.tables.examples import Examples
 
@@ -48,6 +48,50 @@ def test_copies_share_a_unit_even_with_missing_values():
 def test_repeats_among_few_distinct_values_are_no_copies():
     matrix = np.random.default_rng(0).integers(3, size=(2_000, 5))
     assert len(set(find_originals(examples_of(matrix, matrix[:, 0] > 0)))) == 2_000
+
+
+def answers(n_rows, choices, seed=0):
+    """Rows of a questionnaire, with a random label for each way to fill it in."""
+    random = np.random.default_rng(seed)
+    chosen = random.integers(choices, size=(n_rows, len(choices)))
+    return examples_of(chosen, random.integers(2, size=choices)[tuple(chosen.T)])
+
+
+@pytest.mark.parametrize(
+    ("examples", "counts"),
+    [
+        (noise(300), [200] * 5 + [1] * 295),
+        (noise(30), [50] * 30),
+        (answers(600, [45, 2, 4, 4, 3]), [3] * 600),
+        (answers(600, [45, 2, 4, 4, 3]), [12] * 50 + [1] * 550),
+    ],
+)
+def test_copies_stay_together_however_many_there_are(examples, counts):
+    records = np.repeat(np.arange(len(examples)), counts)
+    units = find_originals(examples.take(records))
+    assert len(set(zip(records, units, strict=True))) == len(examples)
+
+
+def test_columns_that_follow_from_others_do_not_turn_natural_repeats_into_copies():
+    codes = answers(3_000, [4, 4, 3]).matrix.astype(int)
+    one_hot = np.hstack([np.eye(4)[codes[:, 0]], np.eye(4)[codes[:, 1]], codes[:, 2:]])
+    for matrix in (one_hot, codes[:, [0, 0, 0, 1, 1, 2]], codes[:, [0, 0, 0]]):
+        assert len(set(find_originals(examples_of(matrix, codes[:, 0] % 2)))) == 3_000
+
+
+def test_rounded_targets_that_meet_within_a_shop_are_no_copies():
+    random = np.random.default_rng(0)
+    shops = random.integers(100, size=2_500)
+    sales = (random.normal(0, 10, 100)[shops] + random.normal(size=2_500)).round(1)
+    assert len(set(find_originals(examples_of(shops[:, None], sales, n_classes=0)))) > 2_450
+
+
+def test_copies_once_marked_stay_together_when_their_features_are_encoded_apart():
+    marked = with_copies(noise(100).take(np.tile(np.arange(100), 2)))
+    encoded = replace(marked, matrix=noise(200, seed=1).matrix).take(np.arange(10, 200))
+    fold = Splitter.of(encoded).holdout(0.1, np.random.default_rng(0))
+    assert not set((fold.train + 10) % 100) & set((fold.test + 10) % 100)
+    assert 18 <= len(fold.test) <= 20
 
 
 def test_equal_rows_with_different_targets_are_no_copies():

@@ -22,6 +22,7 @@ from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.scaling import Locality, UnitSpace
 from tallywood.ensemble.voting.competence import keep_rows
 from tallywood.errors import InvalidInput
+from tallywood.metrics import Metric, choose_metric
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import listed, quote
@@ -69,6 +70,13 @@ class Model:
     """For a regression that was evaluated."""
     weight_column: ModelColumn | None = None
     """The column that weighted the training rows, which an update reads too."""
+    metric_name: str | None = None
+    """None stands for the task's default."""
+
+    @property
+    def metric(self) -> Metric:
+        """What the model is judged by."""
+        return choose_metric(self.metric_name, len(self.target.classes))
 
     @cached_property
     def labels(self) -> Labels | None:
@@ -112,6 +120,7 @@ class Model:
             raise ValueError("the classes do not fit the task")
         if len(set(self.target.keys)) < len(self.target.classes) or len(set(map(type, self.target.classes))) > 1:
             raise ValueError("the classes are not distinct values of one type")
+        _ = self.metric
         if self.intervals:
             self.intervals.check()
         self.ensemble.check(self.categories, n_outputs)

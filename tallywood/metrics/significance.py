@@ -31,9 +31,12 @@ def beats_baseline(metric: Metric, outcomes: Outcomes, constant: Floats | None =
     """Whether the predictions are better than a constant by more than chance. Default: the best for these rows."""
     if constant is None:
         constant = metric.best_constant(outcomes.target, outcomes.weights, outcomes.n_classes)
-    # Blind guesses beat every constant's F1, but not its balanced accuracy.
-    judges = [metric, METRICS["balanced_accuracy"]] if metric.name == "f1" else [metric]
-    return all(is_worse(judge, outcomes.answering(constant), outcomes) for judge in judges)
+    return all(is_worse(judge, outcomes.answering(constant), outcomes) for judge in proofs_of_skill(metric))
+
+
+def proofs_of_skill(metric: Metric) -> list[Metric]:
+    """The metrics by which a model must beat a constant. Blind guesses beat its F1, but not its balanced accuracy."""
+    return [metric, METRICS["balanced_accuracy"]] if metric.name == "f1" else [metric]
 
 
 def p_value(metric: Metric, first: Outcomes, second: Outcomes) -> float:
@@ -48,9 +51,9 @@ def p_value_of(estimate: Estimate, outcomes: Outcomes) -> float:
     error = _error(estimate, outcomes)
     if error.n_units < 2 or not abs(estimate.value) > 0:
         return 1.0
-    t = abs(estimate.value) / error.standard if error.standard else math.inf
-    # However alike the units, they prove no more than by all pointing one way.
-    return max(float(2 * stdtr(error.n_units - 1, -t)), 0.5 ** (error.n_units - 1))
+    if error.standard < 1e-9 * abs(estimate.value):
+        return 0.5 ** (error.n_units - 1)  # The sign test, as units that are all alike show no variance.
+    return float(2 * stdtr(error.n_units - 1, -abs(estimate.value) / error.standard))
 
 
 def confidence_interval(metric: Metric, outcomes: Outcomes) -> tuple[float, float] | None:

@@ -1,33 +1,107 @@
-"""Rows that are copies of one record. A model that learnt one of them would be flattered by a score on another."""
+"""Rows that are copies of one record. A model that learnt one of them would be flattered by a score on another.
+
+Equal rows also meet by chance, where columns have few values. New rows will repeat those too, so they are no copies.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from tallywood.arrays import Flags, Integers, row_blocks
+from tallywood.arrays import Flags, Floats, Integers, row_blocks
 from tallywood.tables.examples import Examples
 
-CHANCE_OF_A_COPY = 0.01
+UNLIKELY = 0.01
+FEWEST_RECORDS = 10
+"""With fewer distinct rows, each many times over, a table lists the few situations that there are."""
+VALUES_PER_CELL = 20
+"""Rows with equal features have nearby targets, which once rounded are taken to fall on about this many values."""
+ROWS_SAMPLED = 2_000
+FEWEST_PAIRS = 20
+
+
+def with_copies(examples: Examples) -> Examples:
+    """Marked once, copies stay known in every part of the rows, and however the features are then encoded."""
+    return examples if examples.copies is not None else replace(examples, copies=find_originals(examples))
 
 
 def find_originals(examples: Examples) -> Integers:
-    """For each row, the first one that it is a copy of, or else itself.
-
-    Equal rows are natural repeats, not copies, if their targets differ, if they are a sizeable share
-    of the table, or if their values are so common that they would meet by chance.
-    """
-    n_rows = len(examples)
-    _, first, sets, sizes = np.unique(_hashes(examples), return_index=True, return_inverse=True, return_counts=True)
-    copied = (sizes > 1) & (sizes <= max(3, n_rows // 50))
-    copied[sets[examples.target != examples.target[first][sets]]] = False
-    copied[copied] = _unlikely_twice(examples, first[copied])
-    return np.where(copied[sets], first[sets], np.arange(n_rows))
+    """For each row, the first one that it is a copy of, target included, or else itself."""
+    features, rows = _hashes(examples), np.arange(len(examples))
+    records = _with_target(features, examples)
+    if np.diff(np.sort(records)).all():
+        return rows
+    _, first, sets, sizes = np.unique(records, return_index=True, return_inverse=True, return_counts=True)
+    if len(first) < min(FEWEST_RECORDS, len(rows) / 3):
+        return rows
+    cells = numbered(features[first])
+    # A class, or a value that the categories fix, follows from the features: that it repeats with them says nothing.
+    is_lookup = examples.categories.all() and cells.max() + 1 == len(first)
+    expected = _expected_repeats(examples, first, with_target=not (examples.n_classes or is_lookup))
+    # Rows with these features and another target show that the features are common.
+    if examples.n_classes:
+        classes, seen = examples.target[first].astype(np.int64) + 1, np.bincount(cells, sizes)[cells] - sizes - 1
+    else:
+        classes, seen = np.zeros(len(first), np.int64), (np.bincount(cells)[cells] - 1) / VALUES_PER_CELL
+    return np.where(_are_too_many(sizes, np.maximum(expected, seen), classes)[sets], first[sets], rows)
 
 
 def count_shared(learnt: Examples, others: Examples) -> int:
     """How many of the others equal a learnt row, target included, that is too unusual to come up twice by chance."""
-    known, asked = (_hashes(each) ^ each.target.astype(np.float64).view(np.uint64) for each in (learnt, others))
-    rows = np.flatnonzero(np.isin(known, asked))
-    return int(np.isin(asked, known[rows[_unlikely_twice(learnt, rows)]]).sum())
+    known, asked = (_with_target(_hashes(each), each) for each in (learnt, others))
+    records, first = np.unique(known, return_index=True)
+    if not np.isin(asked, records).any():
+        return 0
+    return int(np.isin(asked, records[_expected_repeats(learnt, first, with_target=True) < UNLIKELY]).sum())
+
+
+def numbered(values: np.ndarray) -> Integers:
+    """Each value's rank among the distinct ones."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _are_too_many(sizes: Integers, expected: Floats, classes: Integers) -> Flags:
+    """Whether chance fails to explain each set of equal rows, alone or together with the others of its class."""
+    # Geometric, not Poisson: `expected` is only a rough guess.
+    once_more = expected / (1 + expected)
+    is_rare = expected < 1
+    repeated, by_chance = np.bincount(classes, is_rare & (sizes > 1)), np.bincount(classes, is_rare * once_more)
+    is_resampled = repeated > 1.5 * by_chance + 3
+    return (once_more ** (sizes - 1) < UNLIKELY) | (is_rare & is_resampled[classes])
+
+
+def _expected_repeats(examples: Examples, distinct: Integers, with_target: bool) -> Floats:
+    """For each distinct row, in no particular order, how many like it a table of this size would hold by chance."""
+    expected = np.full(len(distinct), float(len(examples)))
+    columns = [*examples.matrix.T, *([examples.target] if with_target else [])]
+    contexts = np.zeros(len(distinct[:ROWS_SAMPLED]), np.int64)
+    for codes in map(numbered, columns):
+        shares = np.bincount(codes) / len(codes)
+        sampled = codes[distinct[:ROWS_SAMPLED]]
+        finer = numbered(contexts * len(shares) + sampled)
+        implied = _implied_share(sampled, contexts, finer)
+        expected *= implied + (1 - implied) * shares[codes[distinct]]
+        contexts = finer
+        if (expected < UNLIKELY).all():
+            break
+    return expected
+
+
+def _implied_share(codes: Integers, contexts: Integers, finer: Integers) -> float:
+    """How far a column follows from those before it, as a state does from the town: from 0 to 1.
+
+    It is Cohen's kappa over the pairs of rows that agree so far, and so share a context.
+    """
+    agreeing = _count_pairs(contexts)
+    by_chance = _count_pairs(codes) / max(len(codes) * (len(codes) - 1) / 2, 1)
+    if agreeing < FEWEST_PAIRS or by_chance == 1:
+        return 0.0
+    return max((_count_pairs(finer) / agreeing - by_chance) / (1 - by_chance), 0.0)
+
+
+def _count_pairs(codes: Integers) -> int:
+    counts = np.bincount(codes)
+    return int((counts * (counts - 1)).sum() // 2)
 
 
 def _hashes(examples: Examples) -> Integers:
@@ -35,12 +109,5 @@ def _hashes(examples: Examples) -> Integers:
     return np.concatenate([pl.from_numpy(block, orient="row").hash_rows().to_numpy() for block in blocks])
 
 
-def _unlikely_twice(examples: Examples, rows: Integers) -> Flags:
-    """Whether a second row like each of these would be a surprise, were the columns independent."""
-    expected = np.full(len(rows), float(len(examples)))
-    for column in (examples.target, *examples.matrix.T):
-        if (expected < CHANCE_OF_A_COPY).all():
-            break
-        values, counts = np.unique(column, return_counts=True)
-        expected *= counts[np.searchsorted(values, column[rows])] / len(examples)
-    return expected < CHANCE_OF_A_COPY
+def _with_target(hashes: Integers, examples: Examples) -> Integers:
+    return hashes ^ examples.target.astype(np.float64).view(np.uint64)

@@ -1,14 +1,14 @@
 """Which rows to hold out, so that a score says how the model will do on new ones."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 import numpy as np
 
 from tallywood.arrays import Integers
 from tallywood.run import Run
-from tallywood.splits.copies import find_originals
+from tallywood.splits.copies import numbered, with_copies
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted
 
@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 FOLDS = 5
 MOST_ROWS_CROSS_VALIDATED = 10_000
 MOST_ROWS_HELD_OUT = 100_000
+TIME_BLOCKS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,10 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
+    """Keeps copies and groups on one side, and the future out of the past."""
+
     examples: Examples
+    """With their copies marked, so that splitting any part of them again is cheap."""
     units: Integers
     """Per row, from 0. Rows of one unit always stay on one side."""
     forward: bool
@@ -46,18 +50,19 @@ class Splitter:
 
     @classmethod
     def of(cls, examples: Examples) -> "Splitter":
+        examples = with_copies(examples)
         groups, times = examples.groups, examples.times
-        units = _numbered(find_originals(examples))
+        units = numbered(np.asarray(examples.copies))
         copies = len(units) - int(units.max()) - 1
         kept = f"; {counted(copies, 'copied row')} kept on the original's side" if copies else ""
         if groups is not None:
-            units = _joined(units, _numbered(groups))
+            units = _joined(units, numbered(groups))
         what = "rows" if groups is None else "groups"
         if times is not None:
             # A row with no date is never among the latest. A group is as old as its first dated row.
             starts = np.full(units.max() + 1, np.nan)
             np.fmin.at(starts, units, times)
-            by_time = _numbered(np.nan_to_num(starts, nan=-np.inf))
+            by_time = numbered(np.nan_to_num(starts, nan=-np.inf))
             if by_time.any():
                 # Rows of one instant stay together, but groups that merely began together need not.
                 ranks = by_time if groups is None else by_time.argsort(kind="stable").argsort()
@@ -69,32 +74,38 @@ class Splitter:
         return int(self.units.max()) + 1
 
     def split(self, method: Method | Literal["auto"], random: np.random.Generator, folds: int = FOLDS) -> Split:
+        """The folds of an evaluation."""
         if method == "auto":
             small = len(self.examples) <= MOST_ROWS_CROSS_VALIDATED
             method = "cross_validation" if small and not self.forward else "holdout"
-        return Split(method, self._folds(method, random, folds), self.description)
+        if method == "cross_validation":
+            return Split(method, self.folds(folds, random), self.description)
+        fold = self.holdout(min(1 / folds, MOST_ROWS_HELD_OUT / len(self.examples)), random)
+        return Split(method, [fold] if fold else [], self.description)
 
-    def _folds(self, method: Method, random: np.random.Generator, folds: int) -> list[Fold]:
+    def holdout(self, share: float, random: np.random.Generator) -> Fold | None:
+        """Tests about this share of the rows, up to a half. None if the rows are one unit."""
+        if self.n_units < 2:
+            return None
+        parts = self.parts(max(round(1 / share), 2), random)
+        return self._fold(parts, parts.max())
+
+    def folds(self, count: int, random: np.random.Generator) -> list[Fold]:
+        """They test each row once. Going forward, the earliest rows have no past to learn from, and are not tested."""
         if self.n_units < 2:
             return []
-        if method == "holdout":
-            parts = self._parts(max(folds, len(self.examples) // MOST_ROWS_HELD_OUT), random)
-            tested = [parts.max()]
-        else:
-            # Going forward, the first part has no past to learn from and is never tested.
-            parts = self._parts(folds + self.forward, random)
-            tested = list(range(self.forward, parts.max() + 1))
-        return [
-            Fold(np.flatnonzero(parts < part if self.forward else parts != part), np.flatnonzero(parts == part))
-            for part in tested
-        ]
+        parts = self.parts(count + self.forward, random)
+        return [self._fold(parts, part) for part in range(self.forward, parts.max() + 1)]
 
-    def _parts(self, count: int, random: np.random.Generator) -> Integers:
-        """Each row's part, from 0: two or more of them, and at most `count`."""
+    def _fold(self, parts: Integers, part: int) -> Fold:
+        return Fold(np.flatnonzero(parts < part if self.forward else parts != part), np.flatnonzero(parts == part))
+
+    def parts(self, count: int, random: np.random.Generator) -> Integers:
+        """Each row's part, from 0, and in the order of time if `forward`. Few or large units make under `count`."""
         if self.forward:
             sizes = np.bincount(self.units)
             middles = np.cumsum(sizes) - sizes / 2
-            return _numbered((middles * count / len(self.units)).astype(np.int64))[self.units]
+            return numbered((middles * count / len(self.units)).astype(np.int64))[self.units]
         order = random.permutation(self.n_units)
         if self.examples.n_classes:
             # Dealt out class by class, every part gets its share of each.
@@ -104,6 +115,14 @@ class Splitter:
         parts = np.empty(self.n_units, np.int64)
         parts[order] = np.arange(self.n_units) % count
         return parts[self.units]
+
+
+def independent_units(examples: Examples) -> Integers:
+    """For `Outcomes.units`. Rows near in time err alike, so a long time line counts as a few stretches."""
+    splitter = Splitter.of(examples)
+    if splitter.forward and examples.groups is None and splitter.n_units >= TIME_BLOCKS:
+        return splitter.parts(TIME_BLOCKS, np.random.default_rng(0))
+    return Splitter.of(replace(splitter.examples, times=None)).units if splitter.forward else splitter.units
 
 
 def on_folds(
@@ -138,8 +157,4 @@ def _joined(first: Integers, second: Integers) -> Integers:
 
     size = 2 * len(first)
     links = coo_array((np.ones(len(first)), (first, second + len(first))), shape=(size, size))
-    return _numbered(connected_components(links, directed=False)[1][first])
-
-
-def _numbered(values: np.ndarray) -> Integers:
-    return np.unique(values, return_inverse=True)[1]
+    return numbered(connected_components(links, directed=False)[1][first])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from tallywood.arrays import Floats, Integers
+from tallywood.metrics import Metric, choose_metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,10 @@ class Examples:
     groups: Integers | None = None
     """Rows that share a number here belong together, and no split may part them."""
     times: Floats | None = None
-    """Seconds since 1970 in the first date column that is learnt from; NaN where missing."""
+    """Each row's place on the table's time line, if it has one; NaN where missing."""
+    copies: Integers | None = None
+    """Rows that share a number here are copies of one record. None until a splitter has looked for them."""
+    chosen_metric: Metric | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -36,6 +40,11 @@ class Examples:
     def n_outputs(self) -> int:
         return max(self.n_classes, 1)
 
+    @property
+    def metric(self) -> Metric:
+        """What a model of these rows is judged by."""
+        return self.chosen_metric or choose_metric(None, self.n_classes)
+
     def take(self, rows: Integers) -> Self:
         return replace(
             self,
@@ -44,4 +53,5 @@ class Examples:
             weights=self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            copies=None if self.copies is None else self.copies[rows],
         )

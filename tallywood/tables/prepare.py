@@ -16,8 +16,9 @@ from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.roles import Roles, Task, bad_weights, check_classes, plan
 from tallywood.tables.schema import Schema, Target
 from tallywood.tables.table import Column, Table
+from tallywood.tables.time_line import find_time_line
 from tallywood.tables.values.categories import Category, Coded, by_frequency
-from tallywood.tables.values.dates import read_date
+from tallywood.tables.values.dates import MICROSECONDS, read_date
 
 _SAMPLE = 1000
 # With fewer changes than this expected by chance, seeing none proves little.
@@ -71,6 +72,7 @@ class Prepared:
     """The table's row number of each example."""
     warnings: list[str]
     """The plan's, then those that only the rows can show."""
+    time_column: str | None
 
 
 def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
@@ -87,12 +89,16 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     target = _target(by_name[roles.target], cells.columns[roles.target], planned.task, limits)
     examples = examples_of(schema, target, schema.encode_cells(cells).matrix, target.encode_cells(cells), weights)
     if roles.group_column:
-        examples = replace(examples, groups=_groups(cells.columns[roles.group_column]))
-    return Prepared(schema, target, examples, rows, planned.warnings + row_warnings + _leak_warnings(schema, examples))
+        examples = replace(examples, groups=group_numbers(cells.columns[roles.group_column]))
+    time_column, times = _time_line(table, rows, roles.time_column, planned.features)
+    examples = replace(examples, times=times, chosen_metric=planned.metric)
+    warnings = planned.warnings + row_warnings + _leak_warnings(schema, examples)
+    return Prepared(schema, target, examples, rows, warnings, time_column)
 
 
 def examples_of(schema: Schema, target: Target, matrix: Floats, values: Floats, weights: Floats) -> Examples:
-    instants = [index for index, feature in enumerate(schema.features) if feature.part == "instant"]
+    dates = {each.name: matrix[:, index] for index, each in enumerate(schema.features) if each.part == "instant"}
+    time_line = find_time_line(dates, dates)
     return Examples(
         matrix=matrix,
         categories=np.array([len(feature.categories) for feature in schema.features], dtype=np.int64),
@@ -100,8 +106,21 @@ def examples_of(schema: Schema, target: Target, matrix: Floats, values: Floats, 
         n_classes=len(target.classes),
         weights=weights,
         classes=tuple(target.classes),
-        times=matrix[:, instants[0]].copy() if instants else None,
+        times=dates[time_line].copy() if time_line else None,
     )
+
+
+def _time_line(
+    table: Table, rows: Integers, asked: str | None, features: list[str]
+) -> tuple[str | None, Floats | None]:
+    def times(name: str) -> Floats:
+        series = table.values(name).gather(rows)
+        return series.to_physical().cast(pl.Float64).to_numpy() / (MICROSECONDS if series.dtype.is_temporal() else 1)
+
+    if asked is None:
+        dates = {column.name: times(column.name) for column in table.columns if column.type == "datetime"}
+        asked = find_time_line(dates, features)
+    return (asked, times(asked)) if asked else (None, None)
 
 
 def _usable_rows(table: Table, roles: Roles) -> tuple[Integers, Floats, list[str]]:
@@ -167,7 +186,7 @@ def _target(column: Column, series: pl.Series, task: Task, limits: Limits) -> Ta
     return Target(name=column.name, task=task, classes=classes, spelling=column.spelling)
 
 
-def _groups(series: pl.Series) -> Integers:
+def group_numbers(series: pl.Series) -> Integers:
     """Group numbers from 0. A row without a value is a group of its own."""
     groups = series.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
     alone = np.flatnonzero(groups < 0)

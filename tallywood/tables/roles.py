@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from tallywood.errors import Fault, InvalidInput
 from tallywood.limits import Limits
+from tallywood.metrics import Metric, MetricName, choose_metric
 from tallywood.tables.messages import listed, nearest, quote
 from tallywood.tables.table import Column
 from tallywood.tables.values.dates import PARTS
@@ -28,6 +29,14 @@ class Roles(BaseModel):
     group_column: str | None = Field(
         default=None, description="Rows that share a value here stay on one side of every evaluation split."
     )
+    time_column: str | None = Field(
+        default=None,
+        description="A date or a number that orders the evaluation's splits, whether or not it is a feature. "
+        'Default: a date that behaves like a time line. With "", there is none.',
+    )
+    metric: MetricName | None = Field(
+        default=None, description="What the model is judged by. Default: log_loss for classes, rmse for numbers."
+    )
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Plan:
     features: list[str]
     """Column names, in the table's order."""
     warnings: list[str]
+    metric: Metric
 
 
 def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
@@ -45,6 +55,8 @@ def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
     _check_names(by_name, roles)
     if roles.weight_column is not None:
         _check_weights(by_name[roles.weight_column])
+    if roles.time_column:
+        _check_times(by_name[roles.time_column])
     target = by_name[roles.target]
     task, warnings = _choose_task(target, roles.task)
     n_classes = 0
@@ -54,7 +66,7 @@ def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
     features, left_out = _choose_features(columns, roles)
     if left_out:
         warnings.append(f"Left out as IDs or free text: {listed(left_out)}. Name them in `features` to use them.")
-    return Plan(task, n_classes, features, warnings)
+    return Plan(task, n_classes, features, warnings, choose_metric(roles.metric, n_classes))
 
 
 def check_classes(name: str, n_classes: int, limits: Limits) -> None:
@@ -77,6 +89,7 @@ def _check_names(by_name: dict[str, Column], roles: Roles) -> None:
         "target": roles.target,
         "weight_column": roles.weight_column,
         "group_column": roles.group_column,
+        "time_column": roles.time_column or None,
     }
     named = [(role, name) for role, name in single.items() if name is not None]
     named += [("features", name) for name in roles.features or ()]
@@ -95,6 +108,15 @@ def _check_names(by_name: dict[str, Column], roles: Roles) -> None:
 def _check_weights(column: Column) -> None:
     if column.type != "number" or column.missing or float(column.minimum or 0) < 0 or column.maximum == 0:
         raise bad_weights(column.name)
+
+
+def _check_times(column: Column) -> None:
+    if column.type not in ("datetime", "number") or column.distinct in (0, 1):
+        raise InvalidInput(
+            f"The `time_column` {quote(column.name)} must hold dates or numbers that differ, to order the rows. "
+            "Choose another, or give its type with `types` when uploading.",
+            "invalid_time_column",
+        )
 
 
 def bad_weights(name: str) -> InvalidInput:
@@ -130,7 +152,7 @@ def _choose_task(target: Column, asked: Task | None) -> tuple[Task, list[str]]:
         return "classification", []
     return "classification", [
         f"The target {name} has {distinct} whole numbers, which are taken as classes. "
-        "Set `task` to regression if they are quantities."
+        "If they are quantities, train a model of another name with `task` set to regression."
     ]
 
 

@@ -132,7 +132,6 @@ def test_dates_give_the_instant_and_calendar_parts(prepared):
     assert [feature.part for feature in result.schema.features] == ["instant", "month", "day", "weekday", "hour"]
     expected = [[1709213400, 2, 29, 4, 13], [-3600, 12, 31, 3, 23], [np.nan] * 5]
     np.testing.assert_array_equal(result.examples.matrix, expected)
-    np.testing.assert_array_equal(result.examples.times, [1709213400, -3600, np.nan])
     assert result.schema.features[0].threshold(1709213400) == "2024-02-29T13:30:00"
 
 
