@@ -30,6 +30,12 @@ WeightColumn = Annotated[str | None, typer.Option(help="Says how much each row c
 GroupColumn = Annotated[
     str | None, typer.Option(help="Rows that share its value stay on one side of a split.", rich_help_panel=COLUMNS)
 ]
+TimeColumn = Annotated[
+    str | None, typer.Option(help="A date or a number: the latest rows are held out.", rich_help_panel=COLUMNS)
+]
+Metric = Annotated[
+    str | None, typer.Option(help="What to judge by, such as auc or mae. Default: log_loss, or rmse for numbers.")
+]
 Seed = Annotated[int, typer.Option(help="The same seed and rows give the same result.")]
 
 
@@ -46,6 +52,8 @@ def train(
     ignore: Ignore = None,
     weight_column: WeightColumn = None,
     group_column: GroupColumn = None,
+    time_column: TimeColumn = None,
+    metric: Metric = None,
     evaluation: Annotated[
         Literal["auto", "none", "cross_validation", "holdout"], typer.Option(help="How to score the model.")
     ] = "auto",
@@ -70,6 +78,8 @@ def train(
             ignore=ignore,
             weight_column=weight_column,
             group_column=group_column,
+            time_column=time_column,
+            metric=metric,
             evaluation=evaluation,
             validation=validation,
             promote=promote,
@@ -135,6 +145,8 @@ def compare(
     ignore: Ignore = None,
     weight_column: WeightColumn = None,
     group_column: GroupColumn = None,
+    time_column: TimeColumn = None,
+    metric: Metric = None,
     seed: Seed = 0,
     read: ReadPairs = None,
     as_json: AsJson = False,
@@ -153,6 +165,8 @@ def compare(
             ignore=ignore,
             weight_column=weight_column,
             group_column=group_column,
+            time_column=time_column,
+            metric=metric,
             seed=seed,
             reading=pairs(read),
         )

@@ -114,6 +114,8 @@ class Roles(TypedDict, total=False):
     ignore: Sequence[str] | None
     weight_column: str | None
     group_column: str | None
+    time_column: str | None
+    metric: str | None
 
 
 class TrainOptions(Candidate, Roles, total=False):
