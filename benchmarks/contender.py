@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tallywood.arrays import Floats
-from tallywood.ensemble.contributions import contributions
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -64,4 +63,4 @@ class Tallywood(Contender):
         return self.model.predict(rows, threads=self.threads)
 
     def explain(self, rows: Floats) -> Any:
-        return contributions(self.model, rows, self.predict(rows).argmax(axis=1), threads=self.threads)
+        return self.model.contributions(rows, self.predict(rows).argmax(axis=1), threads=self.threads)

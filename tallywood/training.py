@@ -16,7 +16,7 @@ from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.ensemble import model as prediction
 from tallywood.ensemble.model import Model
 from tallywood.learners import catalog as learning
-from tallywood.learners.voting_rule import VotingParams, with_skill
+from tallywood.learners.voting_rule import VotingParams, with_competence
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.splits.splitter import Splitter
@@ -93,7 +93,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     fitted = learner.sharing_time(FIT_TIME if split else 1).fit(examples, run.part(0, share))
     seconds += time.perf_counter() - started
     params = learner.params.model_dump(mode="json")
-    ensemble = with_skill(fitted, examples, run)
+    ensemble = with_competence(fitted, examples, run)
     model = Model(
         prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, weight_column, examples.metric.name
     )

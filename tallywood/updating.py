@@ -12,12 +12,11 @@ from tallywood.analysis.out_of_sample import Probe, assess_on_validation
 from tallywood.analysis.report import build_report, impurity_shares
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.members.online import OnlineTrees
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted
 from tallywood.learners.online_forest import OnlineForestParams, fit_more
-from tallywood.learners.voting_rule import FEWEST_ROWS_JUDGED, with_skill
+from tallywood.learners.voting_rule import FEWEST_ROWS_JUDGED, with_competence
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.cells import Cells
@@ -51,8 +50,8 @@ def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
 
 def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:
     """A model that has also learnt these rows, and their new classes and categories. The given one is unchanged."""
-    trees = model.ensemble.members
-    if not isinstance(trees, OnlineTrees):
+    trees = model.ensemble.members.online_trees()
+    if trees is None:
         raise cannot_update(model.algorithm)
     used, weights = _usable_rows(model, cells)
     schema, target = extend_schema(model.schema, used), extend_target(model.target, used, limits)
@@ -92,15 +91,15 @@ def _usable_rows(model: Model, cells: Cells) -> tuple[Cells, Floats]:
 
 
 def _voting_as_before(before: Ensemble, fitted: Fitted, outputs: Integers, examples: Examples, run: Run) -> Ensemble:
-    """The trees' skill is measured again on the new rows, unless they are too few to say much."""
-    ensemble = with_skill(fitted, examples, run) if len(examples) >= FEWEST_ROWS_JUDGED else fitted.ensemble
-    skill = ensemble.skill or before.skill
-    if skill is not None and skill is before.skill and examples.n_classes:
-        trust = np.zeros((len(skill.trust), examples.n_classes))
-        trust[:, outputs] = skill.trust
-        skill = replace(skill, trust=trust)
+    """The trees' competence is measured again on the new rows, unless they are too few to say much."""
+    ensemble = with_competence(fitted, examples, run) if len(examples) >= FEWEST_ROWS_JUDGED else fitted.ensemble
+    competence = ensemble.competence or before.competence
+    if competence is not None and competence is before.competence and examples.n_classes:
+        trust = np.zeros((len(competence.trust), examples.n_classes))
+        trust[:, outputs] = competence.trust
+        competence = replace(competence, trust=trust)
     veto_class = None if before.veto_class is None else int(outputs[before.veto_class])
-    return replace(before, members=ensemble.members, base=ensemble.base, skill=skill, veto_class=veto_class)
+    return replace(before, members=ensemble.members, base=ensemble.base, competence=competence, veto_class=veto_class)
 
 
 def _novelties(before: Model, after: Model) -> list[str]:

@@ -71,7 +71,7 @@ def test_a_veto_and_trust_follow_their_class_when_it_is_renumbered(updated):
     model = online(houses(), "grade", {"voting": "trusted_veto", "veto_class": "low"}, features=["area", "town"])
     after = updated(model, houses(1).with_columns(grade=pl.lit("awful"))).model
     assert after.target.classes[after.ensemble.veto_class] == "low"
-    assert np.array_equal(after.ensemble.skill.trust[:, 1:], model.ensemble.skill.trust)
+    assert np.array_equal(after.ensemble.competence.trust[:, 1:], model.ensemble.competence.trust)
 
 
 def test_metrics_are_those_of_the_model_before_the_update(updated):

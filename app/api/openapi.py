@@ -10,11 +10,11 @@ from pydantic.json_schema import models_json_schema
 
 from tallywood.ensemble.answers import PredictOptions
 from tallywood.learners.catalog import ALGORITHMS
+from tallywood.prediction import PredictResponse
 from tallywood.tables.options import ReadOptions
 
 from ..problems import Conflict, Oversized
 from . import API
-from .answers import PredictResponse
 from .errors import ProblemDetails, problems
 from .examples import FLOWER_CSV, PREDICTION_EXAMPLES
 from .inference.routes import TAG, inference_paths
@@ -38,7 +38,6 @@ def build_document(app: FastAPI) -> dict[str, Any]:
     schemas = document["components"]["schemas"]
     described: list[type[BaseModel]] = [
         ProblemDetails,
-        PredictResponse,
         *(algorithm.params for algorithm in ALGORITHMS.values()),
     ]
     _, definitions = models_json_schema(
@@ -74,7 +73,9 @@ def _describe_params(request: dict[str, Any], operation: dict[str, Any]) -> None
 
 
 def _predict_operation(schemas: dict[str, Any]) -> dict[str, Any]:
-    _, definitions = msgspec.json.schema_components([PredictRequest], ref_template=REFERENCE.format("{name}"))
+    _, definitions = msgspec.json.schema_components(
+        [PredictRequest, PredictResponse], ref_template=REFERENCE.format("{name}")
+    )
     definitions["PredictRequest"]["properties"]["rows"]["items"] = {"type": "object"}
     schemas.update(definitions)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tallywood.client import Client, ClientError, ServiceError
-from tallywood.client.shapes import Prediction, Version
+from tallywood.client.shapes import Version
+from tallywood.prediction import Prediction
 
 MODELS = {
     "iris": "flt",

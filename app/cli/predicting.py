@@ -20,7 +20,7 @@ from .output import as_text, note, say, show_json, show_table
 if TYPE_CHECKING:
     from tallywood.client import RemoteModel
     from tallywood.client.batches import Row, Source
-    from tallywood.client.shapes import Prediction
+    from tallywood.prediction import Prediction
 
 ROWS_ON_A_TERMINAL = 10
 REASONS_SHOWN = 3

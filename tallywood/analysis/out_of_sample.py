@@ -19,7 +19,6 @@ from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.ensemble.answers import as_frame, label_series
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals, disagreement
-from tallywood.ensemble.members.submodels import Stack
 from tallywood.ensemble.model import Model
 from tallywood.ensemble.voting.competence import shares
 from tallywood.learners.algorithm import Fitted
@@ -38,14 +37,14 @@ class Contest(NamedTuple):
 
 def contests(ensemble: Ensemble, unseen: Examples, predicted: Floats) -> list[Contest]:
     """One for a stack, and none for any other model."""
-    if not isinstance(stack := ensemble.members, Stack):
+    if not (best := ensemble.members.best_submodel()):
         return []
 
     def losses(answers: Floats) -> Floats:
         wrong = answers.argmax(axis=1) != unseen.target if unseen.n_classes else answers[:, 0] - unseen.target
         return unseen.weights * wrong**2
 
-    rival = stack.ensembles[stack.best].predict(unseen.matrix)
+    rival = best.predict(unseen.matrix)
     units = Splitter.of(replace(unseen, times=None)).units
     return [Contest(rival, np.bincount(units, losses(rival) - losses(predicted)).astype(np.float64))]
 
@@ -197,7 +196,7 @@ MOST_SCORES = 5_000_000
 
 
 def out_of_bag_frame(model: Model, fitted: Fitted, prepared: Prepared, threads: int) -> pl.DataFrame | None:
-    """The members count equally, as weights by skill were learnt from these very rows.
+    """The members count equally, as weights by competence were learnt from these very rows.
 
     A row that every member saw is left out. None if all are, or if the table is past the limits above.
     """

@@ -18,8 +18,8 @@ def build_report(
 ) -> dict[str, Any]:
     """Without a trial, only what fitting itself showed. `notes` are the learner's by-products."""
     report: dict[str, Any] = {"metrics": metrics, "importance": _importance(model, notes, trial)}
-    if isinstance(model.ensemble.members, Trees) and "candidates" in notes:
-        report["attributes"] = _attributes(model, model.ensemble.members, notes["candidates"])
+    if (trees := model.ensemble.members.plain_trees()) and "candidates" in notes:
+        report["attributes"] = _attributes(model, trees, notes["candidates"])
     if trial:
         report |= class_tables(model.target, trial.outcomes) | trial.diversity
         if "strength" in report:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from tallywood.client.connection import Connection, route, warn, without_none
 from tallywood.client.errors import ServiceError
 from tallywood.client.progress import progress_bar
-from tallywood.client.shapes import Prediction, PredictOptions, PredictResponse
+from tallywood.client.shapes import PredictOptions
 from tallywood.client.uploads import Data, Reading, frame_cells
 from tallywood.errors import Fault, InvalidInput
+from tallywood.prediction import Prediction, PredictResponse
 
 if TYPE_CHECKING:
     import polars as pl

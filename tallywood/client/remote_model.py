@@ -8,9 +8,10 @@ from typing import Any, Literal, Self, Unpack
 from tallywood.client import batches
 from tallywood.client.batches import Rows
 from tallywood.client.connection import Connection, route
-from tallywood.client.shapes import NamedModel, PredictOptions, PredictResponse, ScoreOptions, TableFormat, Version
+from tallywood.client.shapes import NamedModel, PredictOptions, ScoreOptions, TableFormat, Version
 from tallywood.client.uploads import Data, Reading, stored_name
 from tallywood.errors import InvalidInput
+from tallywood.prediction import PredictResponse
 
 SERVED = "default"
 OTHER_FORMATS = {".xlsx", ".xls", ".json", ".jsonl", ".gz", ".zip"}

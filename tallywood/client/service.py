@@ -18,11 +18,11 @@ from tallywood.client.shapes import (
     JobState,
     NamedModel,
     PredictOptions,
-    PredictResponse,
     TrainOptions,
 )
 from tallywood.client.uploads import Data, Reading
 from tallywood.errors import InvalidInput
+from tallywood.prediction import PredictResponse
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_CANDIDATES = ("flt", "random_forest", "gradient_boosting")

@@ -1,11 +1,11 @@
 """The types of the service's JSON, and of the options that calls take. `/docs` on the service describes each field."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, TypedDict
 
 from tallywood.errors import Fault
+from tallywood.prediction import Label
 
-Label = str | int | float | bool
 Task = Literal["classification", "regression"]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 TableFormat = Literal["csv", "parquet"]
@@ -76,30 +76,6 @@ class NamedModel(TypedDict):
     default_version: int | None
     aliases: dict[str, int]
     versions: list[VersionSummary]
-
-
-class Votes(TypedDict):
-    link: Literal["identity", "softmax"]
-    base: float | dict[str, float]
-    tally: NotRequired[dict[str, int]]
-    trees: list[dict[str, Any]]
-
-
-class Prediction(TypedDict, total=False):
-    label: Label
-    probabilities: dict[str, float]
-    value: float
-    interval: list[float]
-    votes: Votes
-    baseline: float
-    contributions: dict[str, float]
-
-
-class PredictResponse(TypedDict):
-    model: str
-    version: int
-    warnings: list[str]
-    predictions: list[Prediction]
 
 
 class Candidate(TypedDict, total=False):

@@ -1,20 +1,20 @@
 """Predictions as callers get them. This is the hot path of serving, where objects cost more than trees."""
 
 from itertools import starmap
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from tallywood.arrays import Floats, Integers
-from tallywood.ensemble.contributions import contributions, count_explained_nodes
 from tallywood.ensemble.intervals import disagreement
 from tallywood.ensemble.model import Labels, Model
-from tallywood.ensemble.votes import Votes, list_votes
+from tallywood.ensemble.votes import list_votes
 from tallywood.ensemble.voting.rules import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
+from tallywood.prediction import Prediction, as_struct
 from tallywood.tables.schema import Label
 
 
@@ -33,26 +33,12 @@ class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
 
 
-class ClassPrediction(msgspec.Struct, omit_defaults=True, gc=False):
-    label: Label
-    probabilities: object
-    votes: Votes | None = None
-    baseline: float | None = None
-    contributions: dict[str, float] | None = None
+ClassPrediction = as_struct(Prediction, "label", "probabilities")
+ValuePrediction = as_struct(Prediction, "value")
 
 
-class ValuePrediction(msgspec.Struct, omit_defaults=True, gc=False):
-    value: float
-    interval: list[float] | None = None
-    votes: Votes | None = None
-    baseline: float | None = None
-    contributions: dict[str, float] | None = None
-
-
-def answer(
-    model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1
-) -> list[ClassPrediction] | list[ValuePrediction]:
-    """One prediction for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
+def answer(model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1) -> list[Any]:
+    """One `Prediction` for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
     rule = chosen_rule(model, options)
     if options.explain:
         _limit_explanations(model, len(matrix), limits)
@@ -72,7 +58,7 @@ def answer(
     if bounds is not None:
         _add(predictions, "interval", bounds.tolist())
     if options.explain:
-        baselines, shares = contributions(model.ensemble, matrix, predicted.argmax(axis=1), rule, threads)
+        baselines, shares = model.ensemble.contributions(matrix, predicted.argmax(axis=1), rule, threads)
         names = [column.name for column in model.schema.columns]
         by_column = model.sum_by_column(shares).tolist()
         _add(predictions, "baseline", baselines.tolist())
@@ -137,7 +123,7 @@ def _bounds(model: Model, matrix: Floats, predicted: Floats, level: float, rule:
 
 
 def _limit_explanations(model: Model, n_rows: int, limits: Limits) -> None:
-    n_nodes = count_explained_nodes(model.ensemble)
+    n_nodes = model.ensemble.members.explained_nodes()
     most = max(1, min(limits.max_explained_nodes // n_nodes, limits.max_votes // len(model.schema.columns)))
     if n_rows > most:
         raise TooLarge(

@@ -2,25 +2,32 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from tallywood.arrays import Floats, Integers
-from tallywood.engine.numerics import softmax
+from tallywood.arrays import Floats, Integers, row_blocks
+from tallywood.ensemble.graph import Graph, Tensor
+from tallywood.ensemble.links import LINKS
 from tallywood.ensemble.members.base import Members, check_array
-from tallywood.ensemble.scaling import Locality
-from tallywood.ensemble.voting.competence import Neighbours, Skill
-from tallywood.ensemble.voting.rules import METHODS, VETO_RULES, Ballot, Rule, check_veto, obstacle
-from tallywood.errors import InvalidInput
+from tallywood.ensemble.voting.competence import Competence, Neighbours
+from tallywood.ensemble.voting.locality import Locality
+from tallywood.ensemble.voting.rules import (
+    METHODS,
+    Rule,
+    Weighting,
+    check_veto,
+    completed,
+    obstacle,
+    onnx_weights,
+)
 from tallywood.run import in_threads
-from tallywood.tables.messages import quote
 
 BLOCK_ROWS = 5_000
 BLOCK_VOTES = 4_000_000
 """Rows go through in blocks, which keeps them in cache and bounds the memory for weights that vary by row."""
 THREAD_VOTES = 100_000
 """Fewer votes than this take less time than starting a thread."""
+EXPLAINED_NODES_PER_TASK = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +35,13 @@ class Ensemble:
     members: Members
     weights: Floats
     base: Floats
-    link: Literal["identity", "softmax"]
+    link: str
+    """A name in `LINKS`."""
     voting: str
     locality: Locality | None = None
     veto_class: int | None = None
     veto_votes: int = 1
-    skill: Skill | None = None
+    competence: Competence | None = None
     neighbours: Neighbours | None = None
 
     def rules(self) -> list[str]:
@@ -52,12 +60,43 @@ class Ensemble:
         blocks = np.array_split(matrix, -(-len(matrix) // size))
         return np.concatenate(in_threads(lambda block: self._predict_block(block, rule), blocks, threads))
 
-    def ballot(self, matrix: Floats, rule: Rule | None = None) -> Ballot:
+    def weigh(self, matrix: Floats, rule: Rule | None = None) -> Weighting:
         """Who votes on these rows, and with what weight."""
-        members, weights, distances = self._ballot(matrix, rule)
+        members, weights, distances = self._weigh(matrix, rule)
         if self.locality is not None and distances is None:
             distances = self.locality.distances(matrix)
-        return Ballot(members, np.broadcast_to(weights, (len(matrix), len(self.weights))), distances)
+        return Weighting(members, np.broadcast_to(weights, (len(matrix), len(self.weights))), distances)
+
+    def contributions(
+        self, matrix: Floats, outputs: Integers, rule: Rule | None = None, threads: int = 1
+    ) -> tuple[Floats, Floats]:
+        """Each row's baseline, and rows × features: the trees' Shapley values, summed with the row's vote weights.
+
+        They add up to the row's given output before the link.
+        """
+        blocks = list(row_blocks(len(matrix), self.members.explained_nodes(), EXPLAINED_NODES_PER_TASK))
+        shares = np.empty((len(matrix), matrix.shape[1] + 1))
+
+        def explain(rows: slice) -> None:
+            shares[rows] = self.output_contributions(matrix[rows], outputs[rows], rule)
+            if self.members.scores_log_odds():
+                # So that the class with no score of its own is explained too, by its log-odds against the other.
+                shares[rows] -= self.output_contributions(matrix[rows], 1 - outputs[rows], rule)
+
+        in_threads(explain, blocks, threads)
+        return shares[:, -1], shares[:, :-1]
+
+    def output_contributions(self, matrix: Floats, outputs: Integers, rule: Rule | None = None) -> Floats:
+        """Rows × (features, then the baseline)."""
+        members, weights, _ = self.weigh(matrix, rule)
+        shares = members.contributions(matrix, weights, outputs)
+        shares[:, -1] += self.base[outputs]
+        return shares
+
+    def onnx_predict(self, graph: Graph, matrix: Tensor) -> Tensor:
+        members, weights = onnx_weights(self, graph, matrix)
+        totals = members.onnx_total(graph, matrix, weights, len(self.base))
+        return LINKS[self.link].onnx(graph, graph.add("Add", totals, self.base))
 
     def check(self, categories: Integers, n_outputs: int) -> None:
         self.members.check(categories, n_outputs)
@@ -65,38 +104,25 @@ class Ensemble:
         check_array("the base scores", self.base, np.float64, n_outputs)
         if not len(self.members) or self.voting not in self.rules():
             raise ValueError("the ensemble has no members, or a voting rule that does not fit it")
+        if self.link not in LINKS:
+            raise ValueError("its link is unknown")
         if self.locality is not None:
             self.locality.check(categories, len(self.members))
-        if self.skill is not None:
-            self.skill.check(len(self.members), n_outputs)
+        if self.competence is not None:
+            self.competence.check(len(self.members), n_outputs)
         if self.neighbours is not None:
             self.neighbours.check(self.members, categories)
         check_veto(self.voting, self.veto_class is not None, self.veto_votes, len(self.members))
         if self.veto_class not in (None, *range(n_outputs)):
             raise ValueError("the class of the veto does not exist")
 
-    def _ballot(self, matrix: Floats, rule: Rule | None) -> Ballot:
-        rule = self._own_rule if rule is None else self._completed(rule)
+    def _weigh(self, matrix: Floats, rule: Rule | None) -> Weighting:
+        rule = self._own_rule if rule is None else completed(self, rule)
         return METHODS[rule.name](self, matrix, rule)
 
     @cached_property
     def _own_rule(self) -> Rule:
-        return self._completed(Rule(self.voting))
-
-    def _completed(self, rule: Rule) -> Rule:
-        """With the ensemble's own settings where it has none. Raises InvalidInput if it does not fit."""
-        name, veto_class, veto_votes = rule
-        if reason := obstacle(self, name):
-            raise InvalidInput(
-                f"The voting rule {quote(name)} does not fit this model: {reason}. "
-                f"Use one of: {', '.join(self.rules())}.",
-                "voting_rule_does_not_fit",
-            )
-        if name in VETO_RULES:
-            veto_class = self.veto_class if veto_class is None else veto_class
-            veto_votes = veto_votes or self.veto_votes
-        check_veto(name, veto_class is not None, veto_votes or 1, len(self.weights))
-        return Rule(name, veto_class, veto_votes)
+        return completed(self, Rule(self.voting))
 
     @cached_property
     def _base_row(self) -> Floats:
@@ -104,10 +130,7 @@ class Ensemble:
         return self.base[None]
 
     def _predict_block(self, matrix: Floats, rule: Rule | None) -> Floats:
-        members, weights, _ = self._ballot(matrix, rule)
+        members, weights, _ = self._weigh(matrix, rule)
         totals = members.total(matrix, weights)
         totals += self._base_row
-        if self.link == "softmax":
-            return softmax(totals)
-        # Rounding can carry a unanimous vote just past 1.
-        return np.minimum(totals, 1.0, out=totals) if len(self.base) > 1 else totals
+        return LINKS[self.link].apply(totals)

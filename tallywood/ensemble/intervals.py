@@ -17,8 +17,8 @@ def disagreement(ensemble: Ensemble, matrix: Floats) -> Floats:
     """Per row, the weighted spread of the members' values."""
     spread = np.empty(len(matrix))
     for rows in row_blocks(len(matrix), len(ensemble.members)):
-        ballot = ensemble.ballot(matrix[rows])
-        values, weights = ballot.members.predictions(matrix[rows])[:, :, 0], np.abs(ballot.weights)
+        weighting = ensemble.weigh(matrix[rows])
+        values, weights = weighting.members.predictions(matrix[rows])[:, :, 0], np.abs(weighting.weights)
         mean = (weights * values).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
         spread[rows] = np.sqrt((weights * (values - mean) ** 2).sum(axis=1))
     return spread

@@ -14,13 +14,13 @@ from tallywood.arrays import Floats, Integers
 from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble import model_file
-from tallywood.ensemble.contributions import contributions
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals
 from tallywood.ensemble.members.rotated import Axes
 from tallywood.ensemble.members.trees import Trees
-from tallywood.ensemble.scaling import Locality, UnitSpace
+from tallywood.ensemble.scaling import UnitSpace
 from tallywood.ensemble.voting.competence import keep_rows
+from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
 from tallywood.metrics import Metric, choose_metric
 from tallywood.tables.encode import ModelColumn
@@ -154,4 +154,4 @@ def warm_up() -> None:
     for nearness in (locality, None):
         keep_rows(trees, nearness, kept, np.ones((2, 1), np.bool_)).local_merits(trees, matrix)
     Axes(np.zeros((1, 1), np.uint32), np.ones((1, 1))).rotate(np.zeros((2, 2), np.float32), matrix)
-    contributions(ensemble, matrix, ensemble.predict(matrix).argmax(axis=1))
+    ensemble.contributions(matrix, ensemble.predict(matrix).argmax(axis=1))

@@ -24,11 +24,12 @@ from tallywood.ensemble.intervals import Intervals
 from tallywood.ensemble.members.base import Hardened
 from tallywood.ensemble.members.linear import Linear, ModelTrees
 from tallywood.ensemble.members.online import Memory, OnlineTrees
-from tallywood.ensemble.members.rotated import Axes, Rotated, Turn
-from tallywood.ensemble.members.submodels import Panel, Stack
+from tallywood.ensemble.members.rotated import Axes, Rotated, Rotation
+from tallywood.ensemble.members.submodels import Stack, Submodels
 from tallywood.ensemble.members.trees import Trees
-from tallywood.ensemble.scaling import Design, Locality, UnitSpace
-from tallywood.ensemble.voting.competence import LeafNeighbours, PointNeighbours, Skill
+from tallywood.ensemble.scaling import Design, UnitSpace
+from tallywood.ensemble.voting.competence import Competence, LeafNeighbours, PointNeighbours
+from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
 
 FORMAT_VERSION = 1
@@ -47,7 +48,7 @@ class Kind(NamedTuple):
 
 ROOT = Kind("Model")
 KINDS: dict[type, Kind] = {
-    Ensemble: Kind("Ensemble"),
+    Ensemble: Kind("Ensemble", stored_as={"competence": "skill"}),
     Trees: Kind("Trees", {"values": 2}),
     Bins: Kind("Bins"),
     Locality: Kind("Locality", {"centroids": 2}),
@@ -58,13 +59,13 @@ KINDS: dict[type, Kind] = {
     Linear: Kind("Linear", {"slopes": 3, "intercepts": 2}),
     ModelTrees: Kind("ModelTrees", {"slopes": 2}),
     Axes: Kind("Axes", {"columns": 2, "loadings": 2}),
-    Turn: Kind("Turn"),
-    Rotated: Kind("Rotated"),
-    Panel: Kind("Panel"),
+    Rotation: Kind("Turn"),
+    Rotated: Kind("Rotated", stored_as={"rotations": "turns"}),
+    Submodels: Kind("Panel"),
     Stack: Kind("Stack"),
     OnlineTrees: Kind("OnlineTrees", {"values": 2}),
     Memory: Kind("Memory", {"tried_features": 2, "tried_tests": 2, "met_missing": 2, "weights": 2, "sums": 2}),
-    Skill: Kind("Skill", {"trust": 2}),
+    Competence: Kind("Skill", {"trust": 2}),
     LeafNeighbours: Kind("LeafNeighbours", {"merits": 2, "unseen": 2, "leaves": 2}),
     PointNeighbours: Kind("PointNeighbours", {"merits": 2, "unseen": 2, "points": 2}),
 }

@@ -3,36 +3,22 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
-import msgspec
 import numpy as np
 
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.members.trees import Split, Trees
 from tallywood.ensemble.model import Labels, Model
 from tallywood.errors import InvalidInput
+from tallywood.prediction import Condition
 from tallywood.tables.schema import Schema
-
-
-class Condition(msgspec.Struct, omit_defaults=True, gc=False, kw_only=True):
-    column: str
-    part: str | None = None
-    """The calendar part of a date that is tested, such as its month."""
-    operator: str
-    value: Any = None
-    or_missing: bool
-    """Whether a missing value, or a category never seen, meets the condition."""
-
-    @property
-    def size(self) -> int:
-        return max(1, len(self.value)) if isinstance(self.value, list) else 1
 
 
 def readable_tree(model: Model, index: int) -> dict[str, Any]:
     """The nodes by number, the root first. A row goes to `left` if it meets the node's `condition`."""
-    trees = model.ensemble.members
-    if not isinstance(trees, Trees):
+    trees = model.ensemble.members.plain_trees()
+    if trees is None:
         raise InvalidInput(
             "This model's members are not plain trees on the original columns. Read their votes instead.",
             "unknown_tree",
@@ -104,7 +90,8 @@ def read_paths(
     conditions = np.empty(len(distinct), object)
     for index, (test, times) in enumerate(zip(distinct.tolist(), repeats.tolist(), strict=True)):
         conditions[index] = condition = _condition(schema, trees.split(test >> 1 & 0xFFFF, test >> 17), test & 1 == 1)
-        count((condition.size - 1) * times)
+        if isinstance(named := condition.get("value"), list) and named:
+            count((len(named) - 1) * times)
     in_order = iter(conditions[numbers[np.argsort(owners, kind="stable")]].tolist())
     return (list(islice(in_order, length)) for length in np.bincount(owners, minlength=leaves.size).tolist())
 
@@ -124,10 +111,11 @@ def _condition(schema: Schema, split: Split, left: bool) -> Condition:
         operator, value = "is missing" if left else "is not missing", None
     else:
         operator, value = "<=" if left else ">", feature.threshold(split.threshold)
-    return Condition(
-        column=schema.columns[feature.column].name,
-        part=None if feature.part == "instant" else feature.part,
-        operator=operator,
-        value=value,
-        or_missing=split.missing_left == left,
-    )
+    fields = {
+        "column": schema.columns[feature.column].name,
+        "part": None if feature.part == "instant" else feature.part,
+        "operator": operator,
+        "value": value,
+        "or_missing": split.missing_left == left,
+    }
+    return cast(Condition, {name: field for name, field in fields.items() if field is not None})

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallywood.arrays import Flags, Floats, Integers
-from tallywood.engine.distances import kernel_shares, pairwise_distances, place_rows
+from tallywood.engine.distances import FARTHEST, pairwise_distances, place_rows
+from tallywood.ensemble.graph import Graph, Tensor
 from tallywood.ensemble.members.base import check_array
 
 MISSING_CATEGORY = -1.0
+MOST_LEVELS = 512
+"""One-hot columns over all features. The commonest categories get them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,16 @@ class UnitSpace:
         """The rows as points: features × rows."""
         return place_rows(matrix, self.low, self.high, self.mean, self.categorical)
 
+    def onnx_place(self, graph: Graph, matrix: Tensor) -> Tensor:
+        """Rows × features, in the same steps and precision as the kernel, so that the bits agree."""
+        values = graph.add("Where", graph.add("IsNaN", matrix), self.mean, matrix)
+        for infinity, end in ((np.inf, self.high), (-np.inf, self.low)):
+            values = graph.add("Where", graph.add("Equal", values, infinity), end, values)
+        span = self.high / 2 - self.low / 2
+        offsets = graph.add("Sub", graph.add("Div", values, 2.0), self.low / 2)
+        scaled = graph.add("Clip", graph.add("Div", offsets, np.where(span > 0, span, np.inf)), -FARTHEST, FARTHEST)
+        return graph.cast(graph.add("Where", self.categorical, values, scaled), np.float32)
+
     def distances(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
         return pairwise_distances(np.ascontiguousarray(points), others, self.categorical)
 
@@ -44,33 +57,6 @@ class UnitSpace:
         for bound in (self.low, self.high, self.mean):
             check_array("the columns' ranges", bound, np.float64, len(categories))
         check_array("the columns' kinds", self.categorical, np.bool_, len(categories))
-
-
-@dataclass(frozen=True, eq=False)
-class Locality:
-    space: UnitSpace
-    centroids: NDArray[np.float32]
-    """Features × members. These are training rows: they must appear in no answer."""
-    kernel: Literal["exponential", "gaussian"]
-    bandwidth: float
-
-    def distances(self, matrix: Floats) -> np.ndarray:
-        """Rows × members."""
-        return self.space.distances(self.space.place(matrix), self.centroids)
-
-    def shares(self, distances: np.ndarray) -> Floats:
-        """The kernel of each distance, as its share of its row's."""
-        return kernel_shares(distances, float(self.bandwidth), self.kernel == "gaussian")
-
-    def check(self, categories: Integers, n_members: int) -> None:
-        self.space.check(categories)
-        check_array("the centroids", self.centroids, np.float32, len(categories), n_members)
-        if not 1e-6 <= self.bandwidth <= 1e6 or np.abs(self.centroids).max() > 2**24:
-            raise ValueError("the bandwidth or a centroid is out of range")
-
-
-MOST_LEVELS = 512
-"""One-hot columns over all features. The commonest categories get them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +94,11 @@ class Design:
         points = self.space.place(matrix).T.take(self.features, axis=1)
         np.copyto(points, points == self.levels, where=self.one_hot)
         return points
+
+    def onnx_columns(self, graph: Graph, matrix: Tensor) -> Tensor:
+        """Rows × columns."""
+        points = graph.columns(self.space.onnx_place(graph, matrix), self.features)
+        return graph.add("Where", self.one_hot, graph.is_equal(points, self.levels), graph.cast(points, np.float64))
 
     def check(self, categories: Integers) -> None:
         self.space.check(categories)

@@ -6,9 +6,9 @@ from importlib.metadata import version
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
+from tallywood.ensemble.graph import Graph, Tensor, inexpressible
 from tallywood.ensemble.model import Model
-from tallywood.interop.onnx_graph import ML, OPSETS, Graph, Tensor, inexpressible
-from tallywood.interop.onnx_members import predict
+from tallywood.interop.onnx_graph import ML, OPSETS, OnnxGraph
 from tallywood.tables.encode import CategoryReader, ModelColumn
 from tallywood.tables.messages import quote
 from tallywood.tables.schema import Schema, label_key
@@ -84,8 +84,8 @@ TIE = 1e-13
 def to_onnx(model: Model) -> bytes:
     """Raises InvalidInput for a model that ONNX cannot express exactly."""
     names = set(model.schema.encoder.names)
-    graph = Graph(reserved=names)
-    predicted = predict(graph, model.ensemble, features(graph, model.schema))
+    graph = OnnxGraph(reserved=names)
+    predicted = model.ensemble.onnx_predict(graph, features(graph, model.schema))
     outputs = _label(graph, model.labels.typed, predicted) if model.labels else _value(graph, predicted)
     if taken := names & {"", *(output.name for output in outputs)}:
         raise inexpressible(f"no input may be named {quote(min(taken))}, as a column is", "Rename the column")

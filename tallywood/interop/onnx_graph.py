@@ -1,6 +1,6 @@
-"""Writing an ONNX graph the way one writes NumPy, with trees as one more operator."""
+"""The graph in ONNX's own terms, with our trees as its tree operator."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -11,31 +11,20 @@ from onnx import helper, numpy_helper
 from tallywood.arrays import Flags, Floats, Integers
 from tallywood.engine.binning import MAX_BINS
 from tallywood.engine.nodes import LEAF, TEST_BYTES, THRESHOLD_TESTS, last_left_code
+from tallywood.ensemble.graph import Graph, Tensor, inexpressible
 from tallywood.ensemble.members.trees import Trees
-from tallywood.errors import InvalidInput
 
 ML = "ai.onnx.ml"
 OPSETS = [helper.make_opsetid("", 17), helper.make_opsetid(ML, 3)]
 
-Tensor = str
-"""A value in the graph, by its name."""
 
-
-def inexpressible(cause: str, remedy: str) -> InvalidInput:
-    return InvalidInput(
-        f"ONNX cannot express this model exactly: {cause}. {remedy}, or use the Tallywood model file.",
-        "onnx_unavailable",
-    )
-
-
-class Graph:
+class OnnxGraph(Graph):
     def __init__(self, reserved: Collection[str]) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._names = (name for number in count() if (name := f"_{number}") not in reserved)
 
     def add(self, operator: str, *inputs: Any, output: str | None = None, **attributes: Any) -> Tensor:
-        """An input that is no tensor's name becomes a constant, of the type that NumPy gives it."""
         output = output or next(self._names)
         names = [each if isinstance(each, Tensor) else self.constant(each) for each in inputs]
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
@@ -48,15 +37,8 @@ class Graph:
     def cast(self, tensor: Tensor, dtype: type) -> Tensor:
         return self.add("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def columns(self, matrix: Tensor, numbers: Any) -> Tensor:
-        return self.add("Gather", matrix, np.asarray(numbers, np.int64), axis=1)
-
-    def side_by_side(self, tensors: Sequence[Tensor]) -> Tensor:
-        return self.add("Concat", *tensors, axis=1)
-
-    def is_equal(self, tensor: Tensor, value: Any) -> Tensor:
-        """1 where it holds and 0 where not, as doubles."""
-        return self.cast(self.add("Equal", tensor, value), np.float64)
+    def leaf_tests(self, trees: Trees, matrix: Tensor) -> Tensor:
+        return _tree_operator(self, trees, matrix)
 
     def attach_lists(self, **arrays: np.ndarray) -> None:
         """Give the last node long attributes. `make_node` would check the type of each item in Python."""
@@ -82,8 +64,11 @@ class Nodes(NamedTuple):
     missing_value_tracks_true: Integers
 
 
-def leaf_tests(graph: Graph, trees: Trees, matrix: Tensor) -> Tensor:
-    """Rows × trees: `Trees.test` of the leaf that each row ends in."""
+def _tree_operator(graph: OnnxGraph, trees: Trees, matrix: Tensor) -> Tensor:
+    """ONNX's tree operator sums in single precision and knows no weights that vary by row.
+
+    So here it only finds leaves: each tree has an output of its own, which is the leaf's row in a table of doubles.
+    """
     # A threshold's or a subset's bits may be read to their full length.
     sides = np.concatenate([THRESHOLD_TESTS, trees.subsets, np.zeros(TEST_BYTES, np.uint8)])
     each, n_nodes = [], 0

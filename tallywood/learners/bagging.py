@@ -10,7 +10,7 @@ from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.params import BaseLearnerParams
 from tallywood.learners.base.tree import Count, FeatureCount
 from tallywood.learners.random_forest import ForestParams, fit_on_samples
-from tallywood.learners.voting_rule import voted
+from tallywood.learners.voting_rule import with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -69,7 +69,7 @@ class BaggingParams(SubspaceParams):
         return self.n_estimators > 1 if self.disjoint else super().leaves_rows_out(n_rows)
 
 
-@voted
+@with_voting_rule
 def fit(examples: Examples, params: SubspaceParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
     trainer = params.model_copy(update={"max_features": 1.0}).trainer(examples, run.threads)

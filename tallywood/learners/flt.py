@@ -1,24 +1,30 @@
 """Forest of Local Trees (Armano and Tamponi 2018): each tree is an expert on the area around its centroid."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from tallywood.engine.nodes import LEAF
-from tallywood.ensemble.members.base import Members
-from tallywood.ensemble.members.rotated import Rotated, Turn
 from tallywood.ensemble.members.trees import Trees
-from tallywood.ensemble.scaling import Locality, UnitSpace
+from tallywood.ensemble.scaling import UnitSpace
+from tallywood.ensemble.voting.locality import Locality
+from tallywood.ensemble.voting.rules import RuleName
 from tallywood.learners.algorithm import Fitted, check_choice
 from tallywood.learners.base.rotation import RotatedTreeTrainer, with_rotation_defaults
 from tallywood.learners.base.trainer import TreeTrainer
 from tallywood.learners.base.tree import FeatureCount
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
-from tallywood.learners.voting_rule import RuleName, voted
+from tallywood.learners.voting_rule import with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
+
+SCORES_PER_VOTE = 3
+"""A smoothed leaf scores every class. With more classes than this, only the first few trees are smoothed, each that
+much more, so that votes stay short and prediction quick."""
+MOST_PER_TREE = 0.5
 
 
 class FltParams(ForestParams):
@@ -47,7 +53,7 @@ class FltParams(ForestParams):
         return ForestParams.resolved(params, n_features, n_classes)
 
 
-@voted
+@with_voting_rule
 def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
     trainer = RotatedTreeTrainer(examples, params) if params.rotate else TreeTrainer(examples, params, run.threads)
@@ -66,7 +72,7 @@ def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
     fitted = averaged(trainer, trees, params, run, locality)
     if not params.smoothing:
         return fitted
-    members = smoothed(fitted.ensemble.members, params.smoothing)
+    members = fitted.ensemble.members.map_trees(partial(smoothed, share=params.smoothing))
     return replace(fitted, ensemble=replace(fitted.ensemble, members=members))
 
 
@@ -83,17 +89,11 @@ def spread_centroids(space: UnitSpace, points: np.ndarray, count: int, random: n
     return rows
 
 
-SCORES_PER_VOTE = 3
-"""A smoothed leaf scores every class. With more classes than this, only the first few trees are smoothed, each that
-much more, so that votes stay short and prediction quick."""
-MOST_PER_TREE = 0.5
+def smoothed(members: Trees, share: float) -> Trees:
+    """The trees with this share of their scores spread equally over the classes.
 
-
-def smoothed(members: Members, share: float) -> Members:
-    """The trees with this share of their scores spread equally over the classes."""
-    if isinstance(members, Rotated):
-        return replace(members, turns=tuple(Turn(turn.axes, smoothed(turn.members, share)) for turn in members.turns))
-    assert isinstance(members, Trees)
+    Full trees that all saw every row agree wherever one odd row lies, so alone they would call the truth impossible.
+    """
     n_classes, n_trees = members.n_outputs, len(members)
     count = min(-(-n_trees * SCORES_PER_VOTE // n_classes), n_trees)
     share = min(share * n_trees / count, MOST_PER_TREE)

@@ -1,7 +1,7 @@
 """What gradient boosting minimises. Each objective keeps the rows' scores, outputs × rows."""
 
 from collections.abc import Callable
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -19,7 +19,7 @@ HUBER_QUANTILE = 0.9
 class Objective(Protocol):
     scores: Floats
     base: Floats
-    link: Literal["identity", "softmax"]
+    link: str
     outputs: list[int]
     """The model's output behind each row of `scores`."""
     unit: float
@@ -35,7 +35,7 @@ class Objective(Protocol):
 class LogLoss:
     """Two classes take one tree a round, for the second's log odds; more take one tree each."""
 
-    link: Literal["identity", "softmax"] = "softmax"
+    link = "softmax"
     unit = 1.0
 
     def __init__(self, data: TrainingSet) -> None:
@@ -61,7 +61,7 @@ class LogLoss:
 
 
 class SquaredError:
-    link: Literal["identity", "softmax"] = "identity"
+    link = "identity"
     clip = np.inf
 
     def __init__(self, data: TrainingSet) -> None:

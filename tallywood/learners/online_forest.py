@@ -18,7 +18,7 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.online_tree import Recoding, Resting, join, learn, seedling, wake, widened
 from tallywood.learners.base.tree import UNLIMITED, Count, LeafCount
-from tallywood.learners.voting_rule import VotingParams, voted
+from tallywood.learners.voting_rule import VotingParams, with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -62,7 +62,7 @@ class OnlineForestParams(VotingParams):
         return Habit(self.min_samples_split, float(self.min_gain), depth, self.max_leaf_nodes, self.replant)
 
 
-@voted
+@with_voting_rule
 def fit(examples: Examples, params: OnlineForestParams, run: Run) -> Fitted:
     def plant(index: int) -> Shoot:
         return seedling(examples.n_features, params.n_tests)

@@ -6,11 +6,11 @@ import numpy as np
 
 from tallywood.arrays import Flags, Integers
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.scaling import Locality
+from tallywood.ensemble.voting.locality import Locality
 from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.trainer import Trainer, TreeTrainer
 from tallywood.learners.base.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, draw_samples
-from tallywood.learners.voting_rule import VotingParams, voted
+from tallywood.learners.voting_rule import VotingParams, with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -50,7 +50,7 @@ class RandomForestParams(ForestParams):
         return ForestParams.resolved(params, n_features, n_classes)
 
 
-@voted
+@with_voting_rule
 def fit(examples: Examples, params: RandomForestParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
     trainer = TreeTrainer(examples, params, run.threads)

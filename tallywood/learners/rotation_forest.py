@@ -15,7 +15,7 @@ from tallywood.learners.base.rotation import (
 )
 from tallywood.learners.base.tree import Count, FeatureCount
 from tallywood.learners.random_forest import fit_on_samples
-from tallywood.learners.voting_rule import voted
+from tallywood.learners.voting_rule import with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -40,7 +40,7 @@ class RotationForestParams(MixedForestParams):
         return super(RotationForestParams, params).resolved(n_features, n_classes)
 
 
-@voted
+@with_voting_rule
 def fit(examples: Examples, params: RotationForestParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
     assert params.group_size

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
-from typing import Annotated, Literal, Self, TypeVar, get_args
+from typing import Annotated, Self, TypeVar, get_args
 
 import numpy as np
 from pydantic import Field
@@ -11,8 +11,8 @@ from pydantic import Field
 from tallywood.arrays import Flags, Integers
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.model import Labels
-from tallywood.ensemble.voting.competence import Skill, keep_rows
-from tallywood.ensemble.voting.rules import DYNAMIC_RULES, FOR_CLASSES_ONLY, SKILL_RULES, check_veto
+from tallywood.ensemble.voting.competence import Competence, keep_rows
+from tallywood.ensemble.voting.rules import COMPETENCE_RULES, DYNAMIC_RULES, FOR_CLASSES_ONLY, RuleName, check_veto
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted, Params, check_choice
 from tallywood.run import Run
@@ -23,20 +23,9 @@ from tallywood.tables.schema import Label, label_key
 MOST_ROWS_JUDGED = 10_000
 FEWEST_ROWS_JUDGED = 200
 MOST_CELLS_JUDGED = 2_000_000
-"""Rows × members, or rows × features: this bounds the time to measure skill, and the rows that a model keeps."""
+"""Rows × members, or rows × features: this bounds the time to measure competence, and the rows that a model keeps."""
 RESERVING = 2**32
 """The piece of a run whose random numbers choose the judged rows; no member has this number."""
-
-RuleName = Literal[
-    "soft",
-    "majority",
-    "weighted",
-    "dynamic_voting",
-    "dynamic_selection",
-    "dynamic_voting_selection",
-    "veto",
-    "trusted_veto",
-]
 
 
 class VotingParams(Params):
@@ -68,20 +57,20 @@ class VotingParams(Params):
 Voting = TypeVar("Voting", bound=VotingParams)
 
 
-def voted(fit: Callable[[Examples, Voting, Run], Fitted]) -> Callable[[Examples, Voting, Run], Fitted]:
+def with_voting_rule(fit: Callable[[Examples, Voting, Run], Fitted]) -> Callable[[Examples, Voting, Run], Fitted]:
     """Make a learner's ensemble ready for the rule that its parameters name."""
 
     @wraps(fit)
     def fit_for_rule(examples: Examples, params: Voting, run: Run) -> Fitted:
         veto_class = params.veto_number(examples.classes or range(examples.n_classes))
         dynamic = params.voting in DYNAMIC_RULES
-        if params.voting not in SKILL_RULES:
+        if params.voting not in COMPETENCE_RULES:
             fitted = fit(examples, params, run)
             ensemble = fitted.ensemble
         elif params.leaves_rows_out(len(examples)):
             fitted = fit(examples, params, run)
-            ensemble = with_skill(fitted, examples, run, dynamic)
-            if ensemble.skill is None:
+            ensemble = with_competence(fitted, examples, run, dynamic)
+            if ensemble.competence is None:
                 raise _too_few_rows(params.voting)
         else:
             fold = _reserve(examples, params.voting, run)
@@ -94,10 +83,10 @@ def voted(fit: Callable[[Examples, Voting, Run], Fitted]) -> Callable[[Examples,
     return fit_for_rule
 
 
-def with_skill(fitted: Fitted, examples: Examples, run: Run, keeps_rows: bool = False) -> Ensemble:
+def with_competence(fitted: Fitted, examples: Examples, run: Run, keeps_rows: bool = False) -> Ensemble:
     """The ensemble with its members' record on their out-of-bag rows, if they have any."""
     ensemble = fitted.ensemble
-    if fitted.out_of_bag is None or ensemble.skill is not None:
+    if fitted.out_of_bag is None or ensemble.competence is not None:
         return ensemble
     rows = _sample(np.arange(len(examples)), ensemble, examples, run)
     unseen = np.column_stack([fitted.out_of_bag(member)[rows] for member in range(len(ensemble.members))])
@@ -106,7 +95,7 @@ def with_skill(fitted: Fitted, examples: Examples, run: Run, keeps_rows: bool = 
 
 def _judged(ensemble: Ensemble, judged: Examples, unseen: Flags, keeps_rows: bool) -> Ensemble:
     neighbours = keep_rows(ensemble.members, ensemble.locality, judged, unseen) if keeps_rows else None
-    return replace(ensemble, skill=Skill.measure(ensemble.members, judged, unseen), neighbours=neighbours)
+    return replace(ensemble, competence=Competence.measure(ensemble.members, judged, unseen), neighbours=neighbours)
 
 
 def _sample(rows: Integers, ensemble: Ensemble, examples: Examples, run: Run) -> Integers:

@@ -149,7 +149,7 @@ def test_a_failed_download_leaves_the_old_file(client, iris_file):
     assert iris_file.read_bytes() == iris_csv()
 
 
-@pytest.mark.parametrize("shape", ["Dataset", "Job", "Version", "NamedModel", "PredictResponse", "Prediction", "Votes"])
+@pytest.mark.parametrize("shape", ["Dataset", "Job", "Version", "NamedModel"])
 def test_the_types_have_the_services_fields(api, server, shape):
     schemas = api.get(f"{server.url}/openapi.json").json()["components"]["schemas"]
     assert getattr(shapes, shape).__annotations__.keys() == schemas[shape]["properties"].keys()

@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 import shap
 
-from tallywood.ensemble.contributions import contributions
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
@@ -89,7 +88,7 @@ def test_contributions_equal_shaps_on_deep_trees_with_missing_values(algorithm, 
     trees = [as_shap_tree(ensemble.members, index, weight) for index, weight in enumerate(ensemble.weights)]
     expected = shap.TreeExplainer({"trees": trees}).shap_values(matrix[:10], check_additivity=False)
     for output in range(max(n_classes, 1)):
-        _, shares = contributions(ensemble, matrix[:10], np.full(10, output))
+        _, shares = ensemble.contributions(matrix[:10], np.full(10, output))
         assert shares == pytest.approx(expected.reshape(10, 40, -1)[:, :, output], abs=1e-6)
 
 

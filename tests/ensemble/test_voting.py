@@ -10,8 +10,8 @@ from sklearn.metrics import precision_score
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.members.base import Members
 from tallywood.ensemble.model import Model
-from tallywood.ensemble.voting.competence import Skill
-from tallywood.ensemble.voting.rules import DYNAMIC_RULES, SKILL_RULES, VETO_RULES, Rule
+from tallywood.ensemble.voting.competence import Competence
+from tallywood.ensemble.voting.rules import COMPETENCE_RULES, DYNAMIC_RULES, VETO_RULES, Rule
 from tallywood.errors import InvalidInput
 from tallywood.learners import voting_rule
 from tallywood.learners.catalog import ALGORITHMS
@@ -55,15 +55,15 @@ def test_weighted_follows_out_of_bag_accuracy_and_trust_is_precision():
         truth, votes, weights = WINE.target[rows], chosen[rows, tree], WINE.weights[rows]
         accuracies.append(np.average(truth == votes, weights=weights))
         precisions.append(precision_score(truth, votes, average=None, sample_weight=weights))
-    assert fitted.ensemble.ballot(WINE.matrix[:1]).weights[0] == pytest.approx(np.divide(accuracies, sum(accuracies)))
-    assert fitted.ensemble.skill.trust == pytest.approx(np.array(precisions))
+    assert fitted.ensemble.weigh(WINE.matrix[:1]).weights[0] == pytest.approx(np.divide(accuracies, sum(accuracies)))
+    assert fitted.ensemble.competence.trust == pytest.approx(np.array(precisions))
 
 
 def test_weighted_regression_follows_the_inverse_squared_error():
     fitted = fit(DIABETES, voting="weighted")
     squares = (fitted.ensemble.members.scores(DIABETES.matrix)[:, :, 0] - DIABETES.target[:, None]) ** 2
     say = [1 / np.average(squares[:, tree], weights=DIABETES.weights * fitted.out_of_bag(tree)) for tree in range(9)]
-    assert fitted.ensemble.ballot(DIABETES.matrix[:1]).weights[0] == pytest.approx(np.divide(say, sum(say)))
+    assert fitted.ensemble.weigh(DIABETES.matrix[:1]).weights[0] == pytest.approx(np.divide(say, sum(say)))
 
 
 def local_merits(fitted, examples, row):
@@ -92,7 +92,7 @@ def local_merits(fitted, examples, row):
 def test_dynamic_rules_match_their_definitions(algorithm, examples):
     fitted = fit(examples, algorithm, voting="dynamic_voting", bootstrap=True)
     rows = unlike_training(examples)
-    voting, selection, both = (fitted.ensemble.ballot(rows, Rule(name)).weights for name in DYNAMIC_RULES)
+    voting, selection, both = (fitted.ensemble.weigh(rows, Rule(name)).weights for name in DYNAMIC_RULES)
     for at, row in enumerate(rows):
         merits = local_merits(fitted, examples, row)
         say = np.maximum(merits, 0) if examples.n_classes else -1 / merits
@@ -109,9 +109,9 @@ def test_dynamic_voting_is_equal_where_every_member_was_wrong():
     ensemble = fit(WINE, voting="dynamic_voting").ensemble
     always_wrong = replace(ensemble.neighbours, merits=np.full_like(ensemble.neighbours.merits, -1))
     ensemble = replace(ensemble, neighbours=always_wrong)
-    assert ensemble.ballot(WINE.matrix[:1]).weights[0] == pytest.approx([1 / 9] * 9)
-    halved = ensemble.ballot(WINE.matrix[:1], Rule("dynamic_voting_selection")).weights[0]
-    assert set(np.flatnonzero(halved == 0.2)) == set(np.argsort(ensemble.skill.weights)[4:])
+    assert ensemble.weigh(WINE.matrix[:1]).weights[0] == pytest.approx([1 / 9] * 9)
+    halved = ensemble.weigh(WINE.matrix[:1], Rule("dynamic_voting_selection")).weights[0]
+    assert set(np.flatnonzero(halved == 0.2)) == set(np.argsort(ensemble.competence.weights)[4:])
 
 
 @dataclass(frozen=True)
@@ -140,8 +140,8 @@ class Readers(Members):
     ],
 )
 def test_vetoers_take_all_the_weight(rule, expected):
-    skill = Skill(np.full(3, 1 / 3), trust=np.array([[0.8, 0.9], [0.4, 0.5], [0.3, 0.2]]))
-    ensemble = Ensemble(Readers(), np.full(3, 1 / 3), np.zeros(2), "identity", "soft", skill=skill)
+    competence = Competence(np.full(3, 1 / 3), trust=np.array([[0.8, 0.9], [0.4, 0.5], [0.3, 0.2]]))
+    ensemble = Ensemble(Readers(), np.full(3, 1 / 3), np.zeros(2), "identity", "soft", competence=competence)
     rows = np.array([[0.1, 0.2, 0.3], [0.9, 0.1, 0.2], [0.1, 0.6, 0.2], [0.1, 0.6, 0.8]])
     assert ensemble.predict(rows, rule)[:, 1] == pytest.approx(expected)
 
@@ -151,7 +151,7 @@ def test_a_holdout_is_reserved_where_members_see_every_row():
     ensemble = fit(noise, "flt", voting="dynamic_voting", min_samples_leaf=1).ensemble
     assert len(ensemble.neighbours.merits) == len(WINE) // 5
     # Full trees are right on every row that they trained on, and on a third of any others.
-    assert ensemble.skill.trust.mean() < 0.5
+    assert ensemble.competence.trust.mean() < 0.5
     assert (ensemble.predict(noise.matrix).argmax(axis=1) == noise.target).mean() >= 0.8
 
 
@@ -163,11 +163,11 @@ def test_kept_rows_are_bounded_and_only_for_dynamic_rules():
         < len(many)
     )
     assert fit(WINE, voting="weighted").ensemble.neighbours is None
-    assert fit(WINE).ensemble.skill is None
+    assert fit(WINE).ensemble.competence is None
 
 
 @pytest.mark.parametrize("algorithm", ["random_forest", "flt"])
-@pytest.mark.parametrize("rule", dict.fromkeys([*SKILL_RULES, *VETO_RULES]))
+@pytest.mark.parametrize("rule", dict.fromkeys([*COMPETENCE_RULES, *VETO_RULES]))
 def test_votes_add_up_and_survive_the_model_file(algorithm, rule, tmp_path):
     veto = {"veto_class": "low", "veto_votes": 2} if rule in VETO_RULES else {}
     model = grades(algorithm, voting=rule, **veto)
@@ -190,12 +190,12 @@ def test_every_averaging_learner_measures_its_members(algorithm, examples, rule)
     size = {} if algorithm == "voting" else {"n_estimators": 6}
     ensemble = learner.fit(examples, learner.params(voting=rule, **size), Run(threads=1)).ensemble
     ensemble.check(examples.categories, examples.n_outputs)
-    weights = ensemble.ballot(unlike_training(examples)).weights
+    weights = ensemble.weigh(unlike_training(examples)).weights
     assert weights.sum(axis=1) == pytest.approx(1)
     assert np.ptp(weights) > 0
 
 
-def test_a_default_forest_answers_by_skill_per_request():
+def test_a_default_forest_answers_by_competence_per_request():
     model = trained("sold", "random_forest").model
     weights = {
         vote["weight"] for vote in ask(model, new_rows(model), votes=True, voting="weighted")[0]["votes"]["trees"]
@@ -244,9 +244,9 @@ def test_a_table_without_a_row_to_spare_is_refused(algorithm):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda ensemble: {"skill": None},
-        lambda ensemble: {"skill": replace(ensemble.skill, trust=ensemble.skill.trust[:, :2])},
-        lambda ensemble: {"skill": replace(ensemble.skill, weights=-ensemble.skill.weights)},
+        lambda ensemble: {"competence": None},
+        lambda ensemble: {"competence": replace(ensemble.competence, trust=ensemble.competence.trust[:, :2])},
+        lambda ensemble: {"competence": replace(ensemble.competence, weights=-ensemble.competence.weights)},
         lambda ensemble: {"neighbours": replace(ensemble.neighbours, leaves=ensemble.neighbours.leaves[1:])},
         lambda ensemble: {"neighbours": replace(ensemble.neighbours, unseen=ensemble.neighbours.unseen[1:])},
         lambda ensemble: {"voting": "veto", "veto_class": 3},

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallywood.learners.catalog import ALGORITHMS
-from tallywood.learners.selection.voting import Member
+from tallywood.learners.selection.submodel import Submodel
 from tallywood.run import Run
 from tests.examples import examples_of
 
@@ -13,7 +13,7 @@ def labelled(matrix, labels, categories=None):
 
 
 def fit_alone(estimator, examples, **params):
-    return Member(algorithm=estimator, params=params).fit(examples, Run(threads=1))
+    return Submodel(algorithm=estimator, params=params).fit(examples, Run(threads=1))
 
 
 def resolve(algorithm, n_classes, **params):

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from tallywood.learners.selection.auto import Entry, OutOfTime, choose_blend, fit_until, try_candidate
-from tallywood.learners.selection.voting import Member
+from tallywood.learners.selection.submodel import Submodel
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.splits.splitter import Fold
@@ -32,12 +32,12 @@ def test_a_budget_too_small_for_any_search_still_gives_a_model(n_rows):
 def test_a_candidate_past_the_deadline_is_given_up():
     fold = Fold(np.arange(100), np.arange(100, 200))
     with pytest.raises(OutOfTime):
-        try_candidate(Member(algorithm="flt"), mixed_examples(200, 2), [fold], deadline=0, run=Run())
+        try_candidate(Submodel(algorithm="flt"), mixed_examples(200, 2), [fold], deadline=0, run=Run())
 
 
 @pytest.mark.parametrize(("deadline", "expected"), [(0, 1), (np.inf, 3)])
 def test_past_the_deadline_only_the_heaviest_member_is_fitted(deadline, expected):
-    assert len(fit_until([Member(algorithm="flt")] * 3, mixed_examples(50, 2), deadline, Run())) == expected
+    assert len(fit_until([Submodel(algorithm="flt")] * 3, mixed_examples(50, 2), deadline, Run())) == expected
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_regression_refuses_smoothing():
 def test_distances_count_categories_as_one_hot_and_fill_missing_and_infinite_numbers():
     examples, rows = mixed_examples(300, 2), mixed_examples(100, 2, seed=1).matrix
     centroids = draw_centroids(in_unit_space(examples.matrix, examples), 5)
-    distances = fit("flt", examples, n_estimators=5).ensemble.ballot(rows).distances
+    distances = fit("flt", examples, n_estimators=5).ensemble.weigh(rows).distances
     np.testing.assert_allclose(distances, cdist(in_unit_space(rows, examples), centroids), atol=1e-5)
 
 

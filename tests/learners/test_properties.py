@@ -31,8 +31,8 @@ def test_any_table_gives_a_valid_model_whose_votes_add_up(algorithm, examples):
     ensemble = fit(algorithm, examples, n_estimators=4).ensemble
     ensemble.check(examples.categories, examples.n_outputs)
     for rule in (None, *(Rule(name) for name in ensemble.rules() if "veto" not in name)):
-        ballot = ensemble.ballot(examples.matrix, rule)
-        totals = ensemble.base + np.einsum("rm,rmk->rk", ballot.weights, ballot.members.scores(examples.matrix))
+        weighting = ensemble.weigh(examples.matrix, rule)
+        totals = ensemble.base + np.einsum("rm,rmk->rk", weighting.weights, weighting.members.scores(examples.matrix))
         answers = ensemble.predict(examples.matrix, rule)
         assert np.isfinite(answers).all()
         expected = softmax(totals, axis=1) if ensemble.link == "softmax" else totals

@@ -89,7 +89,7 @@ def test_a_row_is_rotated_to_the_same_bits_alone_and_in_a_batch():
     members = fit("rotation_forest", WINE, n_estimators=5).ensemble.members
 
     def rotated(matrix):
-        return members.turns[0].axes.rotate(members.design.columns(matrix), matrix[:, :0])
+        return members.rotations[0].axes.rotate(members.design.columns(matrix), matrix[:, :0])
 
     np.testing.assert_array_equal(rotated(WINE.matrix), np.vstack([rotated(row[None]) for row in WINE.matrix]))
 

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import scale
 
 from tallywood.errors import InvalidInput
-from tallywood.learners.selection.stacking import weigh_classes
+from tallywood.learners.selection.combining import weigh_classes
 from tallywood.run import Run
 from tallywood.splits.splitter import Splitter
 from tests.examples import examples_of, fit

@@ -1,9 +1,11 @@
 import re
 from pathlib import Path
 
-from app.api.answers import PredictResponse
+import msgspec
+
 from app.config import Settings
 from tallywood.learners.catalog import ALGORITHMS
+from tallywood.prediction import PredictResponse
 
 
 def test_the_docs_page_needs_no_other_site(api, server):
@@ -22,7 +24,7 @@ def test_the_examples_run_as_they_are(api, server, name):
 
     for example in predict["application/json"]["examples"].values():
         answer = api.post("/models/iris/predict", json=example["value"]).json()
-        assert PredictResponse.model_validate(answer).model_dump(exclude_unset=True) == answer
+        assert msgspec.convert(answer, PredictResponse) == answer
     csv = predict["text/csv"]["example"]
     api.post("/models/iris/predict", content=csv, headers={"Content-Type": "text/csv"}).raise_for_status()
     for example in train["application/json"]["examples"].values():

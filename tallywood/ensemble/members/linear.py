@@ -7,6 +7,7 @@ import numpy as np
 
 from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.engine.numerics import softmax
+from tallywood.ensemble.graph import Graph, Tensor
 from tallywood.ensemble.members.base import Members, check_array
 from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.scaling import Design
@@ -38,6 +39,17 @@ class Linear(Members):
         scores = np.vecdot(columns[:, None, None], self.slopes) + self.intercepts
         n_outputs = scores.shape[2]
         return softmax(scores.reshape(-1, n_outputs)).reshape(scores.shape) if n_outputs > 1 else scores
+
+    def has_votes(self) -> bool:
+        return len(self) > 1
+
+    def onnx_scores(self, graph: Graph, matrix: Tensor, n_outputs: int) -> Tensor:
+        columns = self.design.onnx_columns(graph, matrix)
+        if self.kind == "naive_bayes":
+            columns = graph.side_by_side([columns, graph.add("Mul", columns, columns)])
+        products = graph.add("MatMul", columns, self.slopes.reshape(len(self) * n_outputs, -1).T)
+        values = graph.add("Add", graph.add("Reshape", products, [0, len(self), n_outputs]), self.intercepts)
+        return graph.add("Softmax", values, axis=-1) if n_outputs > 1 else values
 
     def check(self, categories: Integers, n_outputs: int) -> None:
         self.design.check(categories)
@@ -73,6 +85,16 @@ class ModelTrees(Members):
         for rows in row_blocks(len(matrix), len(self) * len(self.design)):
             values[rows] += np.vecdot(columns[rows, None], self.slopes[lines[rows]])
         return np.clip(values, self.low, self.high)[:, :, None]
+
+    def path_trees(self) -> Trees:
+        return self.trees
+
+    def onnx_scores(self, graph: Graph, matrix: Tensor, n_outputs: int) -> Tensor:
+        lines = graph.leaf_tests(self.trees, matrix)
+        columns = graph.add("Unsqueeze", self.design.onnx_columns(graph, matrix), [2])
+        products = graph.add("MatMul", graph.add("Gather", self.slopes, lines), columns)
+        values = graph.add("Add", graph.add("Gather", self.trees.values, lines), products)
+        return graph.add("Clip", values, float(self.low), float(self.high))
 
     def check(self, categories: Integers, n_outputs: int) -> None:
         self.trees.check(categories, n_outputs)

@@ -1,6 +1,7 @@
 """Trees that can go on learning: the usual form, and the statistics of each leaf."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +77,9 @@ class Memory:
 class OnlineTrees(Trees):
     memories: tuple[Memory, ...]
     rows_learnt: int
+
+    def online_trees(self) -> Self:
+        return self
 
     def check(self, categories: Integers, n_outputs: int) -> None:
         super().check(categories, n_outputs)

@@ -1,6 +1,6 @@
 """Members that read the columns through rotations of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from tallywood.arrays import Flags, Floats, Integers, row_blocks
 from tallywood.engine.rotation import rotate_rows
+from tallywood.ensemble.graph import Graph, Tensor
 from tallywood.ensemble.members.base import Members, check_array
+from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.scaling import Design
 
 
@@ -42,7 +44,7 @@ class Axes:
 
 
 @dataclass(frozen=True, eq=False)
-class Turn:
+class Rotation:
     """Members, and the axes that they read."""
 
     axes: Axes
@@ -54,19 +56,19 @@ class Rotated(Members):
     design: Design
     unrotated: NDArray[np.uint32]
     """Features with too many categories to rotate. Members read them as they are."""
-    turns: tuple[Turn, ...]
+    rotations: tuple[Rotation, ...]
 
     def __len__(self) -> int:
-        return sum(len(turn.members) for turn in self.turns)
+        return sum(len(rotation.members) for rotation in self.rotations)
 
     def kinds(self) -> list[str | None]:
-        return [kind for turn in self.turns for kind in turn.members.kinds()]
+        return [kind for rotation in self.rotations for kind in rotation.members.kinds()]
 
     def leaves(self, matrix: Floats) -> Integers | None:
         blocks = []
         for _, views in self._views(matrix):
             leaves = [found for members, rotated in views if (found := members.leaves(rotated)) is not None]
-            if len(leaves) < len(self.turns):
+            if len(leaves) < len(self.rotations):
                 return None
             blocks.append(np.hstack(leaves))
         return np.concatenate(blocks)
@@ -87,22 +89,41 @@ class Rotated(Members):
         return np.concatenate(blocks)
 
     def hardened(self) -> "Rotated":
-        return replace(self, turns=tuple(Turn(turn.axes, turn.members.hardened()) for turn in self.turns))
+        return replace(
+            self, rotations=tuple(Rotation(rotation.axes, rotation.members.hardened()) for rotation in self.rotations)
+        )
+
+    def map_trees(self, change: Callable[[Trees], Trees]) -> "Rotated":
+        return replace(
+            self,
+            rotations=tuple(Rotation(rotation.axes, rotation.members.map_trees(change)) for rotation in self.rotations),
+        )
+
+    def onnx_scores(self, graph: Graph, matrix: Tensor, n_outputs: int) -> Tensor:
+        points, parts = self.design.onnx_columns(graph, matrix), []
+        unrotated = [graph.columns(matrix, self.unrotated)] if len(self.unrotated) else []
+        for rotation in self.rotations:
+            # Summed in the engine's order: a last bit can decide a split.
+            axes = graph.constant(0.0)
+            for columns, loadings in zip(rotation.axes.columns.T, rotation.axes.loadings.T, strict=True):
+                axes = graph.add("Add", axes, graph.add("Mul", graph.columns(points, columns), loadings))
+            parts.append(rotation.members.onnx_scores(graph, graph.side_by_side([*unrotated, axes]), n_outputs))
+        return graph.side_by_side(parts)
 
     def check(self, categories: Integers, n_outputs: int) -> None:
         self.design.check(categories)
         check_array("the unrotated features", self.unrotated, np.uint32, None)
-        if not self.turns or np.any(self.unrotated >= len(categories)):
+        if not self.rotations or np.any(self.unrotated >= len(categories)):
             raise ValueError("the rotations are missing, or name a feature that does not exist")
-        for turn in self.turns:
-            turn.axes.check(len(self.design))
-            turn.members.check(turn.axes.categories(categories[self.unrotated]), n_outputs)
-            if not len(turn.members):
+        for rotation in self.rotations:
+            rotation.axes.check(len(self.design))
+            rotation.members.check(rotation.axes.categories(categories[self.unrotated]), n_outputs)
+            if not len(rotation.members):
                 raise ValueError("a rotation has no members")
 
     def _views(self, matrix: Floats) -> Iterator[tuple[slice, Iterator[tuple[Members, Floats]]]]:
-        """For each block of rows, each turn's members with the rows as they see them."""
-        widest = len(self.unrotated) + max(len(self.design), *(len(turn.axes) for turn in self.turns))
+        """For each block of rows, each rotation's members with the rows as they see them."""
+        widest = len(self.unrotated) + max(len(self.design), *(len(rotation.axes) for rotation in self.rotations))
         for rows in row_blocks(max(len(matrix), 1), widest):
             points, unrotated = self.design.columns(matrix[rows]), matrix[rows, self.unrotated]
-            yield rows, ((turn.members, turn.axes.rotate(points, unrotated)) for turn in self.turns)
+            yield rows, ((rotation.members, rotation.axes.rotate(points, unrotated)) for rotation in self.rotations)

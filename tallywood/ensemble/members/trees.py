@@ -1,6 +1,6 @@
 """Trees as flat arrays: the members of nearly every ensemble."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -12,7 +12,9 @@ from tallywood.arrays import Bytes, Flags, Floats, Integers
 from tallywood.engine.binning import MAX_BINS, Bins
 from tallywood.engine.nodes import FIRST_SUBSET, LEAF, TEST_BYTES, THRESHOLD_TESTS, Grown, last_left_code, shift_tests
 from tallywood.engine.predictor import Routes, find_leaves, plan_routes, sum_scores
-from tallywood.ensemble.members.base import Members, check_array
+from tallywood.engine.shap import QUADRATURES, Scoring, shapley_values
+from tallywood.ensemble.graph import Graph, Tensor
+from tallywood.ensemble.members.base import Members, MemberVotes, check_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +152,46 @@ class Trees(Members):
         if "routes" in vars(self):
             vars(hardened)["routes"] = self.routes
         return hardened
+
+    def top_classes(self, matrix: Floats, n_classes: int) -> Integers:
+        return self.hardened().test[self.leaves(matrix) + self.starts[:-1]]
+
+    def votes(self, matrix: Floats) -> MemberVotes:
+        leaves = self.leaves(matrix)
+        return MemberVotes(leaves, self.leaf_scores(leaves), self.outputs)
+
+    def path_trees(self) -> Self:
+        return self
+
+    def explained_nodes(self) -> int:
+        return len(self.feature)
+
+    def contributions(self, matrix: Floats, weights: Floats, outputs: Integers) -> Floats:
+        scoring = Scoring(self.starts, self.test, self.cover, self.values, self.outputs)
+        codes, weights = self.bins.columns(matrix), np.array(weights, np.float64, order="C")
+        return shapley_values(self.routes, scoring, codes, weights, outputs.astype(np.int64), QUADRATURES)
+
+    def scores_log_odds(self) -> bool:
+        return self.width == 1 and self.n_outputs == 2
+
+    def onnx_scores(self, graph: Graph, matrix: Tensor, n_outputs: int) -> Tensor:
+        if self.width != n_outputs:
+            return super().onnx_scores(graph, matrix, n_outputs)
+        table = np.vstack([np.eye(n_outputs), self.values]) if n_outputs > 1 else self.values
+        return graph.add("Gather", table, graph.leaf_tests(self, matrix))
+
+    def onnx_total(self, graph: Graph, matrix: Tensor, weights: Tensor, n_outputs: int) -> Tensor:
+        if self.width > 1:
+            return super().onnx_total(graph, matrix, weights, n_outputs)
+        # Each tree scores one output: a cell for every tree and class would be mostly zeros.
+        steps = graph.add("Gather", self.values[:, 0], graph.leaf_tests(self, matrix))
+        return graph.add("MatMul", graph.add("Mul", steps, weights), np.eye(n_outputs)[self.outputs])
+
+    def plain_trees(self) -> Self:
+        return self
+
+    def map_trees(self, change: Callable[["Trees"], "Trees"]) -> "Trees":
+        return change(self)
 
     def check(self, categories: Integers, n_outputs: int) -> None:
         self.bins.check(categories)

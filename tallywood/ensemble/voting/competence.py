@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tallywood.arrays import Flags, Floats, Integers, row_blocks
 from tallywood.engine.distances import merits_by_distance, merits_by_leaves
 from tallywood.ensemble.members.base import Members, check_array
-from tallywood.ensemble.members.trees import Trees
-from tallywood.ensemble.scaling import Locality, UnitSpace
+from tallywood.ensemble.scaling import UnitSpace
+from tallywood.ensemble.voting.locality import Locality
 from tallywood.tables.examples import Examples
 
 LEAST_ERROR = 1e-30
@@ -20,7 +20,7 @@ LEAST_ERROR = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
-class Skill:
+class Competence:
     weights: Floats
     """Per member, its share of the summed accuracies; for regression, of the inverse mean squared errors."""
     trust: Floats
@@ -33,7 +33,7 @@ class Skill:
         if not examples.n_classes:
             errors = _member_means(squared_errors(members, examples), weights)
             return cls(shares(1 / (errors + LEAST_ERROR)), np.empty((len(members), 0)))
-        chosen = top_classes(members, examples.matrix, examples.n_classes)
+        chosen = members.top_classes(examples.matrix, examples.n_classes)
         right = chosen == examples.target[:, None]
         shape = (len(members), examples.n_classes)
         cells = np.ravel_multi_index((np.arange(len(members)), chosen), shape).ravel()
@@ -41,20 +41,10 @@ class Skill:
         return cls(shares(_member_means(right, weights)), (earned / np.where(cast, cast, 1)).reshape(shape))
 
     def check(self, n_members: int, n_outputs: int) -> None:
-        check_array("the members' skills", self.weights, np.float64, n_members)
+        check_array("the members' competences", self.weights, np.float64, n_members)
         check_array("the members' trusts", self.trust, np.float64, n_members, n_outputs if n_outputs > 1 else 0)
         if self.weights.min() < 0 or not np.isclose(self.weights.sum(), 1) or np.any(np.abs(self.trust - 0.5) > 0.5):
-            raise ValueError("a member's skill or trust is out of range")
-
-
-def top_classes(members: Members, matrix: Floats, n_classes: int) -> Integers:
-    """Rows × members: the class that each votes for."""
-    if isinstance(members, Trees):
-        return members.hardened().test[members.leaves(matrix) + members.starts[:-1]]
-    chosen = np.empty((len(matrix), len(members)), np.int64)
-    for rows in row_blocks(len(matrix), len(members) * n_classes):
-        chosen[rows] = members.scores(matrix[rows]).argmax(axis=2)
-    return chosen
+            raise ValueError("a member's competence or trust is out of range")
 
 
 def margins(members: Members, examples: Examples) -> Floats:
@@ -118,13 +108,14 @@ class LeafNeighbours(Neighbours):
         return np.take_along_axis(by_tree, rows, axis=1), rows
 
     def local_merits(self, members: Members, matrix: Floats) -> Floats:
-        assert isinstance(members, Trees)
-        return merits_by_leaves(members.leaves(matrix), *self._by_leaf, self.merits, self.unseen)
+        leaves = members.leaves(matrix)
+        assert leaves is not None
+        return merits_by_leaves(leaves, *self._by_leaf, self.merits, self.unseen)
 
     def check(self, members: Members, categories: Integers) -> None:
         super().check(members, categories)
         check_array("the kept rows' leaves", self.leaves, np.uint32, *self.merits.shape)
-        if not isinstance(members, Trees):
+        if members.plain_trees() is None:
             raise ValueError("rows are kept by their leaves, but the members are no trees")
 
 
@@ -151,7 +142,7 @@ class PointNeighbours(Neighbours):
 
 def keep_rows(members: Members, locality: Locality | None, kept: Examples, unseen: Flags) -> Neighbours:
     merits = margins(members, kept) if kept.n_classes else -squared_errors(members, kept)
-    if isinstance(members, Trees) and locality is None:
-        return LeafNeighbours(merits.astype(np.float32), unseen, members.leaves(kept.matrix).astype(np.uint32))
+    if locality is None and (trees := members.plain_trees()):
+        return LeafNeighbours(merits.astype(np.float32), unseen, trees.leaves(kept.matrix).astype(np.uint32))
     space = locality.space if locality else UnitSpace.fit(kept.matrix, kept.categories)
     return PointNeighbours(merits.astype(np.float32), unseen, space, space.place(kept.matrix))

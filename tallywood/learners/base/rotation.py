@@ -12,7 +12,7 @@ from tallywood.engine.nodes import LEAF, Grown
 from tallywood.engine.numerics import random_state
 from tallywood.engine.rotation import bin_axes, group_covariances, keep_used
 from tallywood.ensemble.members.base import Members
-from tallywood.ensemble.members.rotated import Axes, Rotated, Turn
+from tallywood.ensemble.members.rotated import Axes, Rotated, Rotation
 from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.scaling import Design
 from tallywood.learners.base.trainer import Trainer
@@ -23,7 +23,7 @@ GROUP_SIZE = 3
 GROUP_SIZE_FOR_CLASS_TREES = 6
 MOST_CATEGORIES_ROTATED = 32
 LEAST_SPAN = 1e-5
-AXES_PER_TURN = 2_048
+AXES_PER_ROTATION = 2_048
 """Trees predict together, as long as a block of rows on all their axes stays small."""
 
 Member = TypeVar("Member")
@@ -99,7 +99,7 @@ class RotatedMemberTrainer(RotatingTrainer[Members]):
         return OnAxes(trainer.join([piece]), axes, self.per_feature(gains, axes))
 
     def join(self, pieces: Sequence[OnAxes[Members]]) -> Rotated:
-        return Rotated(self.design, self.unrotated, tuple(Turn(piece.axes, piece.member) for piece in pieces))
+        return Rotated(self.design, self.unrotated, tuple(Rotation(piece.axes, piece.member) for piece in pieces))
 
 
 class AxisTree(NamedTuple):
@@ -131,11 +131,11 @@ class RotatedTreeTrainer(RotatingTrainer[AxisTree]):
         return OnAxes(AxisTree(grown, edges, counts), axes.take(kept), self.per_feature(grown.gains, axes))
 
     def join(self, pieces: Sequence[OnAxes[AxisTree]]) -> Rotated:
-        size = max(1, AXES_PER_TURN // max(len(piece.axes) for piece in pieces))
-        turns = tuple(self._turn(pieces[start : start + size]) for start in range(0, len(pieces), size))
-        return Rotated(self.design, self.unrotated, turns)
+        size = max(1, AXES_PER_ROTATION // max(len(piece.axes) for piece in pieces))
+        rotations = tuple(self._rotation(pieces[start : start + size]) for start in range(0, len(pieces), size))
+        return Rotated(self.design, self.unrotated, rotations)
 
-    def _turn(self, pieces: Sequence[OnAxes[AxisTree]]) -> Turn:
+    def _rotation(self, pieces: Sequence[OnAxes[AxisTree]]) -> Rotation:
         """Trees side by side, with their axes end to end."""
         grown, edges, counts = zip(*(piece.member for piece in pieces), strict=True)
         trees = Trees.join(self._bins(np.concatenate(edges), np.concatenate(counts)), grown, self.examples.n_outputs)
@@ -145,7 +145,7 @@ class RotatedTreeTrainer(RotatingTrainer[AxisTree]):
             np.concatenate([piece.axes.columns for piece in pieces]),
             np.concatenate([piece.axes.loadings for piece in pieces]),
         )
-        return Turn(axes, replace(trees, feature=trees.feature + axes_before * on_axis))
+        return Rotation(axes, replace(trees, feature=trees.feature + axes_before * on_axis))
 
     def _bins(self, edges: Floats, counts: Integers) -> Bins:
         first = len(self.unrotated)

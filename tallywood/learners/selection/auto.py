@@ -10,10 +10,9 @@ from pydantic import Field
 
 from tallywood.arrays import Floats
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.members.submodels import Panel
+from tallywood.ensemble.members.submodels import Submodels
 from tallywood.learners.algorithm import Fitted, Params
-from tallywood.learners.selection.stacking import judge
-from tallywood.learners.selection.voting import Member, shared_notes
+from tallywood.learners.selection.submodel import Submodel, score_submodels, shared_notes
 from tallywood.run import Run
 from tallywood.splits.splitter import Fold, Method, Splitter, on_folds, tested_rows
 from tallywood.tables.examples import Examples
@@ -63,17 +62,15 @@ LARGE_FIRST: list[tuple[str, dict[str, Any]]] = [
 ]
 
 
-def candidates_for(examples: Examples) -> list[Member]:
-    """The portfolio for a table of this size, less whatever does not fit its task."""
+def candidates_for(examples: Examples) -> list[Submodel]:
+    """The candidates for a table of this size, less whatever does not fit its task."""
     n_classes = examples.n_classes
     unfit = {"model_tree" if n_classes else "naive_bayes"}
     if examples.matrix.size > MOST_LINEAR_CELLS:
         unfit.add("linear")
-    portfolio = SMALL_FIRST if len(examples) <= SMALL_TABLE else LARGE_FIRST
+    tried = SMALL_FIRST if len(examples) <= SMALL_TABLE else LARGE_FIRST
     members = [
-        Member(algorithm=name, params=params)
-        for name, params in portfolio
-        if params.get("estimator", name) not in unfit
+        Submodel(algorithm=name, params=params) for name, params in tried if params.get("estimator", name) not in unfit
     ]
     return [member for member in members if member.parsed(n_classes)[1].tree_count(n_classes) <= MOST_TREES]
 
@@ -88,7 +85,7 @@ class AutoParams(Params):
     """How many candidates the blend may hold. With 1 the model is the best single candidate."""
 
     def tree_count(self, n_classes: int) -> int:
-        """The portfolio bounds its own candidates."""
+        """`MOST_TREES` bounds the candidates."""
         return self.max_members
 
     def sharing_time(self, share: float) -> Self:
@@ -96,7 +93,7 @@ class AutoParams(Params):
 
 
 class Entry(NamedTuple):
-    member: Member
+    member: Submodel
     predictions: Floats
     """On the held-out rows."""
     refit_seconds: float
@@ -130,12 +127,14 @@ def fit(examples: Examples, params: AutoParams, run: Run) -> Fitted:
     notes = {"leaderboard": leaderboard(unseen, entries, weights)}
     if len(fitted) == 1:
         return replace(fitted[0], notes=fitted[0].notes | notes)
-    panel = Panel(tuple(entries[place].member.algorithm for place in chosen), tuple(each.ensemble for each in fitted))
-    blend = Ensemble(panel, weights[chosen], np.zeros(examples.n_outputs), "identity", "soft")
+    submodels = Submodels(
+        tuple(entries[place].member.algorithm for place in chosen), tuple(each.ensemble for each in fitted)
+    )
+    blend = Ensemble(submodels, weights[chosen], np.zeros(examples.n_outputs), "identity", "soft")
     return Fitted(blend, shared_notes(fitted, weights[chosen]) | notes)
 
 
-def try_candidate(member: Member, examples: Examples, folds: list[Fold], deadline: float, run: Run) -> Entry:
+def try_candidate(member: Submodel, examples: Examples, folds: list[Fold], deadline: float, run: Run) -> Entry:
     """Gives up as soon as it is clear that the folds and a fit on all rows would pass the deadline."""
     started = time.time()
     refit_share = len(examples) / sum(len(fold.train) for fold in folds)
@@ -159,7 +158,7 @@ def try_candidate(member: Member, examples: Examples, folds: list[Fold], deadlin
     return Entry(member, predictions, (time.time() - started) * refit_share)
 
 
-def fit_until(members: list[Member], examples: Examples, deadline: float, run: Run) -> list[Fitted]:
+def fit_until(members: list[Submodel], examples: Examples, deadline: float, run: Run) -> list[Fitted]:
     """The first member, and as many more as end in time: how long a fit on all rows takes was only an estimate."""
 
     def watch_clock(done: float) -> None:
@@ -195,7 +194,7 @@ def choose_blend(unseen: Examples, entries: list[Entry], max_members: int, secon
 
 def leaderboard(unseen: Examples, entries: list[Entry], weights: Floats) -> list[dict[str, Any]]:
     """Best first. These scores chose the winner, so they flatter it; the version's metrics do not."""
-    scores, _ = judge(unseen, np.stack([entry.predictions for entry in entries], axis=1))
+    scores, _ = score_submodels(unseen, np.stack([entry.predictions for entry in entries], axis=1))
     metric = "accuracy" if unseen.n_classes else "rmse"
     return [
         entries[place].member.model_dump()

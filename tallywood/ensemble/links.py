@@ -1,0 +1,29 @@
+"""From an ensemble's weighted sum to its prediction. Predictions, votes, contributions and ONNX all read this table."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tallywood.arrays import Floats
+from tallywood.engine.numerics import softmax
+from tallywood.ensemble.graph import Graph, Tensor
+
+
+class Link(NamedTuple):
+    apply: Callable[[Floats], Floats]
+    """On rows × outputs, which it may overwrite."""
+    onnx: Callable[[Graph, Tensor], Tensor]
+    is_linear: bool = False
+    """Contributions add up to the sum before the link, so only under a linear one can a blend pass them on."""
+
+
+def _identity(totals: Floats) -> Floats:
+    # Rounding can carry a unanimous vote for a class just past 1.
+    return np.minimum(totals, 1.0, out=totals) if totals.shape[1] > 1 else totals
+
+
+LINKS: dict[str, Link] = {
+    "identity": Link(_identity, lambda graph, totals: totals, is_linear=True),
+    "softmax": Link(softmax, lambda graph, totals: graph.add("Softmax", totals, axis=-1)),
+}
