@@ -11,6 +11,7 @@ import pytest
 from tallywood import ServiceError, load
 from tallywood.client import JobFailed, shapes
 from tallywood.client.batches import source_of
+from tallywood.ensemble.answers import PredictOptions
 from tallywood.errors import InvalidInput
 from tests.service.harness import FLOWER, iris_csv
 
@@ -194,3 +195,7 @@ def test_reading_options_go_to_the_file_when_the_other_table_is_stored(client, i
     assert (version["validation_dataset"], version["columns"][3]["type"]) == ("iris", "category")
     with pytest.raises(InvalidInput, match="with a file only"):
         client.train("iris", "species", name=name, validation="iris", **options)
+
+
+def test_the_client_types_every_option_of_a_prediction():
+    assert list(shapes.PredictOptions.__annotations__) == list(PredictOptions.__struct_fields__)
