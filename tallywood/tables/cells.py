@@ -1,7 +1,8 @@
 """What every file format is read into, before columns get their types."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from tallywood.arrays import Integers
 from tallywood.errors import Fault, InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.messages import nearest, quote
-from tallywood.tables.options import ColumnType
+from tallywood.tables.options import ColumnType, ReadOptions
 
 MOST_FAULTS = 20
 
@@ -29,6 +30,8 @@ class Cells:
     """Whether the format tells the text `"1"` from the number 1."""
     markers: set[str] = field(default_factory=set)
     """Markers such as NA that the reader has already turned into missing numbers."""
+    options: ReadOptions = field(default_factory=ReadOptions)
+    """What the user said about the file. Its `decimal`, `day_first` and `missing` hold for a model that reads it."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -37,6 +40,10 @@ class Cells:
         if name not in self.columns:
             raise absent_columns([name], list(self.columns))
         return self.columns[name]
+
+    def take(self, rows: Integers) -> Self:
+        columns = {name: series.gather(rows) for name, series in self.columns.items()}
+        return replace(self, columns=columns, lines=None if self.lines is None else self.lines[rows])
 
     def fault(self, row: int, column: str, message: str) -> Fault:
         if self.lines is None:

@@ -12,15 +12,20 @@ import polars as pl
 from pydantic import BaseModel, model_validator
 
 from tallywood.arrays import Floats
-from tallywood.errors import Fault
-from tallywood.tables.cells import MOST_FAULTS, Cells, absent_columns, refusal
+from tallywood.errors import Fault, InvalidInput
+from tallywood.tables.cells import MOST_FAULTS, Cells, absent_columns, holds_text, refusal
+from tallywood.tables.formats.frames import cells_of, number_column, pandas_factors
 from tallywood.tables.messages import listed, quote
+from tallywood.tables.options import ReadOptions
 from tallywood.tables.values.categories import Category, Coded, loose_key
-from tallywood.tables.values.convert import BadCells, as_text, parse_instants, parse_numbers
+from tallywood.tables.values.convert import BadCells, Written, as_text, first_match, parse_instants, parse_numbers
 from tallywood.tables.values.dates import MICROSECONDS
+from tallywood.tables.values.numbers import POINT_OR_THOUSANDS, SURE_DECIMAL
 from tallywood.tables.values.spelling import ALWAYS_MISSING, BadCell, Spelling, tidy
 
 UNSEEN = -1.0
+_FEW_TEXTS = 4_000
+"""Up to here, looking up each text costs less than having Polars find the distinct ones."""
 
 
 class ModelColumn(BaseModel):
@@ -75,6 +80,9 @@ class NumberReader:
                 return list(map(float, texts))
         return list(map(self.value, texts))
 
+    def array(self, values: Any) -> np.ndarray | None:
+        return number_column(values) if self.takes_floats else None
+
     def series(self, series: pl.Series) -> Floats:
         numbers = parse_numbers(as_text(series) if series.dtype == pl.Boolean else series, self.spelling)
         if self.origin:
@@ -98,6 +106,9 @@ class DateReader:
 
     def texts(self, texts: Sequence[str]) -> Sequence[float]:
         return list(map(self.value, texts))
+
+    def array(self, values: Any) -> None:
+        return None
 
     def series(self, series: pl.Series) -> Floats:
         return parse_instants(series, self.spelling).cast(pl.Int64).cast(pl.Float64).to_numpy() / MICROSECONDS
@@ -138,6 +149,16 @@ class CategoryReader:
         except KeyError:
             return list(map(self.value, texts))
 
+    def array(self, values: Any) -> np.ndarray | None:
+        """None if any is unseen."""
+        if factors := pandas_factors(values):
+            codes = np.array([*self.texts(factors[0].tolist()), math.nan]).take(factors[1])
+        elif isinstance(values, pl.Series) and holds_text(values) and len(values) <= _FEW_TEXTS:
+            codes = np.array(self.texts(values.to_list()))
+        else:
+            return None
+        return None if UNSEEN in codes else codes
+
     def series(self, series: pl.Series) -> Floats:
         coded = Coded.of(series)
         return np.array([*self.texts(coded.texts), math.nan]).take(coded.codes)
@@ -152,6 +173,15 @@ def reader_for(column: ModelColumn) -> Reader:
     return DateReader(column.spelling) if column.type == "datetime" else NumberReader(column.spelling, column.origin)
 
 
+def respelt(spelling: Spelling, options: ReadOptions, cells: Written) -> Spelling:
+    """As at an upload, `decimal` settles only a column whose own cells do not show the other mark."""
+    changes = options.model_dump(include={"decimal", "day_first"}, exclude_none=True)
+    other = "," if options.decimal == "." else "."
+    if options.decimal and first_match(cells, SURE_DECIMAL[other]):
+        changes["decimal"] = other
+    return spelling.model_copy(update={**changes, "missing": (*spelling.missing, *(options.missing or ()))})
+
+
 Unseen = dict[str, dict[Any, None]]
 """By column, the categories that training never saw, in the order met."""
 
@@ -162,6 +192,7 @@ class Encoder:
     def __init__(self, columns: Sequence[ModelColumn]) -> None:
         self.names = [column.name for column in columns]
         self.readers = [reader_for(column) for column in columns]
+        self._by_name = dict(zip(self.names, self.readers, strict=True))
         self.defaults = {column.name: column.default for column in columns if column.optional}
         self.needed = [name for name in self.names if name not in self.defaults]
         # With a single name, itemgetter would return the value and not a tuple.
@@ -224,43 +255,67 @@ class Encoder:
             known = set(self.names)
             raise absent_columns(absent, [name for name in sent if name not in known], row)
 
-    def texts(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> tuple[Floats, list[str]]:
-        """Short columns of text, for which Polars would cost more than it saves."""
-        self.require(columns)
-        try:
-            by_column = [
-                reader.texts(columns[name]) if name in columns else [reader.value(self.defaults[name])] * len(lines)
-                for name, reader in zip(self.names, self.readers, strict=True)
-            ]
-        except BadCell:
-            raise refusal(self._faults(columns, lines)) from None
-        values = np.array(by_column, dtype=np.float64)
-        return self._finish(values, columns.__getitem__)
+    def is_category(self, name: str, text: str) -> bool:
+        reader = self._by_name.get(name)
+        return isinstance(reader, CategoryReader) and reader.value(text) != UNSEEN
 
-    def _faults(self, columns: Mapping[str, Sequence[str]], lines: Sequence[int]) -> list[Fault]:
-        faults = []
-        sent = [(name, reader) for name, reader in zip(self.names, self.readers, strict=True) if name in columns]
-        for row, line in enumerate(lines):
-            for name, reader in sent:
-                try:
-                    reader.value(columns[name][row])
-                except BadCell as error:
-                    faults.append(Fault(line=line, column=name, message=f"{quote(columns[name][row])} {error}"))
-        return faults
+    def texts(self, columns: Mapping[str, Sequence[str]]) -> tuple[Floats, list[str]]:
+        """Short columns of text, for which Polars would cost more than it saves. Raises BadCell."""
+        n_rows = len(next(iter(columns.values())))
+        by_column = [
+            reader.texts(columns[name]) if name in columns else [reader.value(self.defaults[name])] * n_rows
+            for name, reader in self._by_name.items()
+        ]
+        return self._finish(np.array(by_column, dtype=np.float64), columns.__getitem__)
+
+    def arrays(self, given: Mapping[str, Any]) -> tuple[Floats, list[str]]:
+        """The columns of a data frame. Those that a reader cannot take as they are become cells first."""
+        self.require(given)
+        sent = {name: reader.array(given[name]) for name, reader in self._by_name.items() if name in given}
+        read = {name: values for name, values in sent.items() if values is not None}
+        cells = cells_of((name, given[name]) for name in sent if name not in read)
+        if len({*map(len, read.values()), *map(len, cells.columns.values())}) > 1:
+            raise InvalidInput("The columns differ in length. Give every column the same length.")
+        return self.cells(cells, read)
 
     def cells(self, cells: Cells, read: Mapping[str, np.ndarray] = {}) -> tuple[Floats, list[str]]:
         """`read` holds the columns that are numbers or codes already."""
         self.require({**cells.columns, **read})
         values = np.empty((len(self.names), max([len(cells), *map(len, read.values())])))
-        for position, (name, reader) in enumerate(zip(self.names, self.readers, strict=True)):
+        faults: list[Fault] = []
+        for position, (name, reader) in enumerate(self._by_name.items()):
             try:
                 if name in cells.columns:
                     values[position] = reader.series(cells.columns[name])
                 else:
                     values[position] = read[name] if name in read else reader.value(self.defaults[name])
             except BadCells as error:
-                raise error.located(cells, name) from None
+                faults += error.located(cells, name).faults
+                if len(faults) >= MOST_FAULTS:
+                    break
+        if faults:
+            raise refusal(sorted(faults, key=lambda fault: fault.get("line", fault.get("row", 0))))
         return self._finish(values, lambda name: cells.columns[name].to_list())
+
+    def doubtful_points(
+        self, columns: Mapping[str, Written], separator: str | None, options: ReadOptions
+    ) -> tuple[str, BadCells] | None:
+        """A column with `1.234` beside decimal commas that the training file did not have: it may mark thousands."""
+        if separator in (None, ",") or options.decimal:
+            return None
+        pointed = [
+            name
+            for name, reader in self._by_name.items()
+            if name in columns and isinstance(reader, NumberReader) and reader.spelling.decimal != ","
+        ]
+        if not any(first_match(columns[name], SURE_DECIMAL[","]) for name in pointed):
+            return None
+        reason = (
+            "could have a decimal mark or a thousands mark, as other cells have decimal commas. "
+            'Set `decimal` to "." or ",".'
+        )
+        cells = ((name, first_match(columns[name], POINT_OR_THOUSANDS)) for name in pointed)
+        return next(((name, BadCells({cell: reason})) for name, cell in cells if cell), None)
 
     def _finish(self, by_column: Floats, originals: Callable[[str], Sequence[Any]]) -> tuple[Floats, list[str]]:
         """Rows × columns, with unseen categories reported and made missing."""

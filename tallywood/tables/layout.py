@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import islice, pairwise
-from typing import Literal, NamedTuple
+from functools import cache, cached_property
+from itertools import islice, pairwise, takewhile
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,10 @@ def kind_of(cell: str) -> Literal["missing", "typed", "text"]:
         return "typed"
     numeral = read_numeral(cell)
     return "typed" if (numeral and numeral.unit in ("", "%")) or read_date(cell) else "text"
+
+
+def has_typed_cell(cells: Iterable[str]) -> bool:
+    return any(kind_of(cell.strip()) == "typed" for cell in cells)
 
 
 class Head:
@@ -98,7 +102,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 _MOST_ROWS = 30
-FEWEST_TOTALLED = 2
+_FEWEST_TOTALLED = 2
 """The first rows of a table are data, whatever they say."""
 _TOTAL = re.compile(
     r"(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|total g[eé]n[eé]ral|totaal|totale):?", re.IGNORECASE
@@ -108,16 +112,16 @@ _EXTREMES = ("max", "min")
 _NOTE = re.compile(r"(?:sources?|notes?):", re.IGNORECASE)
 
 
-def footer_lines(upwards: Iterable[tuple[int, Sequence[object]]], is_unique: Callable[[int, str], bool]) -> list[int]:
+def _footer_lines(upwards: Iterable[tuple[int, Sequence[object]]], is_label: Callable[[int, str], bool]) -> list[int]:
     """The lines of the totals and notes, given the line and cells of each filled row from the last one up.
 
-    `is_unique` says whether a text is in only one row of the column at a position.
+    `is_label` says whether a text is no value of the column at a position.
     """
     candidates: list[int] = []
     n_sure = n_extremes = 0
     for (line, cells), (line_above, above) in pairwise(islice(upwards, _MOST_ROWS)):
         found = footer_label(cells)
-        if found is None or not is_unique(*found):
+        if found is None or not is_label(*found):
             break
         candidates.append(line)
         label = found[1].strip()
@@ -150,14 +154,11 @@ def footer_label(cells: Sequence[object]) -> tuple[int, str] | None:
     return (0, texts[0]) if is_alone and " " in texts[0].strip() and kind_of(texts[0].strip()) == "text" else None
 
 
-def footer_warning(lines: Sequence[int]) -> str:
-    where = f"line {lines[0]}" if len(lines) == 1 else f"lines {lines[0]} to {lines[-1]}"
-    return f"Skipped the notes or totals on {where}."
-
-
 HEAD_ROWS = 100
 FEWEST_TO_JUDGE = 3
 """Fewer rows do not show what is usual in a file."""
+_MOST_MORE_HEADERS = 2
+_FEWEST_UNDER_HEADERS = 5
 
 
 class Row(NamedTuple):
@@ -171,6 +172,19 @@ class Layout:
     """One cell per column, empty where the file gives no name."""
     first_line: int
     warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return distinct_names(self.header)[0]
+
+
+class KnownColumns(Protocol):
+    """What a model can tell a reader of the table that it expects."""
+
+    names: list[str]
+    needed: list[str]
+
+    def is_category(self, name: str, text: str) -> bool: ...
 
 
 def generated_name(position: int) -> str:
@@ -231,9 +245,13 @@ def find_layout(head: Sequence[Row], header: bool | int | None) -> Layout:
 
 
 def under_header(names: list[str], line: int, below: Sequence[Row], width: int, warnings: list[str]) -> Layout:
-    """Allow for dashes on the line under a header, and for a separator that ends only the header, or only the rows."""
+    """Allow for dashes or more header rows, and for a separator that ends only the header, or only the rows."""
     if below and below[0].line == line and (_is_rule(below[0].cells) or _starts_with_bare_units(below)):
         line, below, warnings = line + 1, below[1:], [*warnings, f"Skipped the dashes on line {line}."]
+    if n_more := _count_header_rows(below, width):
+        skipped, below = below[:n_more], below[n_more:]
+        line = skipped[-1].line + 1
+        warnings = [*warnings, *map(_second_header_warning, skipped)]
     if len(names) > width and not "".join(names[width:]).strip():
         names = names[:width]
     elif len(names) < width and all(len(row.cells) == width and not any(row.cells[len(names) :]) for row in below):
@@ -241,13 +259,42 @@ def under_header(names: list[str], line: int, below: Sequence[Row], width: int, 
     return Layout(names, line, warnings)
 
 
-def has_only_dashes(cells: Sequence[str]) -> bool:
+def _count_header_rows(rows: Sequence[Row], width: int) -> int:
+    """How many of the rows under a header go on to describe its columns, as in the exports of survey tools."""
+    data = [row.cells for row in rows[_MOST_MORE_HEADERS:] if len(row.cells) == width]
+    if len(data) < _FEWEST_UNDER_HEADERS:
+        return 0
+    return len(list(takewhile(lambda row: _describes_columns(row.cells, data), rows[:_MOST_MORE_HEADERS])))
+
+
+def _describes_columns(cells: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
+    """Whether a row is words that none of their columns holds, and is no mere row of rare categories."""
+    if len(cells) != len(data[0]) or has_typed_cell(cells):
+        return False
+    foreign, is_above_typed = [], False
+    for cell, column in zip(cells[:_JUDGED_COLUMNS], zip(*data, strict=True), strict=False):
+        values = set(column)
+        is_word, is_typed = kind_of(cell.strip()) == "text", has_typed_cell(column[:FEWEST_TO_JUDGE])
+        if is_word and cell in values:
+            return False
+        if is_word and (is_typed or len(values) * 2 < len(column)):
+            foreign.append(cell)
+        is_above_typed |= is_typed and (is_word or not (cell.strip() or "" in values))
+    return len(foreign) >= 2 and (is_above_typed or len(set(foreign)) < len(foreign))
+
+
+def _second_header_warning(row: Row) -> str:
+    words = list(dict.fromkeys(filter(None, row.cells)))
+    return f"Skipped line {row.line} as a second header row: {listed(words)}. If it is data, move it further down."
+
+
+def _has_only_dashes(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip("-+|: ")
 
 
 def _is_rule(cells: Sequence[str]) -> bool:
     """Whether a row is the dashes that SQL clients and Markdown draw under a header."""
-    return has_only_dashes(cells) and any("---" in cell for cell in cells)
+    return _has_only_dashes(cells) and any("---" in cell for cell in cells)
 
 
 def _starts_with_bare_units(rows: Sequence[Row]) -> bool:
@@ -258,29 +305,57 @@ def _starts_with_bare_units(rows: Sequence[Row]) -> bool:
     return len(others) >= FEWEST_TO_JUDGE and not any("-" in map(str.strip, row.cells) for row in others)
 
 
-def lay_out(layout: Layout, columns: Sequence[pl.Series], lines: Integers) -> Cells:
-    """Name the columns, without the blank rows, blank unnamed columns and totals around the data."""
+def lay_out(
+    layout: Layout,
+    columns: Sequence[pl.Series],
+    lines: Integers,
+    model: KnownColumns | None = None,
+    empty_lines: Callable[[], list[int]] | None = None,
+) -> Cells:
+    """Name the columns, without the blank rows, blank unnamed columns and totals around the data.
+
+    Given `empty_lines`, the rows are to be answered, and a row of bare separators among them stays. Without it, every
+    answer after it would belong to another row than its place says.
+    """
     names, warnings = distinct_names(layout.header)
+    wanted = set(model.names if model else ())
     kept = {
         name: column.alias("")
         for name, cell, column in zip(names, layout.header, columns, strict=True)
-        if cell.strip() or not _blank(column).all()
+        if cell.strip() or name in wanted or not _blank(column).all()
     }
     if len(kept) < len(names):
         warnings.append(f"Skipped {counted(len(names) - len(kept), 'empty column')} without a name.")
 
-    skipped = blank_rows(kept.values(), len(lines))
-    if skipped.all():
+    blank = blank_rows(kept.values(), len(lines))
+    is_data = ~blank
+    if footer := _find_footer(kept, lines, blank, model):
+        is_data[np.searchsorted(lines, footer[0]) :] = False
+        where = f"line {footer[0]}" if len(footer) == 1 else f"lines {footer[0]} to {footer[-1]}"
+        warnings.append(f"Skipped the notes or totals on {where}.")
+    if blank.any() and empty_lines:
+        is_data, notes = _with_gaps(is_data, blank & ~np.isin(lines, empty_lines()), is_one_column=len(names) == 1)
+        warnings += notes
+    elif blank.any():
+        warnings.append(f"Skipped {counted(int(blank.sum()), 'blank row')}.")
+    if not (kept and is_data.any()):
         raise no_rows()
-    if skipped.any():
-        warnings.append(f"Skipped {counted(int(skipped.sum()), 'blank row')}.")
-    if footer := _footer_lines(list(kept.values()), lines, skipped):
-        skipped[np.searchsorted(lines, footer[0]) :] = True
-        warnings.append(footer_warning(footer))
-    if skipped.any():
-        wanted = pl.Series(~skipped)
-        kept, lines = {name: column.filter(wanted) for name, column in kept.items()}, lines[~skipped]
-    return Cells(kept, lines, layout.warnings + warnings)
+    cells = Cells(kept, lines, layout.warnings + warnings)
+    return cells if is_data.all() else cells.take(np.flatnonzero(is_data))
+
+
+def _with_gaps(is_data: Flags, is_bare: Flags, is_one_column: bool) -> tuple[Flags, list[str]]:
+    """The rows to answer, and warnings. In a table of one column, an empty line is a row too."""
+    if not is_data.any():
+        return is_bare, []
+    is_above_end = np.arange(len(is_data)) <= np.flatnonzero(is_data)[-1]
+    gaps = is_above_end & (~is_data if is_one_column else is_bare)
+    warnings = []
+    if n_below := int((is_bare & ~is_above_end).sum()):
+        warnings.append(f"Skipped {counted(n_below, 'blank row')} at the end. Write ? in a cell to have one answered.")
+    if n_among := int(gaps.sum()):
+        warnings.append(f"Answered {counted(n_among, 'blank row')} among the others, with every column missing.")
+    return is_data | gaps, warnings
 
 
 def blank_rows(columns: Iterable[pl.Series], n_rows: int) -> Flags:
@@ -299,10 +374,12 @@ def _blank(column: pl.Series) -> Flags:
     return (column.alias("").cast(pl.String).str.strip_chars().fill_null("") == "").to_numpy()
 
 
-def _footer_lines(columns: list[pl.Series], lines: Integers, blank: Flags) -> list[int]:
-    last = len(lines) - 1 - int(blank[::-1].argmin())
-    filled = (row for row in range(last, FEWEST_TOTALLED - 2, -1) if not blank[row])
-    return footer_lines(
-        ((int(lines[row]), [column[row] for column in columns]) for row in filled),
-        lambda at, label: (columns[at].cast(pl.String) == label).sum() == 1,
-    )
+def _find_footer(columns: dict[str, pl.Series], lines: Integers, blank: Flags, model: KnownColumns | None) -> list[int]:
+    names = list(columns)
+
+    def is_label(at: int, text: str) -> bool:
+        is_category = model is not None and model.is_category(names[at], text)
+        return not is_category and (columns[names[at]].cast(pl.String) == text).sum() == 1
+
+    filled = map(int, np.flatnonzero(~blank)[_FEWEST_TOTALLED - 1 :][::-1])
+    return _footer_lines(((int(lines[row]), [each[row] for each in columns.values()]) for row in filled), is_label)

@@ -47,6 +47,11 @@ class ReadOptions(BaseModel):
         is_control = self.separator is not None and self.separator != "\t" and not self.separator.isprintable()
         return self.encoding or ("utf-8" if is_control else None)
 
+    @property
+    def respells(self) -> bool:
+        """Whether it says how cells are written, and so overrides what a model learnt from its training file."""
+        return bool(self.decimal or self.missing or self.day_first is not None)
+
     @field_validator("separator")
     @classmethod
     def _one_character(cls, value: str | None) -> str | None:

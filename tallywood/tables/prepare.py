@@ -81,7 +81,7 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     used = [*planned.features, roles.target, *([roles.group_column] if roles.group_column else [])]
     cells = Cells({name: table.values(name) for name in used})
     if len(rows) < len(table):
-        cells = Cells({name: series.gather(rows) for name, series in cells.columns.items()})
+        cells = cells.take(rows)
 
     by_name = {column.name: column for column in table.columns}
     columns = [model_column(by_name[name], cells.columns[name]) for name in planned.features]
@@ -148,7 +148,7 @@ def model_column(column: Column, series: pl.Series) -> ModelColumn:
             origin = int(series.cast(pl.Float64).quantile(0.5) or 0)
         return ModelColumn(name=column.name, type=column.type, spelling=column.spelling, origin=origin)
     ranked = by_frequency(Coded.of(series).counts())
-    categories: list[Category] = [text == "true" if series.dtype == pl.Boolean else text for text in ranked]
+    categories: list[Category] = [text == "true" for text in ranked] if series.dtype == pl.Boolean else [*ranked]
     return ModelColumn(name=column.name, type="category", categories=categories, spelling=column.spelling)
 
 

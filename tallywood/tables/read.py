@@ -1,8 +1,9 @@
 """The way in: a file of any format, or a data frame, becomes a typed table."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, check_size, no_rows
 from tallywood.tables.formats.arff import read_arff
-from tallywood.tables.formats.csv import read_csv
+from tallywood.tables.formats.csv import CsvTable
 from tallywood.tables.formats.excel import read_workbook
 from tallywood.tables.formats.frames import cells_of, is_named, named_columns
 from tallywood.tables.formats.json import read_records
 from tallywood.tables.formats.parquet import read_parquet
 from tallywood.tables.formats.unpack import ZIP, to_utf8, unpack
 from tallywood.tables.infer import type_cells
+from tallywood.tables.layout import KnownColumns
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.table import Table
 
@@ -32,14 +34,14 @@ _DOCUMENT = re.compile(rb"\s*+(?:<(?:!doctype|\?xml|html|table)[\s>]|\{\\rtf)", 
 
 def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
     """Read a file and type each column from all its rows. The bytes decide the format, not the name."""
-    cells = _read(path, options, limits, compact=True)
+    cells = _read(path, options, limits, CsvTable.cells_to_type)
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _COLUMNS_AT_ONCE)) as pool:
         return type_cells(cells, options, each=pool.map)
 
 
-def read_cells(path: Path, options: ReadOptions, limits: Limits) -> Cells:
+def read_cells(path: Path, options: ReadOptions, limits: Limits, model: KnownColumns | None = None) -> Cells:
     """The cells as they were written, for a model to read with its own columns."""
-    return _read(path, options, limits, compact=False)
+    return replace(_read(path, options, limits, CsvTable.cells_to_answer, model), options=options)
 
 
 def table_from_frame(frame: Any, extra: Mapping[str, Any] | None = None) -> Table:
@@ -50,7 +52,13 @@ def table_from_frame(frame: Any, extra: Mapping[str, Any] | None = None) -> Tabl
     return type_cells(cells, ReadOptions(), count_measurements=is_named(frame))
 
 
-def _read(path: Path, options: ReadOptions, limits: Limits, compact: bool) -> Cells:
+def _read(
+    path: Path,
+    options: ReadOptions,
+    limits: Limits,
+    csv_cells: Callable[[CsvTable], Cells],
+    model: KnownColumns | None = None,
+) -> Cells:
     check_size(path.stat().st_size, limits)
     data = unpack(path.read_bytes(), limits)
     if data.startswith((ZIP, _XLS)):
@@ -70,7 +78,7 @@ def _read(path: Path, options: ReadOptions, limits: Limits, compact: bool) -> Ce
         elif _JSON.match(data) and options.separator is None:
             cells = read_records(data, limits)
         else:
-            cells = read_csv(data, options, limits, compact)
+            cells = csv_cells(CsvTable(data, options, limits, model))
         cells.warnings[:0] = warnings
     if not len(cells):
         raise no_rows()

@@ -1,93 +1,30 @@
 """The columns that a model was trained on, the features that it makes of them, and its target."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from pydantic import BaseModel, Field
 
 from tallywood.arrays import Floats
-from tallywood.errors import InvalidInput
+from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
-from tallywood.tables.csv_request import encode_csv
-from tallywood.tables.encode import UNSEEN, CategoryReader, Encoder, ModelColumn, NumberReader, Reader
-from tallywood.tables.formats.frames import as_rows, cells_of, column_names, is_named, named_columns, pandas_factors
+from tallywood.tables.encode import UNSEEN, CategoryReader, Encoder, ModelColumn, NumberReader, respelt
+from tallywood.tables.formats.csv import CsvTable, too_many_rows
+from tallywood.tables.formats.frames import as_rows, column_names, few_records, is_named, named_columns, number_rows
+from tallywood.tables.formats.unpack import to_utf8
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.roles import Task
 from tallywood.tables.values.categories import Category
-from tallywood.tables.values.convert import BadCells
+from tallywood.tables.values.convert import BadCells, Written
 from tallywood.tables.values.dates import MICROSECONDS, PARTS, Part, calendar_part, iso_text
-from tallywood.tables.values.spelling import Spelling, tidy
+from tallywood.tables.values.spelling import BadCell, Spelling, tidy
 
-FEW_ROWS = 50
-"""Up to here, reading row by row costs less than the calls for each column do."""
-FEW_TEXTS = 4_000
-"""Up to here, looking up each text costs less than having Polars find the distinct ones."""
-
-
-def number_rows(frame: Any) -> np.ndarray | None:
-    """A data frame or a mapping of arrays as one array, if it holds plain numbers alone."""
-    if isinstance(frame, pl.DataFrame):
-        is_plain = all(dtype in (pl.Float64, pl.Int64, pl.Float32) for dtype in set(map(type, frame.dtypes)))
-        return frame.to_numpy(order="c") if is_plain else None
-    if isinstance(frame, Mapping):
-        is_plain = _shared_length(frame) is not None and _are_numbers(values.dtype for values in frame.values())
-        return np.array([*frame.values()], np.float64).T if is_plain else None
-    if len(frame) <= FEW_ROWS and _are_numbers([(rows := frame.to_numpy()).dtype]):
-        return rows  # pandas takes ten times as long to list its types.
-    return frame.to_numpy(np.float64) if _are_numbers(frame.dtypes.tolist()) else None
-
-
-def few_records(frame: Any) -> list[dict[str, Any]] | None:
-    """The rows of a short data frame or mapping of arrays."""
-    n_rows = _shared_length(frame) if isinstance(frame, Mapping) else len(frame)
-    if n_rows is None or n_rows > FEW_ROWS:
-        return None
-    rows: Iterable[Any]
-    if isinstance(frame, Mapping):
-        rows = zip(*(values.tolist() for values in frame.values()), strict=True)
-    else:
-        rows = frame.rows() if isinstance(frame, pl.DataFrame) else frame.to_numpy(object, na_value=None).tolist()
-    names = column_names(frame)
-    return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-def read_column(reader: Reader, values: Any) -> np.ndarray | None:
-    """Plain numbers, with booleans among them as in any array, or categories that are all known."""
-    if isinstance(reader, NumberReader) and reader.takes_floats:
-        if isinstance(values, pl.Series):
-            values = values.cast(pl.Int64) if values.dtype == pl.Boolean else values
-            return values.to_numpy() if values.dtype in (pl.Float64, pl.Int64, pl.Float32) else None
-        return np.asarray(values) if _are_numbers([getattr(values, "dtype", None)]) and values.ndim == 1 else None
-    if not isinstance(reader, CategoryReader):
-        return None
-    if factors := pandas_factors(values):
-        distinct, places = factors
-        codes = np.array([*reader.texts(distinct.tolist()), math.nan]).take(places)
-    elif isinstance(values, pl.Series) and len(values) <= FEW_TEXTS and values.dtype in (pl.String, pl.Categorical):
-        codes = np.array(reader.texts(values.to_list()))
-    else:
-        return None
-    return None if UNSEEN in codes else codes
-
-
-def _are_numbers(dtypes: Iterable[Any]) -> bool:
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-
-
-def _shared_length(columns: Mapping[str, Any]) -> int | None:
-    """None unless all are flat NumPy arrays of one length, and not of times, which `tolist` can strip of their unit."""
-    lengths = {
-        len(each) if isinstance(each, np.ndarray) and each.ndim == 1 and each.dtype.kind not in "mM" else None
-        for each in columns.values()
-    }
-    return lengths.pop() if len(lengths) == 1 else None
+_MOST_BLANK_CELLS = 2_000_000
 
 
 class Encoded(NamedTuple):
@@ -137,14 +74,39 @@ class Schema(BaseModel):
         return self._expand(*self.encoder.rows(rows))
 
     def encode_cells(self, cells: Cells) -> Encoded:
-        return self._expand(*self.encoder.cells(cells))
+        encoder = self._encoder_for(cells.columns, cells.options)
+        if doubt := encoder.doubtful_points(cells.columns, cells.separator, cells.options):
+            raise doubt[1].located(cells, doubt[0])
+        return self._expand(*encoder.cells(cells))
 
     def encode_csv(self, body: bytes, options: ReadOptions, limits: Limits) -> Encoded:
-        """`decimal`, `day_first` and `missing` override the spelling of the training file."""
-        encoder = self.encoder
-        if options.decimal or options.missing or options.day_first is not None:
-            encoder = Encoder([_respelt(column, options) for column in self.columns])
-        return self._expand(*encode_csv(encoder, body, options, limits))
+        """The body of a prediction request."""
+        if len(body) > limits.max_prediction_bytes:
+            raise TooLarge(f"The body is past the limit of {limits.max_prediction_bytes:,} bytes. Send fewer rows.")
+        data, warnings = to_utf8(body, options.known_encoding)
+        table = CsvTable(data, options, limits, self.encoder)
+        self.encoder.require(dict.fromkeys(table.layout.names))
+        table.check_length(limits.max_prediction_rows, _MOST_BLANK_CELLS)
+        if texts := table.few_texts():
+            encoder = self._encoder_for(texts, options)
+            # Only cells can say on which line a fault is.
+            with suppress(BadCell):
+                if not encoder.doubtful_points(texts, table.source.separator, options):
+                    matrix, unseen = self._expand(*encoder.texts(texts))
+                    return Encoded(matrix, warnings + table.layout.warnings + unseen)
+        cells = table.cells_to_answer()
+        if len(cells) > limits.max_prediction_rows:
+            raise too_many_rows(limits.max_prediction_rows)
+        matrix, unseen = self.encode_cells(cells)
+        return Encoded(matrix, warnings + cells.warnings + unseen)
+
+    def _encoder_for(self, sent: Mapping[str, Written], options: ReadOptions) -> Encoder:
+        if not options.respells:
+            return self.encoder
+        spellings = (respelt(column.spelling, options, sent.get(column.name, ())) for column in self.columns)
+        return Encoder(
+            [column.model_copy(update={"spelling": each}) for column, each in zip(self.columns, spellings, strict=True)]
+        )
 
     def encode_frame(self, frame: Any) -> Encoded:
         """A data frame or a mapping of arrays by name, or a 2D array with the columns in training order."""
@@ -171,14 +133,7 @@ class Schema(BaseModel):
             with suppress(ValueError, TypeError):
                 if not (encoded := self.encode_rows(records)).warnings:
                     return encoded
-        given = {tidy(name): values for name, values in named_columns(frame)}
-        self.encoder.require(given)
-        sent = {name: reader for name, reader in zip(names, self.encoder.readers, strict=True) if name in given}
-        read = {name: values for name in sent if (values := read_column(sent[name], given[name])) is not None}
-        cells = cells_of((name, given[name]) for name in sent if name not in read)
-        if len({*map(len, read.values()), *map(len, cells.columns.values())}) > 1:
-            raise InvalidInput("The columns differ in length. Give every column the same length.")
-        return self._expand(*self.encoder.cells(cells, read))
+        return self._expand(*self.encoder.arrays({tidy(name): values for name, values in named_columns(frame)}))
 
     @cached_property
     def _takes_floats(self) -> bool:
@@ -192,12 +147,6 @@ class Schema(BaseModel):
             if feature.part:
                 matrix[:, index] = calendar_part(values[:, feature.column], feature.part)
         return Encoded(matrix, warnings)
-
-
-def _respelt(column: ModelColumn, options: ReadOptions) -> ModelColumn:
-    changes = options.model_dump(include={"decimal", "day_first"}, exclude_none=True)
-    changes["missing"] = (*column.spelling.missing, *(options.missing or ()))
-    return column.model_copy(update={"spelling": column.spelling.model_copy(update=changes)})
 
 
 Label = bool | int | float | str
@@ -222,10 +171,11 @@ class Target(BaseModel):
     def encode_cells(self, cells: Cells) -> Floats:
         """Values or class numbers: NaN where missing, and -1 for a class that training never saw."""
         series = cells.column(self.name)
+        spelling = respelt(self.spelling, cells.options, series)
         if self.classes and isinstance(self.classes[0], str | bool):
-            return CategoryReader(self.classes, self.spelling).series(series)
+            return CategoryReader(self.classes, spelling).series(series)
         origin = self.classes[0] if self.classes and type(self.classes[0]) is int else 0
-        reader = NumberReader(self.spelling, origin if abs(origin) > 2**53 else 0)
+        reader = NumberReader(spelling, origin if abs(origin) > 2**53 else 0)
         try:
             values = np.array(reader.series(series))
         except BadCells as error:

@@ -1,5 +1,8 @@
 import pytest
 
+from tallywood.limits import Limits
+from tallywood.tables.options import ReadOptions
+
 CLEAN = "city,size,price\nMálaga,3,1.5\nOslo,14,20.25\nOslo,5,7.0\n"
 TABLE = {"city": ["Málaga", "Oslo", "Oslo"], "size": [3, 14, 5], "price": [1.5, 20.25, 7.0]}
 QUOTED = "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines())
@@ -233,3 +236,28 @@ def test_a_row_named_max_is_data_unless_it_comes_with_min(values):
 
 def test_a_first_row_of_dashes_is_data_where_later_rows_have_them(values):
     assert values("a,b\n-,-\n+,+\n+,-\n+,+\n") == {"a": ["-", "+", "+", "+"], "b": ["-", "+", "-", "+"]}
+
+
+ANSWERS = [f"{3001 + row},{'Yes' if row % 3 else 'No'},{'North' if row % 2 else 'South'}\n" for row in range(12)]
+
+
+@pytest.mark.parametrize(
+    "more", [",Response,Response\n", ",Do you cycle?,Where do you live?\n", ",Pick one,Pick one\n,QID1,QID2\n"]
+)
+def test_a_second_header_row_is_skipped_at_upload_and_at_prediction(read, values, prepared, more):
+    text, clean = ("id,cycles,region\n" + rows + "".join(ANSWERS) for rows in (more, ""))
+    assert values(text) == values(clean)
+    assert "line 2 as a second header" in read(text).warnings[0]
+    trained = prepared(text, target="region")
+    matrix, warnings = trained.schema.encode_csv(text.encode(), ReadOptions(), Limits())
+    assert matrix.tolist() == trained.examples.matrix.tolist()
+    assert "second header" in warnings[0]
+
+
+@pytest.mark.parametrize("first", [",Yes,East", "3000,Maybe,East", ",,East"])
+def test_a_first_row_with_gaps_or_rare_categories_is_data(read, first):
+    assert len(read(f"id,cycles,region\n{first}\n" + "".join(ANSWERS))) == 13
+
+
+def test_a_sorted_table_of_words_may_start_with_a_group_of_one(read):
+    assert len(read("country,capital\nChad,N'Djamena\n" + "Peru,Lima\n" * 10 + "Togo,Lomé\n" * 10)) == 21

@@ -12,6 +12,7 @@ from tallywood.limits import Limits
 from tallywood.tables.extending import extend_schema
 from tallywood.tables.formats.frames import cells_of
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.read import read_cells
 from tallywood.tables.schema import Schema
 
 TRAINING = """size;price;colour;floor;day;ok;y
@@ -279,3 +280,50 @@ def test_a_row_of_units_that_are_all_dashes_gets_no_answer(schema, n_rows):
     assert matrix.tolist() == [ENCODED] * n_rows
     assert warnings == ["Skipped the dashes on line 2."]
     assert np.isnan(from_csv(schema, f"{header}\n-,-,,,,\r\n").matrix).all()
+
+
+@pytest.fixture
+def from_file(tmp_path):
+    """Encode a CSV as a job that scores a dataset does."""
+
+    def from_file(schema, text, **options):
+        (path := tmp_path / "rows").write_text(text)
+        return schema.encode_cells(read_cells(path, ReadOptions(**options), Limits(), schema.encoder))
+
+    return from_file
+
+
+@pytest.mark.parametrize("n_rows", [1, 2000])
+@pytest.mark.parametrize(
+    ("last", "options", "expected"),
+    [
+        ("Total;6", {}, [[1, 6]]),
+        ("Sum;6", {}, []),
+        (";\nShell;3\n;", {}, [[np.nan, np.nan], [0, 3]]),
+        ("\nShell;3\n", {}, [[0, 3]]),
+        ("Shell;1.234\nShell;2,5", {"decimal": ","}, [[0, 1234], [0, 2.5]]),
+        ("Shell;1.234\nShell;2.5", {"decimal": ","}, [[0, 1.234], [0, 2.5]]),
+        ("Shell;-999", {"missing": "-999"}, [[0, np.nan]]),
+    ],
+)
+def test_scoring_and_predicting_read_a_csv_alike(prepared, from_file, n_rows, last, options, expected):
+    schema = prepared("brand,n,y\nTotal,1,0\nShell,2,1\nShell,2,1\n").schema
+    text = "brand;n\n" + "Shell;1\nShell;2\n" * n_rows + last + "\n"
+    for encode in (from_csv, from_file):
+        np.testing.assert_array_equal(encode(schema, text, **options).matrix, [[0, 1], [0, 2]] * n_rows + expected)
+
+
+def test_scoring_asks_for_decimal_where_predicting_does(prepared, from_file):
+    with pytest.raises(InvalidInput, match=r'Line 2, column "a".*`decimal`'):
+        from_file(prepared("a,b,y\n1.5,9,u\n2.5,2,v\n").schema, "a;b\n1.234;2,5\n")
+
+
+def test_in_a_table_of_one_column_an_empty_line_is_a_missing_value(prepared):
+    schema = prepared("a,y\n1,u\n2,v\n").schema
+    np.testing.assert_array_equal(from_csv(schema, "a\n\n1\n\n2\n\n").matrix[:, 0], [np.nan, 1, np.nan, 2])
+
+
+def test_blank_lines_under_a_wide_header_are_refused_before_they_get_cells(prepared):
+    schema = prepared("a,y\n1,u\n2,v\n").schema
+    with pytest.raises(TooLarge, match="blank lines"):
+        from_csv(schema, "a" + ",b" * 5000 + "\n1" + "," * 5000 + "\n" * 50_000)

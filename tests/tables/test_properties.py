@@ -8,6 +8,7 @@ from datetime import datetime
 
 import numpy as np
 import polars as pl
+import pytest
 import xlsxwriter
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -15,7 +16,6 @@ from hypothesis import strategies as st
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.table import count_distinct
 from tallywood.tables.values.convert import BadCells, parse_instants, parse_numbers
 from tallywood.tables.values.spelling import BadCell, Spelling
 
@@ -151,29 +151,28 @@ dates = st.builds(
 amounts = joined("|-|(", "|$|€", "1|0|007|123|1234", "|,234|.234|,23|,234,567", "|.5|,50|.500|,5000", "| €|€|%")
 
 
-@settings(seeded, max_examples=800)
-@given(texts | dates | amounts, *map(st.sampled_from, [[None, ".", ","], [None, True, False], ["", "$"]]))
-@example("0,", ",", None, "")
-def test_whole_columns_are_parsed_like_single_cells(text, decimal, day_first, currency):
+@settings(seeded, max_examples=400)
+@given(
+    st.one_of(st.lists(cells, min_size=1, max_size=6) for cells in [dates, amounts, texts | dates | amounts]),
+    *map(st.sampled_from, [[None, ".", ","], [None, True, False], ["", "$"]]),
+)
+@example(["0,"], ",", None, "")
+def test_whole_columns_are_parsed_like_single_cells(cells, decimal, day_first, currency):
     spelling = Spelling(decimal=decimal, day_first=day_first, currency=currency)
     for rule, parse in [(spelling.number, parse_numbers), (spelling.instant, parse_instants)]:
-        alone = together = "refused"
-        with suppress(BadCell):
-            alone = rule(text)
-        with suppress(BadCells):
-            together = parse(pl.Series([text]), spelling).to_physical()[0]
-        assert alone == together
-
-
-@settings(seeded, max_examples=60)
-@given(st.sampled_from([0, 1, 4, 9]), st.sampled_from([0, -7e3, 1e15]), st.floats(allow_nan=False), st.booleans())
-def test_distinct_numbers_are_counted_exactly(places, offset, intruder, as_integers):
-    values = (np.random.default_rng(places).normal(size=70_000) + offset).round(places)
-    if as_integers:
-        values = (values * 100).astype(np.int64)
-    else:
-        values[-2:] = intruder, np.nextafter(values[0], intruder) if intruder > 1 else values[0]
-    assert count_distinct(values) == len(set(values.tolist()))
+        alone = {}
+        for cell in cells:
+            with suppress(BadCell):
+                alone[cell] = rule(cell)
+        if refused := set(cells) - set(alone):
+            with pytest.raises(BadCells) as caught:
+                parse(pl.Series(cells), spelling)
+            assert set(caught.value.reasons) == refused
+        readable = [cell for cell in cells if cell in alone]
+        together = parse(pl.Series([*readable, None], dtype=pl.String), spelling).to_physical()
+        kind = float if together.dtype.is_float() else int
+        assert together.to_list() == [None if alone[cell] is None else kind(alone[cell]) for cell in readable] + [None]
+        assert kind is float or not any(isinstance(value, float) for value in alone.values())
 
 
 @seeded

@@ -78,6 +78,13 @@ class Delimited:
                 check_shape(0, line.count(self.separator) + 1, self.limits)
             yield line
 
+    def count_lines(self) -> int:
+        return self.data.count(b"\n") or self.data.count(b"\r")
+
+    def empty_lines(self) -> list[int]:
+        """Those without so much as a separator."""
+        return [number for number, line in enumerate(self._lines(), 1) if not line.strip(" \n")]
+
     def head(self, through_line: int = 0) -> list[Row]:
         """The first rows that hold something."""
         head, n_cells = [], 0

@@ -14,6 +14,10 @@ from tallywood.tables.layout import distinct_names
 from tallywood.tables.messages import quote
 from tallywood.tables.values.convert import as_text
 
+_FEW_ROWS = 50
+"""Up to here, reading row by row costs less than the calls for each column do: for one row, a tenth as much."""
+_POLARS_NUMBERS = {pl.Float64, pl.Float32, pl.Int64}
+
 
 def array_name(position: int) -> str:
     return f"x{position}"
@@ -136,3 +140,49 @@ def _plain(name: str, series: pl.Series) -> pl.Series:
     if dtype.is_numeric():
         return series.cast(pl.Float64)
     return series if dtype in (pl.Boolean, pl.Enum) else series.cast(pl.String)
+
+
+def few_records(frame: Any) -> list[dict[str, Any]] | None:
+    """The rows of a short data frame or mapping of arrays."""
+    n_rows = _shared_length(frame) if isinstance(frame, Mapping) else len(frame)
+    if n_rows is None or n_rows > _FEW_ROWS:
+        return None
+    rows: Iterable[Any]
+    if isinstance(frame, Mapping):
+        rows = zip(*(values.tolist() for values in frame.values()), strict=True)
+    else:
+        rows = frame.rows() if isinstance(frame, pl.DataFrame) else frame.to_numpy(object, na_value=None).tolist()
+    names = column_names(frame)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _shared_length(columns: Mapping[str, Any]) -> int | None:
+    """None unless all are flat NumPy arrays of one length, and not of times, which `tolist` can strip of their unit."""
+    lengths = {
+        len(each) if isinstance(each, np.ndarray) and each.ndim == 1 and each.dtype.kind not in "mM" else None
+        for each in columns.values()
+    }
+    return lengths.pop() if len(lengths) == 1 else None
+
+
+def number_rows(frame: Any) -> np.ndarray | None:
+    """A data frame as one array, if it holds plain numbers alone."""
+    if isinstance(frame, pl.DataFrame):
+        return frame.to_numpy(order="c") if set(map(type, frame.dtypes)) <= _POLARS_NUMBERS else None
+    if isinstance(frame, Mapping):
+        return None
+    if len(frame) <= _FEW_ROWS and _is_numeric((rows := frame.to_numpy()).dtype):
+        return rows  # pandas takes ten times as long to list its types.
+    return frame.to_numpy(np.float64) if all(map(_is_numeric, frame.dtypes.tolist())) else None
+
+
+def number_column(values: Any) -> np.ndarray | None:
+    """A column as an array, if it holds plain numbers, or booleans as any array may."""
+    if isinstance(values, pl.Series):
+        values = values.cast(pl.Int64) if values.dtype == pl.Boolean else values
+        return values.to_numpy() if type(values.dtype) in _POLARS_NUMBERS else None
+    return np.asarray(values) if _is_numeric(getattr(values, "dtype", None)) and values.ndim == 1 else None
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"

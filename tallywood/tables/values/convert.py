@@ -6,7 +6,7 @@ through the spelling's own rule, once.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import polars as pl
@@ -16,6 +16,9 @@ from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
 from tallywood.tables.messages import quote
 from tallywood.tables.values.numbers import CURRENCIES
 from tallywood.tables.values.spelling import BadCell, Spelling
+
+Written = pl.Series | Sequence[str]
+"""The cells of a column, long or short."""
 
 _DATE_SHAPE = re.compile(
     r"(?:(?P<year>[0-9]{4})|[0-9]{1,2})(?P<mark>[-/.])[0-9]{1,2}(?P=mark)[0-9]{1,4}"
@@ -48,6 +51,15 @@ class BadCells(Exception):
 
 def as_text(series: pl.Series) -> pl.Series:
     return (series.fill_nan(None) if series.dtype.is_float() else series).cast(pl.String)
+
+
+def first_match(cells: Written, pattern: re.Pattern[str]) -> str | None:
+    """The first cell that is text and has this pattern."""
+    if not isinstance(cells, pl.Series):
+        return next(filter(pattern.search, cells), None)
+    if cells.dtype != pl.String:
+        return None
+    return next(iter(cells.filter(cells.str.contains(pattern.pattern))), None)
 
 
 def leftovers(texts: pl.Series, parsed: pl.Series) -> dict[str, int]:

@@ -25,6 +25,12 @@ _WITH_COMMA = re.compile(_GROUPED.format(".") + r"(?:,[0-9]+)?(?:[eE][-+]?[0-9]+
 _POINT_TO_PLAIN = str.maketrans("", "", ",' ")
 _COMMA_TO_PLAIN = str.maketrans(",", ".", ".' ")
 _LONGEST = 100
+SURE_DECIMAL = {
+    mark: re.compile(rf"[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})[^0-9.,]*$|(?:^[^0-9]*0|[0-9]{{4}})[{mark}][0-9]")
+    for mark in ".,"
+}
+"""For each mark, the numbers in which it cannot stand between thousands."""
+POINT_OR_THOUSANDS = re.compile(r"^\s*-?[1-9][0-9]{0,2}\.[0-9]{3}\s*$")
 
 
 class Numeral(NamedTuple):
