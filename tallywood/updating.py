@@ -86,8 +86,7 @@ def _usable_rows(model: Model, cells: Cells) -> tuple[Cells, Floats]:
             f"No row has some weight and a value for {quote(model.target.name)}. Update with labelled rows.",
             "no_labelled_rows",
         )
-    columns = {name: series.gather(rows) for name, series in cells.columns.items()}
-    return replace(cells, columns=columns, lines=None if cells.lines is None else cells.lines[rows]), weights[rows]
+    return cells.take(rows), weights[rows]
 
 
 def _voting_as_before(before: Ensemble, fitted: Fitted, outputs: Integers, examples: Examples, run: Run) -> Ensemble:

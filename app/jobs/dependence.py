@@ -39,5 +39,5 @@ def submit(backend: Backend, name: str, request: DependenceRequest, idempotency_
 
 def handle(task: Task) -> Outcome:
     model = task.model("model")
-    matrix, warnings = model.schema.encode_cells(task.cells("dataset"))
+    matrix, warnings = model.schema.encode_cells(task.cells("dataset", model))
     return Outcome(partial_dependence(model, matrix, threads=task.run.threads, **task.spec), warnings)

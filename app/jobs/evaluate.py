@@ -37,6 +37,7 @@ def submit(backend: Backend, name: str, request: EvaluateRequest, idempotency_ke
 
 
 def handle(task: Task) -> Outcome:
-    training = task.cells("training") if "training" in task.inputs else None
-    result = evaluation.evaluate(task.model("model"), task.cells("dataset"), task.run.threads, training)
+    model = task.model("model")
+    training = task.cells("training", model) if "training" in task.inputs else None
+    result = evaluation.evaluate(model, task.cells("dataset", model), task.run.threads, training)
     return Outcome(result, warnings=result.pop("warnings"))

@@ -53,7 +53,8 @@ BLOCK_ROWS = 50_000
 
 
 def handle(task: Task) -> Outcome:
-    model, cells = task.model("model"), task.cells("dataset")
+    model = task.model("model")
+    cells = task.cells("dataset", model)
     matrix, warnings = model.schema.encode_cells(cells)
     options = PredictOptions(voting=task.spec["voting"], interval=task.spec["interval"])
     blocks = []
@@ -64,4 +65,4 @@ def handle(task: Task) -> Outcome:
 
     result = side_by_side({name: cells.column(name) for name in task.spec["keep_columns"]}, predictions)
     task.save_table(RESULT, result)
-    return Outcome(result={"rows": len(matrix), "columns": list(result)}, warnings=warnings)
+    return Outcome(result={"rows": len(matrix), "columns": list(result)}, warnings=cells.warnings + warnings)

@@ -33,10 +33,12 @@ class Task:
         """A dataset with the types found at its upload."""
         return Table.open(self._file(role, TABLE_FILE))
 
-    def cells(self, role: str) -> Cells:
+    def cells(self, role: str, model: Model | None = None) -> Cells:
         """A dataset as it was written, for a model to read with its own columns."""
         options = ReadOptions(**self.inputs[role]["options"])
-        return read_cells(self._file(role, ORIGINAL_FILE), options, self.settings)
+        return read_cells(
+            self._file(role, ORIGINAL_FILE), options, self.settings, model.schema.encoder if model else None
+        )
 
     def model(self, role: str) -> Model:
         return Model.load(self._file(role, MODEL_FILE))

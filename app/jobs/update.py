@@ -52,6 +52,7 @@ def handle(task: Task) -> Outcome:
     if "model" not in task.inputs:
         raise InvalidInput("The version that this update was to build on was never served. Train it again.", "no_base")
     run = replace(task.run, seed=task.spec["seed"])
-    outcome = save_version(task, updating.update(task.model("model"), task.cells("dataset"), run, task.settings))
+    model = task.model("model")
+    outcome = save_version(task, updating.update(model, task.cells("dataset", model), run, task.settings))
     outcome.summary["updated_from"] = task.inputs["model"]["version"]
     return outcome

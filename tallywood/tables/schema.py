@@ -15,8 +15,10 @@ from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
 from tallywood.tables.encode import UNSEEN, CategoryReader, Encoder, ModelColumn, NumberReader, respelt
 from tallywood.tables.formats.csv import CsvTable, too_many_rows
+from tallywood.tables.formats.csv_lines import count_lines
 from tallywood.tables.formats.frames import as_rows, column_names, few_records, is_named, named_columns, number_rows
 from tallywood.tables.formats.unpack import to_utf8
+from tallywood.tables.layout import HEAD_ROWS
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.roles import Task
 from tallywood.tables.values.categories import Category
@@ -25,6 +27,8 @@ from tallywood.tables.values.dates import MICROSECONDS, PARTS, Part, calendar_pa
 from tallywood.tables.values.spelling import BadCell, Spelling, tidy
 
 _MOST_BLANK_CELLS = 2_000_000
+_LINES_PER_ROW = 20
+"""Cells may hold line breaks, but a body far past this has too many rows without being parsed."""
 
 
 class Encoded(NamedTuple):
@@ -84,6 +88,8 @@ class Schema(BaseModel):
         if len(body) > limits.max_prediction_bytes:
             raise TooLarge(f"The body is past the limit of {limits.max_prediction_bytes:,} bytes. Send fewer rows.")
         data, warnings = to_utf8(body, options.known_encoding)
+        if count_lines(data) > _LINES_PER_ROW * limits.max_prediction_rows + HEAD_ROWS:
+            raise too_many_rows(limits.max_prediction_rows)
         table = CsvTable(data, options, limits, self.encoder)
         self.encoder.require(dict.fromkeys(table.layout.names))
         table.check_length(limits.max_prediction_rows, _MOST_BLANK_CELLS)

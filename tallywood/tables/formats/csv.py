@@ -13,7 +13,14 @@ from tallywood.arrays import Integers
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells, no_rows
-from tallywood.tables.formats.csv_lines import SEPARATORS, Delimited, checked, hinted_separator, without_row_count
+from tallywood.tables.formats.csv_lines import (
+    SEPARATORS,
+    Delimited,
+    checked,
+    count_lines,
+    hinted_separator,
+    without_row_count,
+)
 from tallywood.tables.formats.csv_polars import plain_number_columns, read_regular, repeating_word_columns
 from tallywood.tables.layout import (
     FEWEST_TO_JUDGE,
@@ -76,7 +83,7 @@ class CsvTable:
 
     def few_texts(self) -> dict[str, tuple[str, ...]] | None:
         """The same cells as `cells_to_answer`, without Polars. None unless the table is short, with nothing to skip."""
-        if self.source.count_lines() > _FEW_LINES:
+        if count_lines(self.source.data) > _FEW_LINES:
             return None
         rows = [row.cells for row in self._rows()]
         if not rows or not all(map(str.strip, map("".join, rows))) or footer_label(rows[-1]):
@@ -85,7 +92,7 @@ class CsvTable:
 
     def check_length(self, most_rows: int, most_cells: int) -> None:
         """Refuse too many rows, or a flood of blank lines that would each be given cells, before any is kept."""
-        n_lines, width = self.source.count_lines(), len(self.layout.header)
+        n_lines, width = count_lines(self.source.data), len(self.layout.header)
         if n_lines <= most_rows and n_lines * width <= most_cells:
             return
         # A row may have an empty line after it, and each cell of a real row takes at least a byte.

@@ -78,9 +78,6 @@ class Delimited:
                 check_shape(0, line.count(self.separator) + 1, self.limits)
             yield line
 
-    def count_lines(self) -> int:
-        return self.data.count(b"\n") or self.data.count(b"\r")
-
     def empty_lines(self) -> list[int]:
         """Those without so much as a separator."""
         return [number for number, line in enumerate(self._lines(), 1) if not line.strip(" \n")]
@@ -104,6 +101,10 @@ def _joined_rows(first: int, last: int) -> InvalidInput:
         "If it is one cell after all, send the table as Excel, Parquet or JSON."
     )
     return refusal([Fault(line=first, message=message)], "malformed_row")
+
+
+def count_lines(data: bytes) -> int:
+    return data.count(b"\n") or data.count(b"\r")
 
 
 def hinted_separator(data: bytes) -> tuple[bytes, str | None]:
