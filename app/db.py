@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,15 +13,16 @@ from typing import Any
 import msgspec
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import URL, Engine, create_engine, event, exc, func, make_url, select, text
+from sqlalchemy import URL, Engine, create_engine, event, exc, func, inspect, make_url, select, text
 from sqlalchemy.orm import Session
 
 from .config import Settings
-from .models import Row
-from .problems import StorageFull, Unavailable
+from .models import LooseFolderRow, Row
+from .problems import Conflict, StorageFull, Unavailable
 
 WRITE_LOCK = 0x7A11
 POSTGRES_DISK_FULL = "53100"
+HOST_LIST = re.compile(r"postgres(ql)?://([^/@]*@)?[^/?@]*,[^/?@]*([/?]|$)")
 
 
 class Database:
@@ -58,6 +60,7 @@ class Database:
         if self.is_sqlite:
             self._use_write_ahead_log()
         with self.write() as session:
+            _require_own_tables(session)
             command.upgrade(alembic_config(session), "head")
 
     @contextmanager
@@ -101,11 +104,36 @@ def alembic_config(session: Session) -> Config:
     return config
 
 
+def _require_own_tables(session: Session) -> None:
+    """Alembic would take another program's revision for one of ours, and migrate that program's tables."""
+    tables = set(inspect(session.connection()).get_table_names())
+    taken = tables & {"alembic_version", *Row.metadata.tables}
+    if taken and LooseFolderRow.__tablename__ not in tables:  # Every release has had that table.
+        raise Conflict(
+            f"The database holds another program's tables ({', '.join(sorted(taken))}). "
+            "Give Tallywood a database or a schema of its own.",
+            "foreign_database",
+        )
+
+
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.data_dir.resolve() / "tallywood.db"))
-    url = make_url(settings.database_url.get_secret_value())
+    written = settings.database_url.get_secret_value()
+    url = _read_host_list(written) if HOST_LIST.match(written) else make_url(written)
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+def _read_host_list(written: str) -> URL:
+    """Postgres's own `one:5432,two:5432`, which SQLAlchemy cannot parse."""
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        options = {name: str(value) for name, value in conninfo_to_dict(written).items()}
+    except ProgrammingError:  # Its text may quote the password.
+        raise ValueError("Postgres cannot read the URL. Check its options, and percent-encode the password.") from None
+    return URL.create("postgresql", password=options.pop("password", None), query=options)
 
 
 def _to_json(value: object) -> str:
@@ -130,9 +158,14 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgres_engine(url: URL) -> Engine:
-    patience = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
+    defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
+    if "," in ",".join(url.normalized_query.get("host", ())):
+        # Postgres's default is the first host that answers, even if that is a read-only replica.
+        defaults["target_session_attrs"] = "read-write"
     return create_engine(
-        url.set(query={**patience, **url.query}),
+        url.set(query={**defaults, **url.query}),
+        # Behind a pooler each transaction may get another connection, which lacks what this one prepared.
+        connect_args={"prepare_threshold": None},
         # Whatever the server's default: a writer must see all that was committed while it waited for the lock.
         isolation_level="READ COMMITTED",
         pool_pre_ping=True,

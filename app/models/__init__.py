@@ -153,3 +153,4 @@ class RevisionRow(Row):
     __tablename__ = "revision"
 
     token: Mapped[str] = mapped_column(primary_key=True)
+    """A random id for each of the last few changes, newest first, with spaces between them."""

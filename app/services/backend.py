@@ -16,6 +16,8 @@ from ..db import Database
 from ..models import ModelRow, RevisionRow
 from ..storage import Artifacts
 
+REMEMBERED_CHANGES = 16
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -35,7 +37,8 @@ def new_id() -> str:
 
 def announce_change(session: Session, model: str | None = None) -> None:
     """Have every API process read the keys again, and this model's versions and aliases."""
-    session.execute(update(RevisionRow).values(token=new_id()))
+    history = [new_id(), *session.execute(select(RevisionRow.token)).scalar_one().split()]
+    session.execute(update(RevisionRow).values(token=" ".join(history[:REMEMBERED_CHANGES])))
     if model is not None:
         latest = session.execute(select(func.max(ModelRow.revision))).scalar_one()
         session.execute(update(ModelRow).filter_by(name=model).values(revision=latest + 1))
@@ -64,3 +67,8 @@ def page(session: Session, query: Select[Any], window: Window, view: Callable[[A
     total = session.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
     rows = session.scalars(query.limit(window.limit).offset(window.offset)).all()
     return Page(items=[view(row) for row in rows], total=total)
+
+
+def descends_from(token: str, earlier: str) -> bool:
+    """Whether the database still has every change that it had when its token was `earlier`."""
+    return earlier.partition(" ")[0] in token.split()

@@ -15,7 +15,7 @@ from ..models import AliasRow, KeyRow, ModelRow, RevisionRow, VersionRow
 from ..problems import Conflict, NotFound, Problem, as_problem
 from ..scopes import KeyScope
 from . import keys
-from .backend import Backend
+from .backend import Backend, descends_from
 
 log = logging.getLogger(__name__)
 
@@ -160,12 +160,12 @@ class Directory:
             self.outage = as_problem(error)
 
     def _read_changes(self) -> None:
-        # What comes back from an outage may be a replica or a backup, which lacks the last changes.
-        known = NOTHING_KNOWN if self.outage else self.snapshot
         with self._backend.database.read() as session:
             token = session.execute(select(RevisionRow.token)).scalar_one()
-            if token == known.token:
+            if token == self.snapshot.token:
                 return
+            # A promoted replica or a restored backup lacks the last changes, and may take over with no error seen.
+            known = self.snapshot if descends_from(token, self.snapshot.token) else NOTHING_KNOWN
             is_changed = ModelRow.revision > known.revision
             changed = dict(session.execute(select(ModelRow.name, ModelRow.revision).where(is_changed)).all())
             models = {name: versions for name, versions in known.models.items() if name not in changed}

@@ -1,4 +1,4 @@
-"""Postgres and an S3-compatible server, started on loopback for the tests alone."""
+"""Postgres, PgBouncer and an S3-compatible server, started on loopback for the tests alone."""
 
 import logging
 import os
@@ -13,8 +13,10 @@ from pathlib import Path
 import httpx
 
 from tests.needs import require
+from tests.service.harness import until
 
 HOST = "127.0.0.1"
+SERVER_USER = "nobody" if os.geteuid() == 0 else None  # Postgres and PgBouncer refuse to run as root.
 
 
 def free_port():
@@ -22,29 +24,44 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def private_folder(files):
+    """With these files, for a server that may run as another user."""
+    folder = Path(tempfile.mkdtemp(prefix="tallywood-postgres-"))
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    if SERVER_USER:
+        for path in (folder, *folder.iterdir()):
+            shutil.chown(path, SERVER_USER)
+    return folder
+
+
 class Postgres:
-    def __init__(self):
+    def __init__(self, copy_of=None):
+        """A new server, or a replica that has what `copy_of` has now and receives no more."""
         # Debian keeps the server's programs off the PATH.
         found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
         require(found and find_spec("psycopg"), "needs a Postgres server's programs and the `postgres` extra")
-        self._pg_ctl = found
-        self._user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root.
-        self._folder = Path(tempfile.mkdtemp(prefix="tallywood-postgres-"))
-        self._port, password = free_port(), secrets.token_hex()
-        self._url = f"postgresql://tests:{password}@{HOST}:{self._port}"
-        (self._folder / "password").write_text(password)
-        if self._user:
-            for path in (self._folder, self._folder / "password"):
-                shutil.chown(path, self._user)
-        self._control("initdb", "-o", "--no-sync --no-locale -E UTF8 -U tests -A password --pwfile password")
+        self._programs = Path(found).resolve().parent
+        self.port = free_port()
+        self.password = copy_of.password if copy_of else secrets.token_hex()
+        self._url = f"postgresql://tests:{self.password}@{HOST}:{self.port}"
+        self._folder = private_folder({"password": self.password})
+        if copy_of:
+            self._run("pg_basebackup", "--dbname", copy_of._url, "--checkpoint", "fast", "--no-sync")
+            (self._folder / "data" / "standby.signal").touch()
+        else:
+            self._control("initdb", "-o", "--no-sync --no-locale -E UTF8 -U tests -A password --pwfile password")
         self.start()
 
     def start(self):
-        self._control("start", "-l", "log", "-o", f"-h {HOST} -p {self._port} -k '' -c max_connections=300")
+        self._control("start", "-l", "log", "-o", f"-h {HOST} -p {self.port} -k '' -c max_connections=300")
 
     def stop(self, mode="fast"):
         """`immediate` is a crash: the next start recovers from the log."""
         self._control("stop", "-m", mode)
+
+    def promote(self):
+        self._control("promote")
 
     def new_database(self, name):
         import psycopg
@@ -54,13 +71,49 @@ class Postgres:
         return f"{self._url}/{name}"
 
     def close(self):
-        self.stop("immediate")
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self.stop("immediate")
         shutil.rmtree(self._folder)
 
     def _control(self, *arguments):
-        command = [self._pg_ctl, *arguments, "--pgdata", self._folder / "data"]
-        done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True, text=True)
+        self._run("pg_ctl", *arguments)
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments, "--pgdata", self._folder / "data"]
+        done = subprocess.run(command, cwd=self._folder, user=SERVER_USER, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+class PgBouncer:
+    """In transaction mode, with one connection to Postgres for all its clients."""
+
+    def __init__(self, postgres):
+        program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+        require(program, "needs PgBouncer")
+        self.port = free_port()
+        settings = f"""
+[databases]
+* = host={HOST} port={postgres.port}
+[pgbouncer]
+listen_addr = {HOST}
+listen_port = {self.port}
+unix_socket_dir =
+auth_type = plain
+auth_file = users
+pool_mode = transaction
+default_pool_size = 1
+logfile = log
+"""
+        self._folder = private_folder(
+            {"settings.ini": settings, "users": f'"tests" "{postgres.password}"\n', "log": ""}
+        )
+        self._process = subprocess.Popen([program, "--quiet", "settings.ini"], cwd=self._folder, user=SERVER_USER)
+        until(lambda: "process up" in (self._folder / "log").read_text())
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
 
 
 class S3:

@@ -1,13 +1,13 @@
 """An API process's copy of the versions follows the database by reading only what changed."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import pytest
-from sqlalchemy import delete
 
-from app.models import AliasRow
-from app.problems import Unavailable
 from app.services import registry
+from app.services.backend import REMEMBERED_CHANGES
 from app.services.directory import Directory, locate
 
 
@@ -46,11 +46,23 @@ def test_changes_to_several_models_arrive_and_the_others_are_not_read_again(back
     assert after["kept"] is before["kept"]
 
 
-def test_a_database_that_comes_back_without_its_last_writes_is_read_whole(backend):
-    registry.set_alias(backend, "promoted", "default", 1)
-    directory = Directory(backend)
-    directory.outage = Unavailable("Away.", "database_unavailable")
-    with backend.database.write() as session:
-        session.execute(delete(AliasRow))
+@pytest.mark.parametrize("later_changes", [0, 1, 5, 2 * REMEMBERED_CHANGES])
+def test_a_database_that_lost_its_last_writes_is_read_whole(new_deployment, later_changes):
+    with new_deployment("sqlite") as deployment:
+        backend = deployment.backend()
+        add_version(backend, "kept")
+        with (
+            closing(sqlite3.connect(backend.database.url.database)) as live,
+            closing(sqlite3.connect(":memory:")) as copy,
+        ):
+            live.backup(copy)
+            for name in ("kept", "lost"):
+                add_version(backend, name)
+            directory = Directory(backend)
+            copy.backup(live)
+        later = [f"later-{number}" for number in range(later_changes)]
+        for name in later:
+            add_version(backend, name)
+        after = models_after_a_read(directory)
 
-    assert locate(models_after_a_read(directory), "promoted", None).number == 2
+    assert {name: locate(after, name, None).number for name in after} == dict.fromkeys(["kept", *later], 1)
