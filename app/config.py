@@ -29,6 +29,7 @@ class Settings(BaseSettings, Limits):
     data_dir: Path = Path("tallywood-data")
     database_url: SecretStr | None = None
     storage_url: str | None = None
+    storage_timeout_seconds: PositiveFloat = 5
     api_key: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] | None = None
@@ -49,6 +50,12 @@ class Settings(BaseSettings, Limits):
     max_job_seconds: PositiveFloat = 6 * 3600
     max_parse_seconds: PositiveFloat = 900
     max_job_memory_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() * 3 // 4)
+
+    @field_validator("data_dir")
+    @classmethod
+    def _expand_home(cls, folder: Path) -> Path:
+        """No shell expands the `~` of a quoted value, a service unit or an `.env` file."""
+        return folder.expanduser()
 
     @field_validator("dask_scheduler")
     @classmethod

@@ -9,14 +9,13 @@ import logging
 import os
 import shutil
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
@@ -34,15 +33,16 @@ RESULT = "result"
 PredictionKind = Literal["out_of_sample", "out_of_bag"]
 TableFormat = Literal["csv", "parquet"]
 
-FLUSH_POLL_SECONDS = 0.002
+LOCK_FILE = ".lock"
+ATTEMPTS = 2
+SLOWEST_BYTES_PER_SECOND = 100_000
 
 
 class Artifacts:
     def __init__(self, settings: Settings) -> None:
-        url = settings.storage_url or str(settings.data_dir)
-        # Other processes write here too, so a remembered listing would go stale.
-        self._files, self._root = url_to_fs(url, use_listings_cache=False)
+        self._files, self._root = _connect(settings)
         self._is_local = isinstance(self._files, LocalFileSystem)
+        self._timeout = settings.storage_timeout_seconds
         self._scratch = settings.data_dir.resolve() / "scratch"
 
     def store(self, source: Path, folder: str) -> None:
@@ -51,14 +51,16 @@ class Artifacts:
             if self._is_local:
                 _move_durably(source, Path(self._path(folder)))
                 return
+            self._files.exists(self._path(folder))  # Finds a silent bucket long before a large file's deadline.
             for file in source.iterdir():
-                self._files.put_file(str(file), self._path(folder, file.name))
+                deadline = self._seconds_to_send(file.stat().st_size)
+                self._files.put_file(str(file), self._path(folder, file.name), timeout=deadline)
 
     def check(self) -> None:
         """Raise unless a remote storage can be written to."""
         if not self._is_local:
             with _reaching_storage(reading=False):
-                self._files.pipe_file(f"{self._root}/probe", b"")
+                self._files.pipe_file(f"{self._root}/probe", b"", timeout=self._seconds_to_send(0))
                 self._files.rm_file(f"{self._root}/probe")
 
     def read(self, folder: str, name: str) -> bytes:
@@ -80,27 +82,53 @@ class Artifacts:
 
     def remove(self, folder: str) -> None:
         with suppress(NotFound), _reaching_storage():
-            self._files.rm(self._path(folder), recursive=True)
+            if self._is_local:
+                shutil.rmtree(self._path(folder))
+                return
+            # One by one: S3 answers a request for several with 200 even if it refuses some.
+            for file in self._files.find(self._path(folder)):
+                self._files.rm_file(file)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder, locked for as long as its owner lives."""
         self._scratch.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._scratch) as folder, _opened(Path(folder)) as handle:
-            fcntl.flock(handle, fcntl.LOCK_EX)
+        with (
+            tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder,
+            # A file that is open for writing, as NFS shares no other lock between machines.
+            Path(folder, LOCK_FILE).open("ab") as lock,
+        ):
+            fcntl.flock(lock, fcntl.LOCK_EX)
             yield Path(folder)
 
     def clear_abandoned_scratch(self) -> None:
         """Remove what killed processes left behind, passing over what is locked or cannot go."""
         for folder in self._scratch.glob("*"):
-            with suppress(OSError), _opened(folder) as handle:
+            with suppress(OSError):
                 # A folder made this instant may not be locked yet.
                 if time.time() - folder.stat().st_mtime > 2:
-                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    with (folder / LOCK_FILE).open("ab") as lock:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder)
+
+    def _seconds_to_send(self, size: int) -> float:
+        """The client's own time-out starts only once the bucket has taken the whole file."""
+        return ATTEMPTS * self._timeout + size / SLOWEST_BYTES_PER_SECOND
 
     def _path(self, *parts: str) -> str:
         return "/".join((self._root.rstrip("/"), "artifacts", *parts))
+
+
+def _connect(settings: Settings) -> tuple[AbstractFileSystem, str]:
+    url = settings.storage_url or str(settings.data_dir)
+    # Other processes write here too, so a remembered listing would go stale.
+    if not url.startswith(("s3://", "s3a://")):
+        return url_to_fs(url, use_listings_cache=False)
+    seconds = settings.storage_timeout_seconds
+    patience = {"connect_timeout": seconds, "read_timeout": seconds, "retries": {"total_max_attempts": ATTEMPTS}}
+    files, root = url_to_fs(url, use_listings_cache=False, config_kwargs=patience)
+    files.retries = 1  # Or s3fs would repeat botocore's attempts five times over.
+    return files, root
 
 
 class StorageAway(Unavailable):
@@ -127,18 +155,12 @@ def _reaching_storage(reading: bool = True) -> Iterator[None]:
         ) from error
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
+def _flush(path: Path) -> None:
     handle = os.open(path, os.O_RDONLY)
     try:
-        yield handle
+        os.fsync(handle)
     finally:
         os.close(handle)
-
-
-def _flush(path: Path) -> None:
-    with _opened(path) as handle:
-        os.fsync(handle)
 
 
 def _move_durably(source: Path, destination: Path) -> None:
@@ -147,28 +169,3 @@ def _move_durably(source: Path, destination: Path) -> None:
         shutil.move(file, destination / file.name)
     for path in (*destination.iterdir(), destination, destination.parent):
         _flush(path)
-
-
-@contextmanager
-def flushing_early(folder: Path, settings: Settings) -> Iterator[None]:
-    """Send a scratch folder's files to the disk as they grow, so that storing them has little left to wait for."""
-    finished = threading.Event()
-
-    def follow() -> None:
-        flushed: dict[Path, int] = {}
-        while not finished.wait(FLUSH_POLL_SECONDS):
-            for file in folder.iterdir():
-                if (size := file.stat().st_size) > flushed.get(file, 0):
-                    flushed[file] = size
-                    _flush(file)
-
-    if settings.storage_url:  # The files will be copied there, and these thrown away.
-        yield
-        return
-    with ThreadPoolExecutor(1) as pool:
-        following = pool.submit(follow)
-        try:
-            yield
-        finally:
-            finished.set()
-    following.result()  # The kernel reports a failed write to one flush only.

@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from ..db import now
 from ..models import UNFINISHED, JobRow, LooseFolderRow
 from ..problems import Conflict, StorageFull, Unavailable
+from ..storage import StorageAway
 from .backend import Backend, new_id
 
 TIME_TO_ADOPT = timedelta(hours=1)
@@ -48,7 +49,7 @@ def provisional(backend: Backend) -> Iterator[str]:
 
 def adopt(session: Session, folder: str) -> None:
     loose = session.get(LooseFolderRow, folder)
-    if loose is None or loose.remove_at <= now(session):
+    if loose is None or loose.watched_since or loose.remove_at <= now(session):
         raise Unavailable("Storing the file took over an hour. Try again.", "storage_unavailable")
     session.delete(loose)
 
@@ -57,13 +58,26 @@ def sweep(backend: Backend) -> None:
     """Remove the loose folders that are due. What cannot go now stays listed for the next sweep."""
     with suppress(Unavailable, StorageFull):
         with backend.database.read() as session:
-            due = session.scalars(select(LooseFolderRow).where(LooseFolderRow.remove_at <= now(session))).all()
+            is_due = LooseFolderRow.remove_at <= now(session)
+            due = session.scalars(select(LooseFolderRow).where(is_due).order_by(LooseFolderRow.remove_at)).all()
         for loose in due:
             _remove(backend, loose)
 
 
+def _postpone(backend: Backend, folder: str) -> None:
+    """Try ever more rarely, and after the others, so that a folder that the storage will not give up blocks none."""
+    with backend.database.write() as session:
+        if loose := session.get(LooseFolderRow, folder):
+            loose.watched_since = loose.watched_since or now(session)
+            loose.remove_at = now(session) + min(now(session) - loose.watched_since, TIME_TO_WATCH) / 4
+
+
 def _remove(backend: Backend, seen: LooseFolderRow) -> None:
-    backend.artifacts.remove(seen.folder)
+    try:
+        backend.artifacts.remove(seen.folder)
+    except StorageAway:
+        _postpone(backend, seen.folder)
+        raise
     with backend.database.write() as session:
         loose = session.get(LooseFolderRow, seen.folder)
         if loose is None or loose.remove_at != seen.remove_at:

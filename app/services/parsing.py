@@ -13,7 +13,7 @@ from tallywood.tables.read import read_table
 from ..children import Child, ChildDied
 from ..config import Settings
 from ..problems import Invalid
-from ..storage import ORIGINAL_FILE, TABLE_FILE, flushing_early
+from ..storage import ORIGINAL_FILE, TABLE_FILE
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,8 @@ class Parsers:
 
 def work(request: ParseRequest, settings: Settings, progress: Callable[[float], None]) -> dict[str, Any]:
     """Write the typed table beside the original, and describe it."""
-    with flushing_early(request.folder, settings):
-        table = read_table(request.folder / ORIGINAL_FILE, request.options, settings)
-        table.write(request.folder / TABLE_FILE)
+    table = read_table(request.folder / ORIGINAL_FILE, request.options, settings)
+    table.write(request.folder / TABLE_FILE)
     columns = [column.model_dump(mode="json") for column in table.columns]
     return {"rows": len(table), "columns": columns, "warnings": table.warnings}
 
