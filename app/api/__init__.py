@@ -5,4 +5,4 @@ import re
 API = "/api/v1"
 DOCS_ASSETS = "/docs/assets"
 INFERENCE_PATH = re.compile(r"/v2(?:/.*)?", re.DOTALL)
-PREDICT_PATH = re.compile(rf"{API}/models/([^/]+)/predict")
+PREDICT_PATH = re.compile(rf"{API}/models/([^/]+)/predict/?")

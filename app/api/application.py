@@ -4,7 +4,7 @@ from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi_offline import FastAPIOffline
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..services.runtime import Runtime
 from . import DOCS_ASSETS, datasets, diagnostics, jobs, models, system
@@ -32,6 +32,7 @@ def create_application(runtime: Runtime) -> ASGIApp:
         title="Tallywood",
         version=version("tallywood"),
         redoc_url=None,
+        redirect_slashes=False,
         static_url=DOCS_ASSETS,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
@@ -42,4 +43,16 @@ def create_application(runtime: Runtime) -> ASGIApp:
     for router in ROUTERS:
         api.include_router(router)
     api.openapi = cache(partial(build_document, api))  # type: ignore[method-assign]
-    return Observer(AnswerErrors(Gate(Predictions(OpenInference(api, runtime), runtime), runtime.directory)))
+    routes = Predictions(OpenInference(_ignoring_a_last_slash(api), runtime), runtime)
+    return Observer(AnswerErrors(Gate(routes, runtime.directory)))
+
+
+def _ignoring_a_last_slash(app: ASGIApp) -> ASGIApp:
+    """In place of a redirect, which would send the callers of a proxy with TLS to `http://`."""
+
+    async def strip(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["path"] = scope["path"].removesuffix("/") or "/"
+        await app(scope, receive, send)
+
+    return strip

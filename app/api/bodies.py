@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import zlib
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ Decoded = TypeVar("Decoded")
 Options = TypeVar("Options", bound=BaseModel)
 
 MAX_DEPTH = 32
+INFLATED_PIECE_BYTES = 2**18
 ANY_JSON = msgspec.json.Decoder()
 
 
@@ -45,12 +47,44 @@ def header(scope: Scope, wanted: bytes) -> bytes:
     return b""
 
 
+class _Inflater:
+    """Expands a compressed body a piece at a time, so that its reader's limit stops it before it fills the memory."""
+
+    def __init__(self, receive: Receive, encoding: bytes) -> None:
+        if encoding not in (b"gzip", b"deflate"):
+            raise _undecodable(f"The Content-Encoding {quote(encoding.decode('latin-1'))} is not supported.")
+        self._receive = receive
+        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Takes the header of either.
+        self._has_more = True
+
+    async def receive(self) -> Message:
+        await asyncio.sleep(0)  # One message can expand a thousand times, and other requests must not wait for that.
+        compressed = self._stream.unconsumed_tail
+        if not compressed and self._has_more:
+            if (message := await self._receive())["type"] != "http.request":
+                return message
+            compressed, self._has_more = message.get("body", b""), message.get("more_body", False)
+        try:
+            piece = self._stream.decompress(compressed, INFLATED_PIECE_BYTES)
+        except zlib.error:
+            raise _undecodable("The body is not compressed as its Content-Encoding says.") from None
+        is_cut_short = not (piece or self._has_more or self._stream.eof)
+        if is_cut_short or self._stream.unused_data:
+            raise _undecodable("The body is not one whole compressed stream.")
+        return {"type": "http.request", "body": piece, "more_body": self._has_more or not self._stream.eof}
+
+
+def _undecodable(cause: str) -> Invalid:
+    return Invalid(f"{cause} Send it as gzip or deflate, or uncompressed without that header.", "invalid_encoding")
+
+
 class Body:
-    """A body as it arrives. A declared length past the limit is refused unread."""
+    """A body as it arrives, decompressed. A declared length past the limit is refused unread."""
 
     def __init__(self, scope: Scope, receive: Receive, limit: int, setting: str, allowance: int = 0) -> None:
         """`allowance` is for what frames the limited content, such as a form's other fields."""
-        self._receive = receive
+        encoding = header(scope, b"content-encoding").lower()
+        self._receive = receive if encoding in (b"", b"identity") else _Inflater(receive, encoding).receive
         self._limit, self._setting = limit, setting
         self._room = limit + allowance
         self.has_more = True

@@ -80,7 +80,7 @@ def test_tritons_client_reads_health_and_metadata(triton):
     assert triton.is_server_live()
     assert triton.is_server_ready()
     assert [triton.is_model_ready(*each) for each in (["iris"], ["iris", "1"], ["iris", "9"], ["no"])] == [1, 1, 0, 0]
-    assert triton.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert triton.get_server_metadata()["extensions"] == ["binary_tensor_data", "classification"]
     metadata = triton.get_model_metadata("iris", "1")
     assert (metadata["name"], metadata["versions"]) == ("iris", ["1"])
     assert metadata["inputs"] == [{"name": name, "datatype": "FP64", "shape": [-1, 1]} for name in FLOWER]
@@ -103,6 +103,34 @@ def test_tritons_client_sends_a_matrix_or_columns(api, triton, binary, dtype):
         result = triton.infer("iris", inputs, "1", outputs, request_id="42")
         assert {output: as_list(result.as_numpy(output)) for output in expected} == expected
         assert (result.get_response()["id"], result.get_response()["model_version"]) == ("42", "1")
+
+
+@pytest.mark.parametrize("compression", ["gzip", "deflate"])
+def test_tritons_client_may_compress(api, triton, compression):
+    flowers = np.tile(FLOWERS, (10_000, 1))  # Several pieces, once expanded.
+    both_ways = {"request_compression_algorithm": compression, "response_compression_algorithm": compression}
+    result = triton.infer("iris", [tensor("rows", flowers)], **both_ways)
+    assert result.as_numpy("probabilities").tolist() == flowers_over_http(api)["probabilities"] * 10_000
+
+
+@pytest.mark.parametrize(("count", "binary"), [(1, True), (2, False), (9, True)])
+def test_tritons_client_may_ask_for_the_likeliest_classes(api, triton, count, binary):
+    result = triton.infer(
+        "iris", [tensor("rows", FLOWERS)], outputs=[InferRequestedOutput("probabilities", binary, count)]
+    )
+
+    for texts, shares in zip(result.as_numpy("probabilities"), flowers_over_http(api)["probabilities"], strict=True):
+        classes = zip(shares, range(3), ["setosa", "versicolor", "virginica"], strict=True)
+        named = [(float(share), int(index), label) for share, index, label in (t.split(":") for t in as_list(texts))]
+        assert named == sorted(classes, key=lambda each: -each[0])[:count]
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_no_rows_get_empty_outputs(triton, binary):
+    for inputs in ([tensor("rows", FLOWERS[:0], binary)], [tensor(name, FLOWERS[:0, :1], binary) for name in FLOWER]):
+        outputs = [InferRequestedOutput(name, binary) for name in ("label", "probabilities")]
+        result = triton.infer("iris", inputs, outputs=outputs)
+        assert (result.as_numpy("label").shape, result.as_numpy("probabilities").shape) == ((0,), (0, 3))
 
 
 def test_a_request_may_choose_the_voting_rule(api, triton):
@@ -144,6 +172,9 @@ def test_json_data_may_be_flat_or_nested(api, server, changes):
         ({"inputs": [MATRIX | {"name": "petal_width", "shape": [4, 1]}]}, '"sepal_length" is absent'),
         ({"inputs": [MATRIX | {"name": name, "shape": [2, 2]} for name in FLOWER]}, "one column"),
         ({"inputs": [MATRIX], "outputs": [{"name": "predict"}]}, '"label"'),
+        ({"inputs": [MATRIX], "outputs": [{"name": "label", "parameters": {"classification": 1}}]}, "no classes"),
+        ({"inputs": [MATRIX | {"shape": [1, 0], "data": []}]}, "0 columns"),
+        ({"inputs": [MATRIX | {"shape": [0, 10**12], "data": []}]}, "columns"),
         ({"inputs": [MATRIX], "parameters": {"voting": "boosted"}}, "does not fit"),
         ({"inputs": [MATRIX], "parameters": {"votes": True}}, "/api/v1"),
     ],

@@ -16,6 +16,7 @@ from ..bodies import Body, header
 from ..examples import FLOWER
 from .tensors import JSON_LENGTH_HEADER, Inference, InferRequest, Reply, describe_tensors
 
+EXTENSIONS = ["binary_tensor_data", "classification"]
 MODEL_PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?(?:/(?P<action>ready|infer))?")
 
 
@@ -27,7 +28,7 @@ class OpenInference:
         self._runtime = runtime
         self._settings = runtime.backend.settings
         self._batcher = Batcher(lambda model, matrix: model.ensemble.predict(matrix))
-        self._metadata = {"name": "tallywood", "version": version("tallywood"), "extensions": ["binary_tensor_data"]}
+        self._metadata = {"name": "tallywood", "version": version("tallywood"), "extensions": EXTENSIONS}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not INFERENCE_PATH.fullmatch(scope["path"]):
@@ -130,11 +131,12 @@ def inference_paths(schemas: dict[str, Any], template: str) -> dict[str, Any]:
     request, response, metadata, error = ({"application/json": {"schema": each}} for each in references)
     refusals = {str(status): {"description": text, "content": error} for status, text in REFUSALS.items()}
 
-    def operation(summary: str, parameters: dict[str, str], content: dict[str, Any]) -> dict[str, Any]:
+    def operation(identifier: str, summary: str, parameters: dict[str, str], content: dict[str, Any]) -> dict[str, Any]:
         in_path = {"in": "path", "required": True, "schema": {"type": "string"}}
         return {
             "tags": [TAG],
             "summary": summary,
+            "operationId": identifier + ("_of_version" if "version" in parameters else ""),
             "parameters": [{"name": name, "example": example, **in_path} for name, example in parameters.items()],
             "responses": {"200": {"description": "The answer.", "content": content}, **refusals},
         }
@@ -147,6 +149,6 @@ def inference_paths(schemas: dict[str, Any], template: str) -> dict[str, Any]:
         ("/v2/models/{name}", {"name": "iris"}),
         ("/v2/models/{name}/versions/{version}", {"name": "iris", "version": "1"}),
     ]:
-        paths[path] = {"get": operation("Describe Tensors", parameters, metadata)}
-        paths[f"{path}/infer"] = {"post": operation("Infer", parameters, json_or_binary) | body}
+        paths[path] = {"get": operation("describe_tensors", "Describe Tensors", parameters, metadata)}
+        paths[f"{path}/infer"] = {"post": operation("infer", "Infer", parameters, json_or_binary) | body}
     return paths

@@ -37,7 +37,7 @@ class InputParameters(msgspec.Struct, gc=False):
 
 class Input(msgspec.Struct, gc=False):
     name: str
-    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(min_length=1, max_length=2)]
+    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1, max_length=2)]
     datatype: str
     data: list[Any] | None = None
     parameters: InputParameters | None = None
@@ -98,7 +98,7 @@ def write_tensor(name: str, array: np.ndarray, is_binary: bool) -> tuple[dict[st
     if not is_binary:
         return output | {"data": array.ravel().tolist()}, b""
     if array.dtype == object:
-        content = b"".join(LENGTH.pack(len(text)) + text for text in map(str.encode, array.tolist()))
+        content = b"".join(LENGTH.pack(len(text)) + text for text in map(str.encode, array.ravel().tolist()))
     else:
         content = array.tobytes()
     return output | {"parameters": {BINARY_SIZE: len(content)}}, content
@@ -118,6 +118,7 @@ class RequestParameters(PredictOptions, frozen=True, kw_only=True):
 
 class OutputParameters(msgspec.Struct):
     binary_data: bool | None = None
+    classification: Annotated[int, msgspec.Meta(ge=0, description="How many of the likeliest classes to name.")] = 0
 
 
 class RequestedOutput(msgspec.Struct):
@@ -144,6 +145,7 @@ class Inference:
 
     def __init__(self, served: Served, body: bytes, json_length: bytes, settings: Settings) -> None:
         self._served, self._threads = served, settings.threads
+        self._max_texts = settings.max_votes
         self._request, binary = _decode(body, json_length, settings)
         self._parameters = asked = self._request.parameters or RequestParameters()
         if asked.votes or asked.paths or asked.explain or asked.interval is not None:
@@ -169,9 +171,27 @@ class Inference:
     def _write(self, output: RequestedOutput, arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], bytes]:
         if output.name not in arrays:
             raise Invalid(f"There is no output {quote(output.name)}. Ask for {listed(arrays)}.", "unknown_output")
-        is_binary = output.parameters.binary_data if output.parameters else None
-        is_binary = self._parameters.binary_data_output if is_binary is None else is_binary
-        return write_tensor(output.name, arrays[output.name], is_binary)
+        asked = output.parameters or OutputParameters()
+        is_binary = self._parameters.binary_data_output if asked.binary_data is None else asked.binary_data
+        array = arrays[output.name]
+        if asked.classification:
+            array = self._top_classes(output.name, array, asked.classification)
+        return write_tensor(output.name, array, is_binary)
+
+    def _top_classes(self, name: str, probabilities: np.ndarray, count: int) -> np.ndarray:
+        """Triton's classification extension: for each row, `probability:index:class`, the likeliest first."""
+        if name != "probabilities":
+            raise Invalid(
+                f"The output {quote(name)} has no classes to rank. Ask for those of a classifier's `probabilities`.",
+                "invalid_request",
+            )
+        classes = self._served.model.target.classes
+        if len(probabilities) * min(count, len(classes)) > self._max_texts:
+            raise Oversized(f"Rows × classes is past {self._max_texts:,}. Ask for fewer of either.", "too_large")
+        best = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
+        shares = np.take_along_axis(probabilities, best, axis=1)
+        pairs = zip(shares.ravel().tolist(), best.ravel().tolist(), strict=True)
+        return np.array([f"{share}:{index}:{classes[index]}" for share, index in pairs], object).reshape(best.shape)
 
 
 def _decode(body: bytes, json_length: bytes, settings: Settings) -> tuple[InferRequest, memoryview]:
