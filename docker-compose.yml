@@ -23,20 +23,10 @@ x-service: &service
     postgres: {condition: service_healthy}
 
 services:
-  # Prints an admin key at the first start, and nothing after.
-  first-key:
-    <<: *service
-    command: tallywood keys create --name first --if-none
-    restart: "no"
-    network_mode: none
-    healthcheck: {disable: true}
-
   api:
     <<: *service
     command: tallywood serve --host 0.0.0.0 --no-worker
     ports: ["127.0.0.1:8000:8000"]
-    depends_on:
-      first-key: {condition: service_completed_successfully}
 
   worker:
     <<: *service

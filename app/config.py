@@ -31,6 +31,7 @@ class Settings(BaseSettings, Limits):
     storage_url: str | None = None
     storage_timeout_seconds: PositiveFloat = 5
     api_key: SecretStr | None = None
+    auth: Literal["key", "local"] = "key"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] | None = None
     dask_scheduler: str | None = None

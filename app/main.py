@@ -9,19 +9,22 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.supervisors import Multiprocess
+
+from tallywood.client.discovery import advertising
 
 from .api.connections import LimitedConnection, allow_many_connections
 from .children import die_with_parent
 from .config import Settings
 from .logs import configure_logging
+from .services import keys
 from .services.backend import Backend
 from .worker.worker import Worker, keeping_up
 
@@ -79,6 +82,51 @@ def work(backend: Backend) -> None:
         warm.wait()
         log.info("The worker is ready")
         threading.Event().wait()
+
+
+@contextmanager
+def sharing_admin_key(backend: Backend) -> Iterator[Path | None]:
+    """For as long as a server runs, its user's own clients find the key in this file."""
+    file = keys.admin_key_file(backend)
+    if file:
+        log.info("The admin key is in %s", file)
+    if backend.settings.auth == "local" and keys.any_exist(backend):
+        log.warning("TALLYWOOD_AUTH=local has no effect, as this service has had a key: every caller needs one")
+    with advertising(file) if file else nullcontext():
+        yield file
+
+
+class _Standalone:
+    """What `serve` runs, for an ASGI server that someone else starts: `uvicorn app.main:app`."""
+
+    _api: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            await self._api(scope, receive, send)
+            return
+        with ExitStack() as stack:
+            try:
+                self._api = self._start(stack)
+            except Exception as error:
+                # Unless told, the server would take the error to mean that there is nothing to start.
+                await send({"type": "lifespan.startup.failed", "message": str(error)})
+                raise
+            await self._api(scope, receive, send)
+
+    def _start(self, stack: ExitStack) -> ASGIApp:
+        settings = Settings()
+        configure_logging(settings)
+        backend = Backend.connect(settings)
+        backend.database.migrate()
+        stack.enter_context(sharing_admin_key(backend))
+        stack.enter_context(keeping_up(backend))
+        worker_is_warm = ctypes.c_bool(False)
+        stack.enter_context(Worker(backend, partial(setattr, worker_is_warm, "value", True)).running())
+        return _application(settings, worker_is_warm)
+
+
+app = _Standalone()
 
 
 def _run_until_signalled(stack: ExitStack, backend: Backend) -> None:

@@ -33,7 +33,7 @@ class Unauthorized(Problem):
 
 
 class Forbidden(Problem):
-    """The key's scope does not allow this call, or no key exists yet and the caller is not local."""
+    """The key's scope does not allow this call, or the service takes only local callers."""
 
     status = 403
 

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 import psutil
 
-from benchmarks.wrk import pinned
+from benchmarks.wrk import KEY, pinned
 from tallywood.client import Client
 
 HOST = "127.0.0.1"
@@ -40,7 +40,7 @@ class Server:
         """POST these parts as they are, or GET if there are none. The kernel copies a file to the socket."""
         with closing(HTTPConnection(HOST, self.port, timeout=PATIENCE)) as connection:
             size = sum(part.stat().st_size if isinstance(part, Path) else len(part) for part in parts)
-            headers = {"Content-Type": kind, "Content-Length": str(size)}
+            headers = {"Content-Type": kind, "Content-Length": str(size), "Authorization": f"Bearer {KEY}"}
             connection.request("POST" if parts else "GET", path, headers=headers)
             for part in parts:
                 if isinstance(part, Path):
@@ -75,7 +75,7 @@ class Service(Server):
     @cached_property
     def client(self) -> Client:
         """For what is not timed, and for timing the client itself."""
-        return Client(self.url(), progress=False)
+        return Client(self.url(), KEY, progress=False)
 
     def send_file(self, path: str, name: str, file: Path) -> None:
         head = f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="{name}{file.suffix}"\r\n\r\n'
@@ -134,7 +134,8 @@ def running(command: Sequence[object], folder: Path, core: int | None, port: int
 def environment() -> dict[str, str]:
     """Without the caller's settings, which could name a real database or bucket."""
     settings = ("TALLYWOOD", "MLSERVER", "BENTOML")
-    return {name: value for name, value in os.environ.items() if not name.startswith(settings)}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(settings)}
+    return inherited | {"TALLYWOOD_API_KEY": KEY}
 
 
 def free_port() -> int:

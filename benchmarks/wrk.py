@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 import msgspec
 
+KEY = "a-key-for-benchmarks"
+"""Sent to every server alike. Tallywood checks it, as it does by default; the peers check nothing."""
+
 SCRIPT = """
 local requests, sent = {}, 0
 function init(args)
+  local headers = {["Content-Type"] = "application/json", ["Authorization"] = "Bearer " .. args[2]}
   for body in io.lines(args[1]) do
-    table.insert(requests, wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body))
+    table.insert(requests, wrk.format("POST", nil, headers, body))
   end
 end
 function request()
@@ -43,7 +47,7 @@ def load(url: str, bodies: Sequence[object], clients: int, seconds: int, core: i
         script, lines = Path(folder, "post.lua"), Path(folder, "bodies")
         script.write_text(SCRIPT)
         lines.write_bytes(msgspec.json.Encoder().encode_lines(bodies))
-        command = ["wrk", "-t1", f"-c{clients}", f"-d{seconds}", "--timeout", 30, "-s", script, url, "--", lines]
+        command = ["wrk", "-t1", f"-c{clients}", f"-d{seconds}", "--timeout", 30, "-s", script, url, "--", lines, KEY]
         output = subprocess.run(pinned(command, core), check=True, capture_output=True, text=True).stdout
     errors, *measured = map(float, output.splitlines()[-1].split())
     if errors:

@@ -1,7 +1,8 @@
 """The examples in the README and the docs run as they are written.
 
 A page's `python` and `sh` blocks run in order, in a folder with iris.csv and diabetes.csv, against a service that has
-the dataset and the model `iris`. What cannot run here, such as installing or serving, is fenced as `py` or `bash`.
+the dataset and the model `iris`, and keeps its data in that folder's tallywood-data.
+What cannot run here, such as installing or serving, is fenced as `py` or `bash`.
 """
 
 import os
@@ -36,8 +37,9 @@ curl() {{ command curl --fail-with-body --silent --show-error "$@"; }}
 
 @pytest.fixture(scope="module")
 def examples_server(new_deployment):
-    with new_deployment() as deployment:
+    with new_deployment(auth=None) as deployment:
         server = deployment.serve()
+        server.api, server.data_dir = server.client(deployment.admin_key), deployment.settings["data_dir"]
         server.api.upload("iris", iris_csv()).raise_for_status()
         server.api.train("iris")
         server.database = deployment.backend().database
@@ -48,6 +50,7 @@ def examples_server(new_deployment):
 def run_page(examples_server, tmp_path, monkeypatch):
     for name, content in {"iris.csv": iris_csv(), "diabetes.csv": diabetes_csv(), ".state": b""}.items():
         (tmp_path / name).write_bytes(content)
+    (tmp_path / "tallywood-data").symlink_to(examples_server.data_dir)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TALLYWOOD_API_KEY", raising=False)
     monkeypatch.setenv("TALLYWOOD_URL", examples_server.url)

@@ -31,10 +31,10 @@ def create_application(runtime: Runtime) -> ASGIApp:
     api = FastAPIOffline(
         title="Tallywood",
         version=version("tallywood"),
+        docs_url=None,  # The console has that page, and signs it in.
         redoc_url=None,
         redirect_slashes=False,
         static_url=DOCS_ASSETS,
-        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: runtime.running(),
     )

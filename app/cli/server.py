@@ -1,6 +1,5 @@
 """Commands that run on the server and reach its database directly: serve, worker and keys."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -10,6 +9,7 @@ import typer
 from ..scopes import KeyScope
 
 if TYPE_CHECKING:
+    from ..config import Settings
     from ..services.backend import Backend
 
 
@@ -19,7 +19,7 @@ def fail(message: str) -> NoReturn:
 
 
 @contextmanager
-def connected() -> Iterator["Backend"]:
+def connected(must_exist: bool = False) -> Iterator["Backend"]:
     """The backend that the settings name, migrated. What an operator can mend is told without a traceback."""
     from alembic.util import CommandError
     from pydantic import ValidationError
@@ -33,6 +33,8 @@ def connected() -> Iterator["Backend"]:
     try:
         settings = Settings()
         configure_logging(settings)
+        if must_exist:
+            _require_service(settings)
         backend = Backend.connect(settings)
         backend.database.migrate()
     except ValidationError as error:
@@ -50,6 +52,17 @@ def connected() -> Iterator["Backend"]:
         fail(problem.detail)
 
 
+def _require_service(settings: "Settings") -> None:
+    """In the wrong folder, a command would make a new database and seem to work."""
+    folder = settings.data_dir
+    is_new_volume = "data_dir" in settings.model_fields_set and folder.is_dir() and not any(folder.iterdir())
+    if not (settings.database_url or (folder / "tallywood.db").exists() or is_new_volume):
+        fail(
+            f"No service keeps its data here: {folder.resolve()} has no database. Run this in the folder where the "
+            "service was started, or with its TALLYWOOD_DATA_DIR or TALLYWOOD_DATABASE_URL."
+        )
+
+
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 picks a free one.")] = 8000,
@@ -59,17 +72,11 @@ def serve(
 ) -> None:
     """Serve the API, and run its jobs."""
     from .. import main
+    from .welcome import Welcome
 
-    with connected() as backend:
-
-        def start_demo(url: str) -> None:
-            if demo:
-                from .demo import run_demo
-
-                key = backend.settings.api_key
-                threading.Thread(target=run_demo, args=(url, key and key.get_secret_value()), daemon=True).start()
-
-        main.serve(backend, host, port, processes, worker, start_demo)
+    with connected() as backend, main.sharing_admin_key(backend) as key_file:
+        welcome = Welcome(backend, key_file, demo)
+        main.serve(welcome.backend, host, port, processes, worker, welcome.start)
 
 
 def worker() -> None:
@@ -89,12 +96,12 @@ def create(
     scope: Annotated[KeyScope, typer.Option(help="`predict` allows predictions and nothing else.")] = KeyScope.ADMIN,
     if_none: Annotated[bool, typer.Option("--if-none", help="Do nothing if there has ever been a key.")] = False,
 ) -> None:
-    """Make a key and print it. From the first key on, every call needs one."""
+    """Make a key and print it."""
     from ..services import keys
 
     if not name.isprintable():
         fail("A key's name cannot hold control characters.")
-    with connected() as backend:
+    with connected(must_exist=True) as backend:
         if if_none and keys.any_exist(backend):
             return
         key_id, key = keys.create(backend, name, scope)
@@ -107,7 +114,7 @@ def list_keys() -> None:
     """Show each key's id, scope, state, date and name."""
     from ..services import keys
 
-    with connected() as backend:
+    with connected(must_exist=True) as backend:
         for key in keys.list_all(backend):
             state = "revoked" if key.revoked_at else "active"
             typer.echo(f"{key.id}  {key.scope:7}  {state:7}  {key.created_at:%Y-%m-%d}  {key.name}".rstrip())
@@ -118,6 +125,6 @@ def revoke(key_id: Annotated[str, typer.Argument(metavar="ID", help="As `keys li
     """Stop a key from working, in every process within a second."""
     from ..services import keys
 
-    with connected() as backend:
+    with connected(must_exist=True) as backend:
         keys.revoke(backend, key_id)
     typer.echo(f"Revoked key {key_id}.")

@@ -1,4 +1,4 @@
-"""The web console: static files that call the HTTP API from the browser. They hold no data, so they need no key."""
+"""The web console and /docs: static files that call the HTTP API. They hold no data, so they need no key."""
 
 from pathlib import Path
 
@@ -24,6 +24,8 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # An upgrade must not leave a browser with a mix of old and new modules.
 }
+DOCS_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+"""Swagger UI styles its elements inline, and makes markup from strings."""
 
 
 class Console:
@@ -33,12 +35,14 @@ class Console:
         self._api = api
         self._static = StaticFiles()
         files = {f"/console/{file.relative_to(FOLDER)}": file for file in FOLDER.rglob("*.*")}
-        self._files = {"/": files.pop("/console/index.html"), **files}
+        self._files = {"/": files.pop("/console/index.html"), "/docs": files.pop("/console/docs.html"), **files}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") in ("GET", "HEAD") and (file := self._files.get(scope["path"])):
             response = self._static.file_response(file, file.stat(), scope)
             response.headers.update(HEADERS)
+            if scope["path"] == "/docs":
+                response.headers["Content-Security-Policy"] = DOCS_POLICY
             await response(scope, receive, send)
         else:
             await self._api(scope, receive, send)

@@ -174,8 +174,9 @@ class Directory:
         scopes = {key.sha256: key.scope for key in stored if key.revoked_at is None}
         if configured := self._backend.settings.api_key:
             scopes[keys.digest(configured.get_secret_value().encode())] = KeyScope.ADMIN
+        needs_key = self._backend.settings.auth == "key" or bool(stored or configured)
         revision = max(changed.values(), default=known.revision)
-        self.snapshot = Snapshot(token, revision, models, scopes, needs_key=bool(stored or configured))
+        self.snapshot = Snapshot(token, revision, models, scopes, needs_key)
 
 
 async def wait_at_most(seconds: float, event: asyncio.Event) -> None:

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 import httpx
 import msgspec
 
+from tallywood.client.discovery import LocalKey
 from tallywood.client.errors import JobFailed, ServiceError, Unreachable
 from tallywood.client.progress import progress_bar
 from tallywood.client.shapes import Job
@@ -58,6 +59,7 @@ class Connection:
         self.http = httpx.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
+            event_hooks={"request": [] if api_key or address.userinfo else [LocalKey()]},
             timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS),
             # Plain HTTP needs no list of authorities, which is slow to load.
             verify=address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),

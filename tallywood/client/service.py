@@ -31,6 +31,7 @@ DEFAULT_CANDIDATES = ("flt", "random_forest", "gradient_boosting")
 class Client:
     """Talks to a Tallywood service. `url` and `api_key` default to TALLYWOOD_URL and TALLYWOOD_API_KEY.
 
+    A server that you started on this machine needs no `api_key`: its own is found.
     Wherever a call takes `data`, that is a file's path, a pandas or Polars frame, or a stored dataset's name.
     `reading` holds a file's reading options, such as `{"separator": ";"}`.
     """

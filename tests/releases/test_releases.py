@@ -23,7 +23,7 @@ def release(request):
 
 @pytest.fixture(scope="module")
 def server(release, new_deployment):
-    with new_deployment("sqlite", lease_seconds=120) as deployment:
+    with new_deployment("sqlite", auth=None, lease_seconds=120) as deployment:
         shutil.copytree(release / "data", deployment.settings["data_dir"])
         yield deployment.serve()
 

@@ -131,10 +131,10 @@ class Api(httpx.Client):
 
 
 class Process:
-    def __init__(self, arguments, environment, log):
+    def __init__(self, command, environment, log):
         self._log = log
         with log.open("wb") as output:
-            self.popen = subprocess.Popen([COMMAND, *arguments], env=environment, stdout=output, stderr=output)
+            self.popen = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
 
     @property
     def log(self):
@@ -194,17 +194,44 @@ class Server(Process):
             return False
 
 
+class Terminal(Server):
+    """A server whose output goes to a terminal, and its log to a file."""
+
+    def __init__(self, command, environment, log):
+        self._log, self._shown = log, b""
+        self._screen, output = os.openpty()
+        os.set_blocking(self._screen, False)
+        with log.open("wb") as errors:
+            self.popen = subprocess.Popen(command, env=environment, stdout=output, stderr=errors)
+        os.close(output)
+
+    @property
+    def shown(self):
+        with suppress(BlockingIOError):
+            self._shown += os.read(self._screen, 2**16)
+        return self._shown.decode()
+
+    def await_welcome(self):
+        """The links and the commands that it prints."""
+        self.wait_for(lambda: re.search(r"curl .*\r\n\r\n", self.shown))
+        return re.findall(r"(?:Console|API) +(\S+)", self.shown), re.findall(r"curl [^\r]*", self.shown)
+
+
 class Deployment:
     """One database and one storage, and the processes started on them. Settings go by their lower-case names."""
 
     def __init__(self, folder, **settings):
         self.folder = folder
-        # On a busy test machine, a short lease could run out.
-        self.settings = {"data_dir": folder / "data", "lease_seconds": 3600, **settings}
+        # On a busy test machine, a short lease could run out. `auth=None` gives the default, which needs a key.
+        self.settings = {"data_dir": folder / "data", "auth": "local", "lease_seconds": 3600, **settings}
         self.processes = []
 
-    def serve(self, *arguments, **settings):
-        return self._start(Server, ["serve", "--port", "0", *arguments], settings).await_health()
+    def serve(self, *arguments, kind=Server, **settings):
+        return self._start(kind, ["serve", "--port", "0", *arguments], settings).await_health()
+
+    @property
+    def admin_key(self):
+        return (self.settings["data_dir"] / "admin.key").read_text().strip()
 
     def worker(self, **settings):
         worker = self._start(Process, ["worker"], settings)
@@ -212,10 +239,10 @@ class Deployment:
         return worker
 
     def run(self, *arguments, **settings):
-        return subprocess.run([COMMAND, *arguments], env=self._environment(settings), capture_output=True, text=True)
+        return subprocess.run([COMMAND, *arguments], env=self.environment(**settings), capture_output=True, text=True)
 
     def backend(self, **settings):
-        backend = Backend.connect(Settings(**{**self.settings, **settings}))
+        backend = Backend.connect(Settings(**self._given(settings)))
         backend.database.migrate()
         return backend
 
@@ -245,12 +272,15 @@ class Deployment:
             at_once(*(process.stop for process in self.processes))
 
     def _start(self, kind, arguments, settings):
-        process = kind(arguments, self._environment(settings), self.folder / f"{uuid.uuid4().hex}.log")
+        process = kind([COMMAND, *arguments], self.environment(**settings), self.folder / f"{uuid.uuid4().hex}.log")
         self.processes.append(process)
         return process
 
-    def _environment(self, settings):
+    def _given(self, settings):
+        return {name: value for name, value in (self.settings | settings).items() if value is not None}
+
+    def environment(self, **settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TALLYWOOD_")}
         inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each of the many processes would compile our source.
-        ours = {f"TALLYWOOD_{name.upper()}": str(value) for name, value in {**self.settings, **settings}.items()}
+        ours = {f"TALLYWOOD_{name.upper()}": str(value) for name, value in self._given(settings).items()}
         return inherited | ours

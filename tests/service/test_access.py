@@ -1,3 +1,5 @@
+"""Who gets in under TALLYWOOD_AUTH=local, and what keys allow. test_first_start.py has the default."""
+
 import asyncio
 import socket
 

@@ -12,8 +12,8 @@ def test_the_docs_page_needs_no_other_site(api, server):
     page = api.get(f"{server.url}/docs").text
     links = re.findall(r'(?:src|href)="([^"]+)"', page)
 
-    assert len(links) == 3
-    assert all(api.get(server.url + link).status_code == 200 for link in links)
+    assert len(links) == 4
+    assert all(api.get(f"{server.url}/{link}").status_code == 200 for link in links)
     assert "://" not in page
 
 

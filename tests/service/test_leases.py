@@ -82,6 +82,7 @@ def test_a_folder_that_was_never_adopted_is_removed_and_unknown_ones_are_left(ba
 
 
 def test_migrations_may_run_at_once_and_match_the_tables(deployment):
+    deployment.settings["data_dir"].mkdir()
     with ThreadPoolExecutor(4) as pool:
         assert {done.returncode for done in pool.map(lambda _: deployment.run("keys", "list"), range(4))} == {0}
     with deployment.backend().database.write() as session:

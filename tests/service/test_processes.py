@@ -85,20 +85,6 @@ def test_a_job_is_scheduled_as_its_server_is_while_predictions_arrive(server):
     assert all(scheduling(child) == own for child in server.descendants())
 
 
-def test_the_demo_works_again_on_a_second_start_and_leaves_no_process(deployment):
-    for _ in range(2):
-        server = deployment.serve("--demo")
-        server.wait_for(lambda server=server: "curl" in server.log or "demo stopped" in server.log)
-
-        assert "weight" in server.log, server.log
-        models = server.api.get("/models").json()["items"]
-        assert [model["default_version"] for model in models] == [1, 1, 1, 1]
-        children = server.descendants()
-        assert server.stop() == 0
-        until(lambda children=children: all(map(is_gone, children)))
-        assert "Traceback" not in server.log
-
-
 def test_a_stopping_server_answers_its_long_polls(deployment):
     server = deployment.serve("--no-worker")
     job = server.api.submit_slow("waiting")

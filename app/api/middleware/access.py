@@ -13,12 +13,11 @@ from ...services.directory import Directory
 from ...services.keys import digest
 from .. import DOCS_ASSETS, INFERENCE_PATH, PREDICT_PATH
 
-OPEN_PATHS = re.compile(rf"/health|/v2/health/(?:live|ready)|/docs|/openapi\.json|{DOCS_ASSETS}/[\w.-]+")
+OPEN_PATHS = re.compile(rf"/health|/v2/health/(?:live|ready)|/openapi\.json|{DOCS_ASSETS}/[\w.-]+")
 FORWARDING_HEADERS = frozenset(
     [b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"]
 )
 HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
-HOW_TO_MAKE_A_KEY = "Make a key on the server with `tallywood keys create`"
 
 
 class Gate:
@@ -56,7 +55,7 @@ class Gate:
             if not _is_local(scope, headers):
                 raise Forbidden(
                     "Until it has an API key, the service answers only direct calls from its own machine. "
-                    f"{HOW_TO_MAKE_A_KEY}, or set TALLYWOOD_API_KEY.",
+                    "Make a key on the server with `tallywood keys create`, or set TALLYWOOD_API_KEY.",
                     "local_only",
                 )
             return
@@ -64,7 +63,9 @@ class Gate:
         granted = snapshot.key_scopes.get(digest(key.strip())) if scheme.lower() == b"bearer" else None
         if granted is None:
             raise Unauthorized(
-                f"Send a valid API key as `Authorization: Bearer KEY`. {HOW_TO_MAKE_A_KEY}.", "unauthorized"
+                "Send a valid API key as `Authorization: Bearer KEY`. The first start wrote one to admin.key in the "
+                "service's data folder, and `tallywood keys create` makes more.",
+                "unauthorized",
             )
         if granted not in (needed, KeyScope.ADMIN):
             raise Forbidden("This key may only predict. Use one with the admin scope.", "insufficient_scope")

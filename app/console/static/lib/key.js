@@ -1,16 +1,14 @@
-// The API key: asked for when the service wants one, and kept until the tab is closed.
+// Sending the API key, and asking for one when the service wants it.
 
 import { h } from "./dom.js";
 import { prose } from "./notices.js";
+import { forgetKey, storeKey, storedKey } from "./session.js";
 import { ask, field } from "./widgets.js";
-
-const STORED_AS = "tallywood-key";
-const storedKey = () => sessionStorage.getItem(STORED_AS);
 
 const forget = document.querySelector("#forget-key");
 forget.hidden = !storedKey();
 forget.addEventListener("click", () => {
-  sessionStorage.removeItem(STORED_AS);
+  forgetKey();
   location.reload();
 });
 
@@ -29,7 +27,7 @@ async function prompt(reason) {
     field("API key", input, "It stays in this tab until you close it."),
   ]);
   if (given) {
-    sessionStorage.setItem(STORED_AS, input.value.trim());
+    storeKey(input.value.trim());
     forget.hidden = false;
   }
   return given;
