@@ -30,16 +30,18 @@ class OneHotBagging(scikit.OneHot, scikit.Bagging): ...
 class OneHotAdaBoost(scikit.OneHot, scikit.AdaBoost): ...
 
 
+PUBLISHED: dict[str, Any] = {"centroid_rows": 1}
+"""In the paper, each centroid is a training row."""
 METHODS: dict[str, tuple[type[Contender], str, dict[str, Any]]] = {
-    "flt": (Tallywood, "flt", {}),
-    "control": (Tallywood, "flt", {"bandwidth": 1e6, "voting": "soft"}),
-    "flt-equal-vote": (Tallywood, "flt", {"voting": "soft"}),
-    "flt-bandwidth-0.25": (Tallywood, "flt", {"bandwidth": 0.25}),
-    "flt-bandwidth-0.25-equal-vote": (Tallywood, "flt", {"bandwidth": 0.25, "voting": "soft"}),
-    "flt-bandwidth-4": (Tallywood, "flt", {"bandwidth": 4}),
-    "flt-gaussian": (Tallywood, "flt", {"kernel": "gaussian"}),
-    "flt-local-skill": (Tallywood, "flt", {"voting": "dynamic_voting"}),
-    "flt-rotate": (Tallywood, "flt", {"rotate": True}),
+    "flt": (Tallywood, "flt", PUBLISHED),
+    "control": (Tallywood, "flt", PUBLISHED | {"bandwidth": 1e6, "voting": "soft"}),
+    "flt-equal-vote": (Tallywood, "flt", PUBLISHED | {"voting": "soft"}),
+    "flt-bandwidth-0.25": (Tallywood, "flt", PUBLISHED | {"bandwidth": 0.25}),
+    "flt-bandwidth-0.25-equal-vote": (Tallywood, "flt", PUBLISHED | {"bandwidth": 0.25, "voting": "soft"}),
+    "flt-bandwidth-4": (Tallywood, "flt", PUBLISHED | {"bandwidth": 4}),
+    "flt-gaussian": (Tallywood, "flt", PUBLISHED | {"kernel": "gaussian"}),
+    "flt-local-skill": (Tallywood, "flt", PUBLISHED | {"voting": "dynamic_voting"}),
+    "flt-rotate": (Tallywood, "flt", PUBLISHED | {"rotate": True}),
     "rotation-forest": (Tallywood, "rotation_forest", {}),
     "forest": (Tallywood, "random_forest", {}),
     "bagging": (Tallywood, "bagging", {}),

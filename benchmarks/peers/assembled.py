@@ -17,7 +17,7 @@ from tallywood.arrays import Floats
 from tallywood.ensemble.scaling import Design, UnitSpace
 from tallywood.learners.base.rotation import MOST_CATEGORIES_ROTATED
 from tallywood.learners.base.tree import count_of
-from tallywood.learners.flt import spread_centroids
+from tallywood.learners.flt import choose_centroids
 from tallywood.run import Run, in_threads
 
 
@@ -35,15 +35,14 @@ class LocalTrees(Assembled):
     def fit(self) -> None:
         self.space = UnitSpace.fit(self.train.matrix, self.train.categories)
         points = self.space.place(self.train.matrix)
-        centres = spread_centroids(self.space, points, self.params.n_estimators, Run(self.seed).random())
-        self.centroids = np.ascontiguousarray(points[:, centres])
+        self.centroids, _ = choose_centroids(self.space, points, self.params, Run(self.seed).random())
 
         def local_tree(index: int) -> Any:
             weights = np.exp(-self.space.distances(self.centroids[:, [index]], points)[0] / 2)
             member = self.member(index, max_features=count_of(self.params.max_features, self.train.n_features))
             return member.fit(self.rows, self.target, sample_weight=weights)
 
-        self.model = in_threads(local_tree, range(len(centres)), self.threads)
+        self.model = in_threads(local_tree, range(self.params.n_estimators), self.threads)
 
     def predict(self, rows: Any) -> Any:
         distances = self.space.distances(self.space.place(rows.astype(np.float64)), self.centroids)

@@ -9,6 +9,7 @@ from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.ensemble.graph import Graph, Tensor
 from tallywood.ensemble.links import LINKS
 from tallywood.ensemble.members.base import Members, check_array
+from tallywood.ensemble.voting.centroids import ANONYMOUS_ROWS
 from tallywood.ensemble.voting.competence import Competence, Neighbours
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.ensemble.voting.rules import (
@@ -47,6 +48,15 @@ class Ensemble:
     def rules(self) -> list[str]:
         """The voting rules that fit."""
         return [name for name in METHODS if obstacle(self, name) is None]
+
+    @cached_property
+    def holds_rows(self) -> bool:
+        """Whether training rows could be worked out from the votes."""
+        return (
+            (self.locality is not None and self.locality.centroid_rows < ANONYMOUS_ROWS)
+            or (self.neighbours is not None and self.neighbours.holds_rows())
+            or any(each.holds_rows for each in self.members.submodels())
+        )
 
     def predict(self, matrix: Floats, rule: Rule | None = None, threads: int = 1) -> Floats:
         """Rows × outputs: class probabilities, or one value."""

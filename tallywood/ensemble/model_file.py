@@ -32,7 +32,7 @@ from tallywood.ensemble.voting.competence import Competence, LeafNeighbours, Poi
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_DEPTH = 16
 
 

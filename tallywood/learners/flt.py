@@ -10,6 +10,7 @@ from pydantic import Field
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.scaling import UnitSpace
+from tallywood.ensemble.voting.centroids import ANONYMOUS_ROWS, Points, distinct_points, group_means
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.ensemble.voting.rules import RuleName
 from tallywood.learners.algorithm import Fitted, check_choice
@@ -21,6 +22,8 @@ from tallywood.learners.voting_rule import with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
+CENTROID_SAMPLE = 20_000
+"""Rows enough to spread the centroids over a table of any size."""
 SCORES_PER_VOTE = 3
 """A smoothed leaf scores every class. With more classes than this, only the first few trees are smoothed, each that
 much more, so that votes stay short and prediction quick."""
@@ -36,12 +39,14 @@ class FltParams(ForestParams):
     """A row at distance d from a centroid counts exp(−d/2), or exp(−d²/2)."""
     bandwidth: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
     """The unit of distance. A smaller one makes the trees more local."""
+    centroid_rows: Annotated[int, Field(ge=1, le=1_000)] = ANONYMOUS_ROWS
+    """How many distinct rows a centroid averages; the paper has 1. Under 10, only admin keys see the votes."""
     rotate: bool = False
     """Give each tree its own rotation of the columns. For classes, the trees then default to a rotation forest's."""
     smoothing: Annotated[float, Field(ge=0, le=0.5)] | None = None
     """The share of the probability that is spread equally over the classes. By default 0.02; the paper has 0."""
     voting: Literal["distance", RuleName] = "distance"  # type: ignore[assignment]
-    """`distance` gives trees more say near their centroids. The dynamic rules keep training rows in the model."""
+    """`distance` gives trees more say near their centroids."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
         params = with_rotation_defaults(self, n_classes) if self.rotate else self
@@ -59,8 +64,8 @@ def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
     trainer = RotatedTreeTrainer(examples, params) if params.rotate else TreeTrainer(examples, params, run.threads)
     space = UnitSpace.fit(examples.matrix, examples.categories)
     points = space.place(examples.matrix)
-    centroids = points[:, spread_centroids(space, points, params.n_estimators, run.random())]
-    locality = Locality(space, np.ascontiguousarray(centroids), params.kernel, params.bandwidth)
+    centroids, centroid_rows = choose_centroids(space, points, params, run.random())
+    locality = Locality(space, centroids, params.kernel, params.bandwidth, centroid_rows)
 
     def local_trees(batch: range) -> list:
         closeness = len(examples) * locality.shares(space.distances(centroids[:, batch], points))
@@ -74,6 +79,19 @@ def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
         return fitted
     members = fitted.ensemble.members.map_trees(partial(smoothed, share=params.smoothing))
     return replace(fitted, ensemble=replace(fitted.ensemble, members=members))
+
+
+def choose_centroids(
+    space: UnitSpace, points: Points, params: FltParams, random: np.random.Generator
+) -> tuple[Points, int]:
+    """The centroids, and how many distinct rows each averages: fewer than asked only if the table has no more."""
+    if params.centroid_rows == 1:
+        return points.take(spread_centroids(space, points, params.n_estimators, random), axis=1), 1
+    if points.shape[1] > CENTROID_SAMPLE:
+        points = points[:, random.choice(points.shape[1], CENTROID_SAMPLE, replace=False)]
+    points, _ = distinct_points(points)
+    size = min(params.centroid_rows, points.shape[1])
+    return group_means(space, points, spread_centroids(space, points, params.n_estimators, random), size), size
 
 
 def spread_centroids(space: UnitSpace, points: np.ndarray, count: int, random: np.random.Generator) -> list[int]:

@@ -69,7 +69,7 @@ def test_a_cut_or_altered_file_is_refused():
 
 def test_a_newer_file_asks_for_an_upgrade():
     with pytest.raises(InvalidInput, match="Upgrade") as refusal:
-        Model.load(edited(trained("sold").model, lambda manifest, _: manifest.update(format_version=2)))
+        Model.load(edited(trained("sold").model, lambda manifest, _: manifest.update(format_version=3)))
     assert refusal.value.code == "newer_model_file"
 
 

@@ -87,10 +87,10 @@ def local_merits(fitted, examples, row):
     return np.array([np.mean([merit(kept, tree) for kept in rows]) for tree, rows in enumerate(judges)])
 
 
-@pytest.mark.parametrize("algorithm", ["random_forest", "flt"])
+@pytest.mark.parametrize(("algorithm", "params"), [("random_forest", {}), ("flt", {"centroid_rows": 1})])
 @pytest.mark.parametrize("examples", [WINE, DIABETES], ids=["classes", "values"])
-def test_dynamic_rules_match_their_definitions(algorithm, examples):
-    fitted = fit(examples, algorithm, voting="dynamic_voting", bootstrap=True)
+def test_dynamic_rules_match_their_definitions(algorithm, params, examples):
+    fitted = fit(examples, algorithm, voting="dynamic_voting", bootstrap=True, **params)
     rows = unlike_training(examples)
     voting, selection, both = (fitted.ensemble.weigh(rows, Rule(name)).weights for name in DYNAMIC_RULES)
     for at, row in enumerate(rows):

@@ -45,6 +45,7 @@ def test_flt_equals_its_definition(kernel, power, bandwidth):
     )
     expected /= closeness.sum(axis=1, keepdims=True)
     params = {"n_estimators": 6, "max_depth": 3, "max_features": 1.0, "kernel": kernel, "bandwidth": bandwidth}
+    params |= {"centroid_rows": 1}
     published, default = fit("flt", examples, smoothing=0, **params), fit("flt", examples, **params)
     np.testing.assert_allclose(published.ensemble.predict(matrix), expected, atol=1e-5)
     np.testing.assert_allclose(default.ensemble.predict(matrix), 0.98 * expected + 0.02 / 3, atol=1e-5)
@@ -78,7 +79,7 @@ def test_a_regression_refuses_smoothing():
 def test_distances_count_categories_as_one_hot_and_fill_missing_and_infinite_numbers():
     examples, rows = mixed_examples(300, 2), mixed_examples(100, 2, seed=1).matrix
     centroids = draw_centroids(in_unit_space(examples.matrix, examples), 5)
-    distances = fit("flt", examples, n_estimators=5).ensemble.weigh(rows).distances
+    distances = fit("flt", examples, n_estimators=5, centroid_rows=1).ensemble.weigh(rows).distances
     np.testing.assert_allclose(distances, cdist(in_unit_space(rows, examples), centroids), atol=1e-5)
 
 
@@ -90,5 +91,6 @@ def test_a_far_row_has_finite_probabilities_that_sum_to_one(kernel):
 
 
 def test_centroids_start_again_when_every_row_has_been_one():
-    centroids = fit("flt", examples_of([0, 1, 2], [0, 1, 0], 2), n_estimators=9).ensemble.locality.centroids
+    fitted = fit("flt", examples_of([0, 1, 2], [0, 1, 0], 2), n_estimators=9, centroid_rows=1)
+    centroids = fitted.ensemble.locality.centroids
     assert np.sort(centroids.reshape(3, 3)).tolist() == [[0, 0.5, 1]] * 3

@@ -12,6 +12,7 @@ from tallywood.arrays import Flags, Floats, Integers, row_blocks
 from tallywood.engine.distances import merits_by_distance, merits_by_leaves
 from tallywood.ensemble.members.base import Members, check_array
 from tallywood.ensemble.scaling import UnitSpace
+from tallywood.ensemble.voting.centroids import ANONYMOUS_ROWS, distinct_points, group_means
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.tables.examples import Examples
 
@@ -87,6 +88,10 @@ class Neighbours(ABC):
     def local_merits(self, members: Members, matrix: Floats) -> Floats:
         """Rows × members: the mean merit on the nearest unseen rows, or NaN if none is near."""
 
+    def holds_rows(self) -> bool:
+        """Whether single rows can be located: by their values, or in the overlap of their leaves."""
+        return True
+
     def check(self, members: Members, categories: Integers) -> None:
         check_array("the kept rows' merits", self.merits, np.float32, None, len(members))
         check_array("the kept rows' flags", self.unseen, np.bool_, *self.merits.shape)
@@ -125,7 +130,12 @@ class PointNeighbours(Neighbours):
 
     space: UnitSpace
     points: NDArray[np.float32]
-    """Features × kept rows. These are training rows: they must appear in no answer."""
+    """Features × kept rows: the mean of each one's group."""
+    centroid_rows: int = 1
+    """How many distinct rows make a group. In files of format 1, each point is a training row."""
+
+    def holds_rows(self) -> bool:
+        return self.centroid_rows < ANONYMOUS_ROWS
 
     def local_merits(self, members: Members, matrix: Floats) -> Floats:
         local = np.empty((len(matrix), len(members)))
@@ -145,4 +155,7 @@ def keep_rows(members: Members, locality: Locality | None, kept: Examples, unsee
     if locality is None and (trees := members.plain_trees()):
         return LeafNeighbours(merits.astype(np.float32), unseen, trees.leaves(kept.matrix).astype(np.uint32))
     space = locality.space if locality else UnitSpace.fit(kept.matrix, kept.categories)
-    return PointNeighbours(merits.astype(np.float32), unseen, space, space.place(kept.matrix))
+    # Even a bare prediction jumps halfway between two kept points, which is enough to find them.
+    points, places = distinct_points(space.place(kept.matrix))
+    size = min(locality.centroid_rows if locality else ANONYMOUS_ROWS, points.shape[1])
+    return PointNeighbours(merits.astype(np.float32), unseen, space, group_means(space, points, places, size), size)

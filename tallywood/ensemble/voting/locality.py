@@ -17,9 +17,11 @@ from tallywood.ensemble.scaling import UnitSpace
 class Locality:
     space: UnitSpace
     centroids: NDArray[np.float32]
-    """Features × members. These are training rows: they must appear in no answer."""
+    """Features × members."""
     kernel: Literal["exponential", "gaussian"]
     bandwidth: float
+    centroid_rows: int = 1
+    """How many distinct rows each centroid averages. In files of format 1, each is a training row."""
 
     def distances(self, matrix: Floats) -> np.ndarray:
         """Rows × members."""
