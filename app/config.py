@@ -41,12 +41,15 @@ class Settings(BaseSettings, Limits):
     concurrent_jobs: PositiveInt = 1
     concurrent_uploads: PositiveInt = 2
     lease_seconds: PositiveFloat = 15
+    answering_memory_bytes: PositiveInt = 2**30
     model_cache_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() // 4)
 
     keep_alive_seconds: PositiveInt = 75  # Longer than load balancers keep an idle connection.
     stall_seconds: PositiveFloat = 30
 
     max_request_bytes: PositiveInt = 4 * 2**20
+    max_answer_bytes: PositiveInt = 256 * 2**20
+    max_costly_requests: PositiveInt = 64
     max_queued_jobs: PositiveInt = 1_000
     max_job_seconds: PositiveFloat = 6 * 3600
     max_parse_seconds: PositiveFloat = 900

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from benchmarks import cases, footprint, frames, growth, library, matrix, results, soak, throughput, waits
+from benchmarks import cases, crowding, footprint, frames, growth, library, matrix, results, soak, throughput, waits
 from benchmarks.markdown import others, ours
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result
@@ -41,6 +41,7 @@ SUITES = {
             "throughput": throughput.compare,
             "iris": waits.iris,
             "while-training": waits.while_training,
+            "crowded": crowding.crowded,
             "upload": waits.upload,
             "large": waits.large,
         }

@@ -91,6 +91,8 @@ TARGETS = [
     Ceiling("uploading a CSV, over `polars.read_csv`", "http", "*upload*", 3),
     Ceiling("iris, from the training request to a prediction", "http", "iris*", 1),
     Ceiling("one row's p99 while a job trains, over idle", "http", "*p99*", 5),
+    Ceiling("a cheap request beside three of the costliest", "http", "the longest wait*", 0.25),
+    Ceiling("the API process's memory meanwhile", "http", "the API process*", 1.5e9),
     Ceiling("memory to upload and train on 5 million rows", "http", "peak memory*", 24e9),
 ]
 

@@ -14,6 +14,7 @@ from .middleware.access import Gate
 from .middleware.observability import Observer
 from .openapi import build_document
 from .predict import Predictions
+from .workload import Workload
 
 ROUTERS = [
     datasets.router,
@@ -39,11 +40,12 @@ def create_application(runtime: Runtime) -> ASGIApp:
         lifespan=lambda _: runtime.running(),
     )
     api.state.runtime = runtime
+    api.state.workload = workload = Workload(runtime.backend.settings)
     answer_errors(api)
     for router in ROUTERS:
         api.include_router(router)
     api.openapi = cache(partial(build_document, api))  # type: ignore[method-assign]
-    routes = Predictions(OpenInference(_ignoring_a_last_slash(api), runtime), runtime)
+    routes = Predictions(OpenInference(_ignoring_a_last_slash(api), runtime, workload), runtime, workload)
     return Observer(AnswerErrors(Gate(routes, runtime.directory)))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
+import numpy as np
 from anyio import to_thread
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
@@ -107,7 +108,12 @@ class Body:
         return b"".join(chunks)
 
 
-def decode_json(decoder: "msgspec.json.Decoder[Decoded]", body: bytes) -> Decoded:
+def count_bytes(body: bytes, wanted: bytes) -> int:
+    """How often any of these bytes occurs. Unlike `bytes.count`, NumPy releases the GIL."""
+    return sum(int(np.count_nonzero(np.frombuffer(body, np.uint8) == byte)) for byte in wanted)
+
+
+def decode_json(decoder: "msgspec.json.Decoder[Decoded]", body: bytes | msgspec.Raw) -> Decoded:
     try:
         return decoder.decode(body)
     except msgspec.ValidationError as error:

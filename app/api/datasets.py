@@ -12,12 +12,18 @@ from ..problems import Conflict, Oversized
 from ..services import datasets
 from ..services.backend import Name, Page
 from ..services.datasets import Dataset, Upload
+from ..services.serving import Cost
 from ..storage import ORIGINAL_FILE
 from .bodies import read_options, receive_form
 from .errors import problems
-from .routing import NameInPath, PageWindow, TheBackend, TheRuntime, resource
+from .routing import NameInPath, PageWindow, TheBackend, TheRuntime, TheWorkload, resource
+from .workload import ENCODER, Listing, WorkedResponse
 
 router = resource("/datasets", "Datasets")
+
+CELL = Cost(seconds=500e-9, size=100)
+COLUMN_SECONDS = 50e-6
+"""Roughly what it takes to read them from a stored table."""
 
 
 class UploadFields(ReadOptions):
@@ -72,10 +78,21 @@ def get_dataset(name: NameInPath, backend: TheBackend) -> Dataset:
     return datasets.get(backend, name)
 
 
-@router.get("/{name}/rows")
-def preview_rows(name: NameInPath, window: PageWindow, backend: TheBackend) -> Page[dict[str, Any]]:
+@router.get("/{name}/rows", response_model=Page[dict[str, Any]], responses=problems(Oversized))
+def preview_rows(name: NameInPath, window: PageWindow, backend: TheBackend, workload: TheWorkload) -> Response:
     """Rows as they were typed."""
-    return datasets.rows(backend, name, window)
+    page = datasets.page_of_rows(backend, name, window)
+
+    def listing() -> Listing:
+        rows = page.read()
+        row_cost = Cost(page.columns * CELL.seconds, len(ENCODER.encode(rows[:1])))
+        remedy = "Ask for at most {most:,} rows at a time with `limit`."
+        return Listing({"total": page.total}, "items", len(rows), row_cost, rows.__getitem__, remedy)
+
+    cells = page.rows * page.columns
+    return WorkedResponse(
+        workload, listing, Cost(cells * CELL.seconds + page.columns * COLUMN_SECONDS, cells * CELL.size)
+    )
 
 
 @router.delete("/{name}", status_code=204, responses=problems(Conflict))

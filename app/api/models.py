@@ -1,15 +1,14 @@
 """Routes for models: training, versions, aliases, and their files in and out."""
 
-import asyncio
+from functools import partial
 from typing import Annotated, Any
 
-import msgspec
 from anyio import to_thread
 from fastapi import Body, Path, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from tallywood.ensemble.paths import readable_tree
+from tallywood.ensemble.paths import count_nodes, readable_nodes
 from tallywood.errors import InvalidInput
 from tallywood.names import ALIAS_PATTERN, MAX_NAME_LENGTH
 
@@ -22,6 +21,7 @@ from ..problems import Conflict, NotFound, Oversized
 from ..services import registry, transfer
 from ..services.backend import Name, Page
 from ..services.registry import Alias, NamedModel, Version
+from ..services.serving import Cost
 from ..services.transfer import ImportOptions
 from ..storage import MODEL_FILE
 from .bodies import FILE_FIELD, read_options, receive_form
@@ -33,11 +33,13 @@ from .routing import (
     PageWindow,
     TheBackend,
     TheRuntime,
+    TheWorkload,
     VersionInPath,
     accepted,
     download,
     resource,
 )
+from .workload import Listing, WorkedResponse
 
 router = resource("/models", "Models")
 
@@ -126,17 +128,25 @@ def get_report(name: NameInPath, version: VersionInPath, backend: TheBackend) ->
     return Response(registry.read_report(backend, name, version), media_type="application/json")
 
 
-@router.get("/{name}/versions/{version}/trees/{index}", response_model=dict[str, Any], responses=problems(Conflict))
+@router.get(
+    "/{name}/versions/{version}/trees/{index}", response_model=dict[str, Any], responses=problems(Conflict, Oversized)
+)
 async def get_tree(
-    name: NameInPath, version: VersionInPath, index: Annotated[int, Path(examples=[0])], runtime: TheRuntime
+    name: NameInPath,
+    version: VersionInPath,
+    index: Annotated[int, Path(examples=[0])],
+    runtime: TheRuntime,
+    workload: TheWorkload,
 ) -> Response:
     """One tree, in the dataset's own column names, categories and units."""
     served = await runtime.served(name, version)
     try:
-        tree = await asyncio.to_thread(readable_tree, served.model, index)
+        n_nodes = count_nodes(served.model, index)
     except InvalidInput as error:
         raise NotFound(error.detail, error.code) from None
-    return Response(msgspec.json.encode(tree), media_type="application/json")
+    read, remedy = partial(readable_nodes, served.model, index), "Download the model, and read the tree in Python."
+    listing = Listing({"tree": index}, "nodes", n_nodes, served.node_cost, read, remedy)
+    return WorkedResponse(workload, lambda: listing, Cost(0, 0))
 
 
 @router.put("/{name}/aliases/{alias}", responses=problems(Conflict, Oversized))

@@ -1,5 +1,7 @@
 """The prediction route. It is plain ASGI and msgspec, as a framework would cost more than the trees do."""
 
+from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -8,17 +10,18 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tallywood.ensemble.answers import PredictOptions, answer
+from tallywood.ensemble.answers import PredictOptions, answer, check_limits
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Encoded
 
 from ..problems import Invalid, Oversized
 from ..services.runtime import Runtime
-from ..services.serving import SMALL_BODY_BYTES, Batcher, Served
+from ..services.serving import Batcher, Served
 from . import PREDICT_PATH
-from .bodies import Body, decode_json, header, read_options
+from .bodies import ANY_JSON, Body, count_bytes, decode_json, header, read_options
+from .workload import ENCODER, QUICK_SECONDS, SMALL_BODY_BYTES, Listing, Workload, send_whole
 
-WALKS_PER_VOTE = 20
+WHOLE_JSON_BYTES = 2 * 2**20
 CONTAINERS_PER_ROW = 16
 CSV_TYPES = (b"text/csv", b"text/tab-separated-values")
 OPTION_NAMES = frozenset(PredictOptions.__struct_fields__)
@@ -31,16 +34,23 @@ class PredictRequest(PredictOptions, frozen=True, kw_only=True, forbid_unknown_f
     rows: Annotated[list[Any], msgspec.Meta(description="Objects of column names and values.", min_length=1)]
 
 
+class RawPredictRequest(PredictRequest, frozen=True, kw_only=True):
+    rows: Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1)]
+
+
 REQUEST_DECODER = msgspec.json.Decoder(PredictRequest)
-ENCODER = msgspec.json.Encoder()
+RAW_REQUEST_DECODER = msgspec.json.Decoder(RawPredictRequest)
+
+Query = list[tuple[str, str]]
 
 
 class Predictions:
     """Answers predictions, and passes every other request on."""
 
-    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+    def __init__(self, app: ASGIApp, runtime: Runtime, workload: Workload) -> None:
         self._app = app
         self._runtime = runtime
+        self._workload = workload
         self._settings = runtime.backend.settings
         self._batcher = Batcher(lambda model, matrix: answer(model, matrix, NO_OPTIONS, self._settings))
 
@@ -52,26 +62,23 @@ class Predictions:
             raise HTTPException(405, headers={"Allow": "POST"})
         version, query = _split_query(scope["query_string"]) if scope["query_string"] else (None, [])
         served = await self._runtime.served(match[1], version)
-        body = await Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES").read()
+        body = Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES")
+        start = await body.read(SMALL_BODY_BYTES + 1)
+        is_csv = header(scope, b"content-type").lower().startswith(CSV_TYPES)
+        if is_csv or len(start) > SMALL_BODY_BYTES:
+            read = partial(self._read_csv if is_csv else self._read_large_json, served, query)
+            return await self._workload.read_and_answer(read, start, body, receive, send)
 
-        if header(scope, b"content-type").lower().startswith(CSV_TYPES):
-            content = await self._runtime.in_thread(self._answer_csv, served, body, query)
-        elif len(body) > SMALL_BODY_BYTES:
-            content = await self._runtime.in_thread(self._answer_large_json, served, body, query)
-        elif not _is_quick(served, request := self._decode(body, query)):
-            content = await self._runtime.in_thread(self._answer_rows, served, request)
-        elif OPTIONS_OF(request) != DEFAULTS:
-            content = self._answer_rows(served, request)
-        else:
-            matrix, warnings = served.model.schema.encode_rows(request.rows)
-            content = _response(served, warnings, await self._batcher.run(served.model, matrix))
+        request = self._decode(REQUEST_DECODER, start, query)
+        encoded = served.model.schema.encode_rows(request.rows)
+        if OPTIONS_OF(request) != DEFAULTS or len(request.rows) * served.row_seconds > QUICK_SECONDS:
+            return await self._workload.answer(self._listing(served, encoded, request), receive, send)
+        response = _heading(served, encoded)
+        response["predictions"] = await self._batcher.run(served.model, encoded.matrix)
+        return await send_whole(send, ENCODER.encode(response))
 
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        return await send({"type": "http.response.body", "body": content})
-
-    def _decode(self, body: bytes, query: list[tuple[str, str]]) -> PredictRequest:
-        request = decode_json(REQUEST_DECODER, body)
+    def _decode(self, decoder: "msgspec.json.Decoder[Any]", body: bytes, query: Query) -> PredictRequest:
+        request = decode_json(decoder, body)
         if len(request.rows) > self._settings.max_prediction_rows:
             raise self._too_many_rows()
         if not query:
@@ -79,24 +86,32 @@ class Predictions:
         options = _query_options(query)
         return msgspec.structs.replace(request, **{name: getattr(options, name) for name, _ in query})
 
-    def _answer_large_json(self, served: Served, body: bytes, query: list[tuple[str, str]]) -> bytes:
-        # Decoded, `{},` takes twenty times its size, so millions of them are refused while still bytes.
+    def _read_large_json(self, served: Served, query: Query, body: bytes) -> Listing:
+        # Decoded, `{},` or `1,` takes twenty times its size, so millions of them are refused while still bytes.
         most = CONTAINERS_PER_ROW * self._settings.max_prediction_rows
-        if len(body) > most and body.count(b"{") + body.count(b"[") > most:
+        if len(body) > most and max(count_bytes(body, b"{["), _count_unnamed_values(body)) > most:
             raise self._too_many_rows()
-        return self._answer_rows(served, self._decode(body, query))
+        if len(body) <= WHOLE_JSON_BYTES:
+            request = self._decode(REQUEST_DECODER, body, query)
+            rows: Any = request.rows
+        else:
+            request = self._decode(RAW_REQUEST_DECODER, body, query)
+            rows = _DecodedRows(request.rows)
+        options = msgspec.structs.replace(request, rows=[])
+        return self._listing(served, served.model.schema.encode_rows(rows), options)
 
-    def _answer_csv(self, served: Served, body: bytes, query: list[tuple[str, str]]) -> bytes:
+    def _read_csv(self, served: Served, query: Query, body: bytes) -> Listing:
         reading = read_options(ReadOptions, [pair for pair in query if pair[0] not in OPTION_NAMES])
         options = _query_options([pair for pair in query if pair[0] in OPTION_NAMES])
-        return self._answer(served, served.model.schema.encode_csv(body, reading, self._settings), options)
+        return self._listing(served, served.model.schema.encode_csv(body, reading, self._settings), options)
 
-    def _answer_rows(self, served: Served, request: PredictRequest) -> bytes:
-        return self._answer(served, served.model.schema.encode_rows(request.rows), request)
+    def _listing(self, served: Served, encoded: Encoded, options: PredictOptions) -> Listing:
+        def predictions(rows: slice) -> list[Any]:
+            return answer(served.model, matrix[rows], options, self._settings, self._settings.threads)
 
-    def _answer(self, served: Served, encoded: Encoded, options: PredictOptions) -> bytes:
-        predictions = answer(served.model, encoded.matrix, options, self._settings, self._settings.threads)
-        return _response(served, encoded.warnings, predictions)
+        matrix = encoded.matrix
+        check_limits(served.model, len(matrix), options, self._settings)
+        return Listing(_heading(served, encoded), "predictions", len(matrix), served.row_cost(options), predictions)
 
     def _too_many_rows(self) -> Oversized:
         return Oversized(
@@ -106,24 +121,37 @@ class Predictions:
         )
 
 
-def _response(served: Served, warnings: list[str], predictions: list[Any]) -> bytes:
-    return ENCODER.encode(
-        {"model": served.name, "version": served.version, "warnings": warnings, "predictions": predictions}
-    )
+class _DecodedRows(Sequence[Any]):
+    """Decodes each row as it is read. All at once, they would hold the GIL and ten times the body's memory."""
+
+    def __init__(self, rows: list[msgspec.Raw]) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _DecodedRows(self._rows[index])
+        return decode_json(ANY_JSON, self._rows[index])
 
 
-def _is_quick(served: Served, request: PredictRequest) -> bool:
-    walks_per_tree = len(request.rows) * (WALKS_PER_VOTE if request.votes else 1)
-    return served.is_quick(walks_per_tree) and not (request.paths or request.explain)
+def _count_unnamed_values(body: bytes) -> int:
+    """Roughly, and never many for rows whose texts hold a comma or two."""
+    return count_bytes(body, b",") - 4 * count_bytes(body, b":")
 
 
-def _split_query(text: bytes) -> tuple[str | None, list[tuple[str, str]]]:
+def _heading(served: Served, encoded: Encoded) -> dict[str, Any]:
+    return {"model": served.name, "version": served.version, "warnings": encoded.warnings}
+
+
+def _split_query(text: bytes) -> tuple[str | None, Query]:
     """The version asked for, and the other options."""
     pairs = parse_qsl(text.decode(errors="replace"))
     return dict(pairs).get("version"), [pair for pair in pairs if pair[0] != "version"]
 
 
-def _query_options(query: list[tuple[str, str]]) -> PredictOptions:
+def _query_options(query: Query) -> PredictOptions:
     if not OPTION_NAMES.issuperset(dict(query)):
         known = ", ".join(["version", *PredictOptions.__struct_fields__])
         raise Invalid(f"The query has an unknown option. With a JSON body it takes: {known}.", "invalid_request")

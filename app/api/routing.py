@@ -14,6 +14,7 @@ from ..storage import TableFormat
 from . import API
 from .bodies import JsonRoute
 from .errors import problems
+from .workload import Workload
 
 COMMON_PROBLEMS = problems(Unauthorized, Forbidden, NotFound, Invalid, Unavailable, StorageFull)
 
@@ -31,10 +32,15 @@ async def _runtime(request: Request) -> Runtime:
     return request.app.state.runtime
 
 
+async def _workload(request: Request) -> Workload:
+    return request.app.state.workload
+
+
 async def _backend(request: Request) -> Backend:
     return request.app.state.runtime.backend
 
 
+TheWorkload = Annotated[Workload, Depends(_workload)]
 TheRuntime = Annotated[Runtime, Depends(_runtime)]
 TheBackend = Annotated[Backend, Depends(_backend)]
 PageWindow = Annotated[Window, Query()]

@@ -18,11 +18,14 @@ from tallywood.tables.table import Column, preview
 
 from ..db import now
 from ..models import DatasetRow, VersionRow
-from ..problems import Conflict, NotFound
+from ..problems import Conflict, NotFound, Oversized
 from ..storage import ORIGINAL_FILE, TABLE_FILE
 from . import folders
 from .backend import Backend, Page, Window, page
 from .parsing import ParseRequest
+
+MAX_PAGE_CELLS = 2_000_000
+"""A page of the default length, on the widest table that is allowed by default."""
 
 
 class Dataset(BaseModel):
@@ -41,6 +44,15 @@ class Upload:
     folder: Path
     """In scratch space; holds the original file."""
     options: ReadOptions
+
+
+@dataclass(frozen=True)
+class PageOfRows:
+    rows: int
+    columns: int
+    total: int
+    """The dataset's rows."""
+    read: Callable[[], list[dict[str, Any]]]
 
 
 def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[str, Any]]) -> tuple[Dataset, bool]:
@@ -96,11 +108,22 @@ def list_page(backend: Backend, window: Window) -> Page[Dataset]:
         return page(session, select(DatasetRow).order_by(DatasetRow.name), window, _view)
 
 
-def rows(backend: Backend, name: str, window: Window) -> Page[dict[str, Any]]:
+def page_of_rows(backend: Backend, name: str, window: Window) -> PageOfRows:
     with backend.database.read() as session:
         dataset = find(session, name)
-    with backend.artifacts.open(dataset.folder, TABLE_FILE) as file:
-        return Page(items=preview(file, window.offset, window.limit), total=dataset.rows)
+    n_rows, n_columns = min(window.limit, max(dataset.rows - window.offset, 0)), len(dataset.columns)
+    if n_rows > (most := max(MAX_PAGE_CELLS // n_columns, 1)):
+        raise Oversized(
+            f"{n_rows:,} rows × {n_columns:,} columns is past the limit of {MAX_PAGE_CELLS:,} cells in a page. "
+            f"Ask for at most {most:,} rows at a time with `limit`.",
+            "answer_too_large",
+        )
+
+    def read() -> list[dict[str, Any]]:
+        with backend.artifacts.open(dataset.folder, TABLE_FILE) as file:
+            return preview(file, window.offset, window.limit)
+
+    return PageOfRows(n_rows, n_columns, dataset.rows, read)
 
 
 def remove(backend: Backend, name: str) -> None:

@@ -6,11 +6,9 @@ import gc
 import logging
 import signal
 import threading
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from types import FrameType
-from typing import Any, TypeVar
 
 from anyio import CapacityLimiter
 
@@ -27,8 +25,6 @@ log = logging.getLogger(__name__)
 
 KERNEL_WAIT_SECONDS = 30
 
-Result = TypeVar("Result")
-
 
 class Runtime:
     def __init__(self, backend: Backend, worker_is_warm: ctypes.c_bool) -> None:
@@ -41,7 +37,6 @@ class Runtime:
         # Each kind of slow request has its own threads, so that none can starve another.
         self.upload_threads = CapacityLimiter(backend.settings.concurrent_uploads)
         self.transfer_thread = CapacityLimiter(1)
-        self._prediction_threads = ThreadPoolExecutor(backend.settings.threads)
         self.is_stopping = False
         self._worker_is_warm = worker_is_warm
         self._kernels_loaded = asyncio.Event()
@@ -55,10 +50,6 @@ class Runtime:
         following = asyncio.create_task(self.directory.follow())
         yield
         following.cancel()
-
-    def in_thread(self, predict: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
-        """For a prediction that would hold up the event loop."""
-        return asyncio.get_running_loop().run_in_executor(self._prediction_threads, predict, *arguments)
 
     async def served(self, name: str, reference: str | None) -> Served:
         if not self._kernels_loaded.is_set():

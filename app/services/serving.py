@@ -2,31 +2,76 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallywood.arrays import Floats
+from tallywood.ensemble.answers import PredictOptions
 from tallywood.ensemble.model import Model
+from tallywood.ensemble.votes import count_voters
 
 from ..problems import Conflict, NotFound, Unavailable
 from ..storage import MODEL_FILE
 from .backend import Backend
 from .directory import Directory, Located, Snapshot, locate, ready_folder
 
-# Below these, a request takes about a millisecond at most, and a thread would only add to that.
-SMALL_BODY_BYTES = 16_384
-SMALL_TREE_WALKS = 10_000
+# Rough costs, on the high side. They choose a request's threads and slices, and never refuse one.
+SECONDS_PER_BYTE = 4e-9
+WALK_SECONDS, COLUMN_SECONDS, KEPT_VOTE_SECONDS = 50e-9, 100e-9, 1e-9
+EXPLAINED_NODE_SECONDS, PATH_SECONDS = 10e-9, 20e-6
+NUMBER_BYTES, VOTE_BYTES, CONDITION_BYTES = 24, 100, 80
+CONDITIONS_PER_PATH = 16
 
 
-class Served(NamedTuple):
-    name: str
-    version: int
-    model: Model
+class Cost(NamedTuple):
+    seconds: float
+    """Before anything is encoded."""
+    size: float
+    """In bytes."""
 
-    def is_quick(self, walks_per_tree: int) -> bool:
-        return walks_per_tree * len(self.model.ensemble.weights) <= SMALL_TREE_WALKS
+    @property
+    def total_seconds(self) -> float:
+        return self.seconds + self.size * SECONDS_PER_BYTE
+
+
+class Served:
+    """A loaded version, and what asking it about a row costs."""
+
+    def __init__(self, name: str, version: int, model: Model) -> None:
+        self.name, self.version, self.model = name, version, model
+        columns, keys = model.schema.columns, model.labels.keys if model.labels else ["value"]
+        self._voters = count_voters(model.ensemble)
+        self._scores_size = _size_by_name(keys)
+        self._vote_size = VOTE_BYTES + 2 * max(map(len, keys)) + self._scores_size / 4
+        self._contributions_size = _size_by_name(column.name for column in columns)
+        # A condition lists at most half of a column's categories.
+        widest = max(len(column.name) + len(str(column.categories)) / 2 for column in columns)
+        self._path_size = CONDITIONS_PER_PATH * (CONDITION_BYTES + widest)
+        self.node_cost = Cost(PATH_SECONDS, self._vote_size + CONDITION_BYTES + widest)
+        self.row_seconds = self.row_cost(PredictOptions()).total_seconds
+        """With no options."""
+
+    def row_cost(self, options: PredictOptions) -> Cost:
+        ensemble = self.model.ensemble
+        seconds = self._voters * WALK_SECONDS + len(self.model.schema.columns) * COLUMN_SECONDS
+        size: float = NUMBER_BYTES + self._scores_size
+        if ensemble.neighbours:
+            seconds += ensemble.neighbours.merits.size * KEPT_VOTE_SECONDS
+        if options.votes or options.paths:
+            size += self._scores_size + self._voters * self._vote_size
+        if options.paths:
+            seconds, size = seconds + self._voters * PATH_SECONDS, size + self._voters * self._path_size
+        if options.explain:
+            seconds += ensemble.members.explained_nodes() * EXPLAINED_NODE_SECONDS
+            size += self._contributions_size
+        return Cost(seconds, size)
+
+
+def _size_by_name(names: Iterable[str]) -> int:
+    """Of a JSON object with a number for each name."""
+    return sum(len(name) + NUMBER_BYTES for name in names)
 
 
 class ModelCache:
@@ -39,9 +84,9 @@ class ModelCache:
     def __init__(self, backend: Backend, directory: Directory) -> None:
         self._backend = backend
         self._directory = directory
-        self._loaded: OrderedDict[Located, Model] = OrderedDict()
+        self._loaded: OrderedDict[Located, Served] = OrderedDict()
         self._sizes: dict[Located, int] = {}
-        self._loading: dict[Located, asyncio.Task[Model]] = {}
+        self._loading: dict[Located, asyncio.Task[Served]] = {}
         self._tidied_for: Snapshot = directory.snapshot
 
     async def get(self, name: str, reference: str | None) -> Served:
@@ -59,28 +104,28 @@ class ModelCache:
         if snapshot is not self._tidied_for:
             self._drop_deleted(snapshot)
         version = locate(snapshot.models, name, reference)
-        if (model := self._loaded.get(version)) is not None:
+        if (served := self._loaded.get(version)) is not None:
             self._loaded.move_to_end(version)
         else:
             if version not in self._loading:
                 self._loading[version] = asyncio.create_task(self._admit(version))
-            model = await asyncio.shield(self._loading[version])
-        return Served(name, version.number, model)
+            served = await asyncio.shield(self._loading[version])
+        return served
 
-    async def _admit(self, version: Located) -> Model:
+    async def _admit(self, version: Located) -> Served:
         try:
-            model = await asyncio.to_thread(self._load, ready_folder(version))
+            served = await asyncio.to_thread(self._load, version)
         finally:
             del self._loading[version]
-        self._loaded[version], self._sizes[version] = model, model.nbytes
+        self._loaded[version], self._sizes[version] = served, served.model.nbytes
         while len(self._loaded) > 1 and sum(self._sizes.values()) > self._backend.settings.model_cache_bytes:
             self._drop(next(iter(self._loaded)))
-        return model
+        return served
 
-    def _load(self, folder: str) -> Model:
-        model = Model.load(self._backend.artifacts.read(folder, MODEL_FILE))
+    def _load(self, version: Located) -> Served:
+        model = Model.load(self._backend.artifacts.read(ready_folder(version), MODEL_FILE))
         model.warm()
-        return model
+        return Served(version.model, version.number, model)
 
     def _drop_deleted(self, snapshot: Snapshot) -> None:
         self._tidied_for = snapshot

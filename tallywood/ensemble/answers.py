@@ -10,7 +10,7 @@ import polars as pl
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.intervals import disagreement
 from tallywood.ensemble.model import Labels, Model
-from tallywood.ensemble.votes import list_votes
+from tallywood.ensemble.votes import count_voters, list_votes
 from tallywood.ensemble.voting.rules import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
@@ -40,8 +40,7 @@ ValuePrediction = as_struct(Prediction, "value")
 def answer(model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1) -> list[Any]:
     """One `Prediction` for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
     rule = chosen_rule(model, options)
-    if options.explain:
-        _limit_explanations(model, len(matrix), limits)
+    check_limits(model, len(matrix), options, limits)
     votes = list_votes(model, matrix, rule, options.paths, limits) if options.votes or options.paths else None
     predicted = model.ensemble.predict(matrix, rule, threads)
     bounds = None if options.interval is None else _bounds(model, matrix, predicted, options.interval, rule)
@@ -120,6 +119,18 @@ def _bounds(model: Model, matrix: Floats, predicted: Floats, level: float, rule:
         half_widths = model.intervals.half_widths(level, disagreement(model.ensemble, matrix))
         return predicted + np.outer(half_widths, [-1, 1])
     raise InvalidInput(problem, "interval_unavailable")
+
+
+def check_limits(model: Model, n_rows: int, options: PredictOptions, limits: Limits) -> None:
+    """Raise TooLarge for more votes or explanations than one request may have."""
+    if options.explain:
+        _limit_explanations(model, n_rows, limits)
+    if (options.votes or options.paths) and n_rows * (n_members := count_voters(model.ensemble)) > limits.max_votes:
+        raise TooLarge(
+            f"{n_rows:,} rows × {n_members:,} members is over the limit of {limits.max_votes:,} votes in "
+            f"one response. Send at most {limits.max_votes // n_members:,} rows at a time, or leave out votes.",
+            "too_many_votes",
+        )
 
 
 def _limit_explanations(model: Model, n_rows: int, limits: Limits) -> None:

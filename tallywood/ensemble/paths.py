@@ -17,6 +17,14 @@ from tallywood.tables.schema import Schema
 
 def readable_tree(model: Model, index: int) -> dict[str, Any]:
     """The nodes by number, the root first. A row goes to `left` if it meets the node's `condition`."""
+    return {"tree": index, "nodes": readable_nodes(model, index, slice(None))}
+
+
+def count_nodes(model: Model, index: int) -> int:
+    return len(_trees_holding(model, index).tree(index))
+
+
+def _trees_holding(model: Model, index: int) -> Trees:
     trees = model.ensemble.members.plain_trees()
     if trees is None:
         raise InvalidInput(
@@ -25,25 +33,28 @@ def readable_tree(model: Model, index: int) -> dict[str, Any]:
         )
     if not 0 <= index < len(trees):
         raise InvalidInput(f"There is no tree {index}. Ask for one from 0 to {len(trees) - 1}.", "unknown_tree")
+    return trees
+
+
+def readable_nodes(model: Model, index: int, stretch: slice) -> list[dict[str, Any]]:
+    trees = _trees_holding(model, index)
     tree = trees.tree(index)
-    nodes: list[dict[str, Any]] = [{"node": node, "cover": cover} for node, cover in enumerate(tree.cover.tolist())]
-    for node in np.flatnonzero(tree.left).tolist():
+    numbers = np.arange(len(tree))[stretch]
+    nodes = {node: {"node": node, "cover": float(tree.cover[node])} for node in numbers.tolist()}
+    for node in numbers[tree.left[stretch] != 0].tolist():
         left = int(tree.left[node])
         nodes[node].update(condition=_condition(model.schema, tree.split(node), True), left=left, right=left + 1)
 
-    leaves = np.flatnonzero(tree.left == 0).tolist()
-    scores, outputs = (
-        trees.node_scores(trees.starts[index] + np.array(leaves)[:, None]),
-        trees.outputs[index : index + 1],
-    )
+    leaves = numbers[tree.left[stretch] == 0]
+    scores, outputs = trees.node_scores(trees.starts[index] + leaves[:, None]), trees.outputs[index : index + 1]
     if labels := model.labels:
         favoured = favoured_classes(scores, outputs, len(labels.keys))[:, 0].tolist()
-        for leaf, number, named in zip(leaves, favoured, named_scores(scores, outputs, labels), strict=True):
+        for leaf, number, named in zip(leaves.tolist(), favoured, named_scores(scores, outputs, labels), strict=True):
             nodes[leaf].update(label=labels.by_number[number], scores=named)
     else:
-        for leaf, value in zip(leaves, scores.ravel().tolist(), strict=True):
+        for leaf, value in zip(leaves.tolist(), scores.ravel().tolist(), strict=True):
             nodes[leaf]["value"] = value
-    return {"tree": index, "nodes": nodes}
+    return list(nodes.values())
 
 
 def favoured_classes(scores: Floats, outputs: Integers, n_classes: int) -> Integers:

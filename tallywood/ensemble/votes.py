@@ -25,13 +25,7 @@ ValueVote = as_struct(Vote, "tree", "leaf", "weight", "value")
 
 
 def list_votes(model: Model, matrix: Floats, rule: Rule | None, paths: bool, limits: Limits) -> list[Votes]:
-    n_members = _count_voters(model.ensemble)
-    if len(matrix) * n_members > limits.max_votes:
-        raise TooLarge(
-            f"{len(matrix):,} rows × {n_members:,} members is over the limit of {limits.max_votes:,} votes in "
-            f"one response. Send at most {limits.max_votes // n_members:,} rows at a time, or leave out votes.",
-            "too_many_votes",
-        )
+    n_members = count_voters(model.ensemble)
     lister = _VoteLister(model, paths, limits.max_votes * DETAILS_PER_VOTE)
     blocks = row_blocks(len(matrix), n_members * len(model.ensemble.base))
     return [votes for rows in blocks for votes in lister.record(model.ensemble, matrix[rows], rule)]
@@ -97,8 +91,8 @@ def _inner_ensembles(ensemble: Ensemble) -> list[Ensemble | None]:
     return [each if each.members.has_votes() else None for each in ensemble.members.submodels()]
 
 
-def _count_voters(ensemble: Ensemble) -> int:
-    return len(ensemble.members) + sum(_count_voters(each) for each in _inner_ensembles(ensemble) if each)
+def count_voters(ensemble: Ensemble) -> int:
+    return len(ensemble.members) + sum(count_voters(each) for each in _inner_ensembles(ensemble) if each)
 
 
 def _flat(array: np.ndarray | None) -> Any:

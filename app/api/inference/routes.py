@@ -1,6 +1,7 @@
 """The routes at /v2 and their OpenAPI description. Plain ASGI and free of the database, like the prediction route."""
 
 import re
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -10,11 +11,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...problems import Conflict, Forbidden, NotFound, Oversized, Unauthorized, Unavailable
 from ...services.runtime import Runtime
-from ...services.serving import SMALL_BODY_BYTES, Batcher, Served
+from ...services.serving import Batcher, Served
 from .. import INFERENCE_PATH
 from ..bodies import Body, header
 from ..examples import FLOWER
-from .tensors import JSON_LENGTH_HEADER, Inference, InferRequest, Reply, describe_tensors
+from ..workload import QUICK_SECONDS, SMALL_BODY_BYTES, Workload, send_whole
+from .tensors import JSON_LENGTH_HEADER, Inference, InferRequest, describe_tensors
 
 EXTENSIONS = ["binary_tensor_data", "classification"]
 MODEL_PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/]+))?(?:/(?P<action>ready|infer))?")
@@ -23,9 +25,10 @@ MODEL_PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(?:/versions/(?P<version>[^/
 class OpenInference:
     """Answers under /v2, and passes every other request on."""
 
-    def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
+    def __init__(self, app: ASGIApp, runtime: Runtime, workload: Workload) -> None:
         self._app = app
         self._runtime = runtime
+        self._workload = workload
         self._settings = runtime.backend.settings
         self._batcher = Batcher(lambda model, matrix: model.ensemble.predict(matrix))
         self._metadata = {"name": "tallywood", "version": version("tallywood"), "extensions": EXTENSIONS}
@@ -39,24 +42,26 @@ class OpenInference:
         if scope["method"] != method:
             raise HTTPException(405, headers={"Allow": method})
         if not match:
-            return await _send(send, Reply(msgspec.json.encode(self._about_server(path)), b""))
+            return await send_whole(send, msgspec.json.encode(self._about_server(path)))
         served = await self._runtime.served(match["name"], match["version"])
         if method == "POST":
-            return await _send(send, await self._infer(served, scope, receive))
+            return await self._infer(served, scope, receive, send)
         about = {"name": served.name, "ready": True} if match["action"] else self._about_model(served)
-        return await _send(send, Reply(msgspec.json.encode(about), b""))
+        return await send_whole(send, msgspec.json.encode(about))
 
-    async def _infer(self, served: Served, scope: Scope, receive: Receive) -> Reply:
-        settings, json_length = self._settings, header(scope, JSON_LENGTH_HEADER)
-        body = await Body(scope, receive, settings.max_prediction_bytes, "MAX_PREDICTION_BYTES").read()
-        if len(body) > SMALL_BODY_BYTES:
-            return await self._runtime.in_thread(lambda: Inference(served, body, json_length, settings).run())
-        inference = Inference(served, body, json_length, settings)
-        if not served.is_quick(len(inference.matrix)):
-            return await self._runtime.in_thread(inference.run)
-        if inference.rule:
-            return inference.run()
-        return inference.reply(await self._batcher.run(served.model, inference.matrix))
+    async def _infer(self, served: Served, scope: Scope, receive: Receive, send: Send) -> None:
+        read = partial(Inference, served, header(scope, JSON_LENGTH_HEADER), self._settings)
+        body = Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES")
+        start = await body.read(SMALL_BODY_BYTES + 1)
+        if len(start) > SMALL_BODY_BYTES:
+            return await self._workload.read_and_answer(read, start, body, receive, send)
+        inference = read(start)
+        if inference.rule or not inference.takes_at_most(QUICK_SECONDS):
+            return await self._workload.answer(inference, receive, send)
+        reply = inference.assemble(
+            [inference.write(await self._batcher.run(served.model, inference.matrix), slice(None))]
+        )
+        return await send_whole(send, b"".join(reply.pieces), reply.headers)
 
     def _about_server(self, path: str) -> dict[str, Any]:
         if path == "/v2":
@@ -74,17 +79,6 @@ class OpenInference:
         ready = {each.number for each in versions.by_reference.values() if each.folder} if versions else set()
         about = {"name": served.name, "versions": list(map(str, sorted(ready))), "platform": "tallywood"}
         return about | describe_tensors(served.model)
-
-
-async def _send(send: Send, reply: Reply) -> None:
-    content = reply.json + reply.binary
-    headers = [(b"content-length", b"%d" % len(content))]
-    if reply.binary:
-        headers += [(b"content-type", b"application/octet-stream"), (JSON_LENGTH_HEADER, b"%d" % len(reply.json))]
-    else:
-        headers += [(b"content-type", b"application/json")]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": content})
 
 
 TAG = "Open Inference"

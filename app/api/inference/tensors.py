@@ -2,7 +2,7 @@
 
 import math
 import struct
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -16,7 +16,9 @@ from tallywood.tables.messages import listed, quote
 
 from ...config import Settings
 from ...problems import Invalid, Oversized
-from ...services.serving import Served
+from ...services.serving import Cost, Served
+from ..bodies import count_bytes
+from ..workload import ENCODER, Answer, Part, Reply, json_items, open_list
 
 BINARY_SIZE = "binary_data_size"
 DATATYPES = {
@@ -92,16 +94,10 @@ def _from_binary(tensor: Input, content: memoryview) -> np.ndarray:
     return np.array(texts, object)
 
 
-def write_tensor(name: str, array: np.ndarray, is_binary: bool) -> tuple[dict[str, Any], bytes]:
-    """The output's JSON, and the bytes that follow all JSON."""
-    output = {"name": name, "datatype": NAMES[array.dtype], "shape": array.shape}
-    if not is_binary:
-        return output | {"data": array.ravel().tolist()}, b""
-    if array.dtype == object:
-        content = b"".join(LENGTH.pack(len(text)) + text for text in map(str.encode, array.ravel().tolist()))
-    else:
-        content = array.tobytes()
-    return output | {"parameters": {BINARY_SIZE: len(content)}}, content
+def _to_binary(array: np.ndarray) -> bytes:
+    if array.dtype != object:
+        return array.tobytes()
+    return b"".join(LENGTH.pack(len(text)) + text for text in map(str.encode, array.ravel().tolist()))
 
 
 def _bad(tensor: Input, problem: str) -> Invalid:
@@ -135,17 +131,11 @@ class InferRequest(msgspec.Struct):
     outputs: Annotated[list[RequestedOutput], msgspec.Meta(max_length=16)] | None = None
 
 
-class Reply(NamedTuple):
-    json: bytes
-    binary: bytes
-
-
-class Inference:
+class Inference(Answer):
     """One request, read as far as the rows that it asks about."""
 
-    def __init__(self, served: Served, body: bytes, json_length: bytes, settings: Settings) -> None:
+    def __init__(self, served: Served, json_length: bytes, settings: Settings, body: bytes) -> None:
         self._served, self._threads = served, settings.threads
-        self._max_texts = settings.max_votes
         self._request, binary = _decode(body, json_length, settings)
         self._parameters = asked = self._request.parameters or RequestParameters()
         if asked.votes or asked.paths or asked.explain or asked.interval is not None:
@@ -153,22 +143,44 @@ class Inference:
         rows = _as_rows(served.model, read_tensors(self._request.inputs, binary))
         self.matrix, self._warnings = served.model.schema.encode_frame(rows)
         self.rule = chosen_rule(served.model, asked)
+        seconds, size = served.row_cost(asked)
+        self.n_items, self.item_cost = len(self.matrix), Cost(seconds, size * len(self._request.outputs or [None]))
 
-    def run(self) -> Reply:
-        return self.reply(self._served.model.ensemble.predict(self.matrix, self.rule, self._threads))
+    def encode(self, items: slice) -> Part:
+        return self.write(self._served.model.ensemble.predict(self.matrix[items], self.rule, self._threads), items)
 
-    def reply(self, predicted: Floats) -> Reply:
+    def write(self, predicted: Floats, rows: slice) -> Part:
+        """What the predictions for these rows add to each output."""
         arrays = _outputs(self._served.model, predicted)
-        outputs = [self._write(output, arrays) for output in self._request.outputs or map(RequestedOutput, arrays)]
+        self._headings, part = [], []
+        for output in self._request.outputs or map(RequestedOutput, arrays):
+            array, is_binary = self._choose(output, arrays)
+            heading = {"name": output.name, "datatype": NAMES[array.dtype], "shape": [self.n_items, *array.shape[1:]]}
+            self._headings.append((heading, is_binary))
+            part.append(_to_binary(array) if is_binary else json_items(array.ravel().tolist(), rows))
+        return part
+
+    def assemble(self, parts: list[Part]) -> Reply:
         reply: dict[str, Any] = {"model_name": self._served.name, "model_version": str(self._served.version)}
         if self._request.id is not None:
             reply["id"] = self._request.id
         if self._warnings:
             reply["parameters"] = {"warnings": " ".join(self._warnings)}
-        reply["outputs"] = [described for described, _ in outputs]
-        return Reply(msgspec.json.encode(reply), b"".join(content for _, content in outputs))
+        text, binary = [open_list(reply, "outputs")], list[bytes]()
+        for (heading, is_binary), section in zip(self._headings, zip(*parts, strict=True), strict=True):
+            if is_binary:
+                text += [ENCODER.encode(heading | {"parameters": {BINARY_SIZE: sum(map(len, section))}}), b","]
+                binary += section
+            else:
+                text += [open_list(heading, "data"), *section, b"]}", b","]
+        text[-1] = b"]}"
+        if not any(binary):
+            return Reply(text)
+        headers = [(b"content-type", b"application/octet-stream"), (JSON_LENGTH_HEADER, b"%d" % sum(map(len, text)))]
+        return Reply(text + binary, headers)
 
-    def _write(self, output: RequestedOutput, arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], bytes]:
+    def _choose(self, output: RequestedOutput, arrays: dict[str, np.ndarray]) -> tuple[np.ndarray, bool]:
+        """The output's values, and whether they are wanted in binary."""
         if output.name not in arrays:
             raise Invalid(f"There is no output {quote(output.name)}. Ask for {listed(arrays)}.", "unknown_output")
         asked = output.parameters or OutputParameters()
@@ -176,7 +188,7 @@ class Inference:
         array = arrays[output.name]
         if asked.classification:
             array = self._top_classes(output.name, array, asked.classification)
-        return write_tensor(output.name, array, is_binary)
+        return array, is_binary
 
     def _top_classes(self, name: str, probabilities: np.ndarray, count: int) -> np.ndarray:
         """Triton's classification extension: for each row, `probability:index:class`, the likeliest first."""
@@ -186,8 +198,6 @@ class Inference:
                 "invalid_request",
             )
         classes = self._served.model.target.classes
-        if len(probabilities) * min(count, len(classes)) > self._max_texts:
-            raise Oversized(f"Rows × classes is past {self._max_texts:,}. Ask for fewer of either.", "too_large")
         best = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
         shares = np.take_along_axis(probabilities, best, axis=1)
         pairs = zip(shares.ravel().tolist(), best.ravel().tolist(), strict=True)
@@ -201,7 +211,7 @@ def _decode(body: bytes, json_length: bytes, settings: Settings) -> tuple[InferR
     text = body[: int(json_length)] if json_length else body
     # Decoded, `[],` takes twenty times its size, so millions of them are refused while still bytes.
     most = CONTAINERS_PER_INPUT * settings.max_columns + max(16 * settings.max_prediction_rows, len(text) // 16)
-    if len(text) > most and text.count(b"[") + text.count(b"{") > most:
+    if len(text) > most and count_bytes(text, b"[{") > most:
         raise Oversized("The request has too many nested lists. Send each tensor's data flat.", "too_many_rows")
     try:
         # Unlike msgspec's, this parser takes the NaN that clients write for a missing number.
