@@ -21,6 +21,8 @@ from tallywood import Client
 from tests.needs import require, require_curl
 from tests.service.harness import PATIENCE_SECONDS, diabetes_csv, iris_csv
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^ *```(python|sh)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]

@@ -132,6 +132,7 @@ def test_a_bad_cell_is_located_in_the_whole_table_or_file(client, tmp_path):
         assert (error.status, error.code, error.errors[0][key]) == (422, "invalid_value", place)
 
 
+@pytest.mark.slow
 def test_waiting_for_a_cancelled_job_raises(client, api, name):
     job = client.cancel(api.submit_slow(name))
     with pytest.raises(JobFailed, match="cancelled"):
@@ -156,6 +157,7 @@ def test_the_types_have_the_services_fields(api, server, shape):
     assert getattr(shapes, shape).__annotations__.keys() == schemas[shape]["properties"].keys()
 
 
+@pytest.mark.slow
 def test_the_client_and_the_commands_load_no_heavy_library(server):
     code = (
         f"import sys, app.cli; from tallywood import Client; Client('{server.url}').predict('iris', {FLOWER});"
@@ -164,6 +166,7 @@ def test_the_client_and_the_commands_load_no_heavy_library(server):
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
 
 
+@pytest.mark.slow
 def test_a_pipe_is_uploaded_like_a_file(client, iris_file, name):
     with subprocess.Popen(["cat", iris_file], stdout=subprocess.PIPE) as cat:
         assert client.upload(f"/dev/fd/{cat.stdout.fileno()}", name)["rows"] == 150

@@ -46,6 +46,7 @@ def on_a_terminal(server, *arguments):
     return shown.decode()
 
 
+@pytest.mark.slow
 def test_two_commands_go_from_a_file_to_an_explained_prediction(server, iris_file, name):
     trained = on_a_terminal(server, "train", iris_file, "--target", "species")
     predicted = on_a_terminal(server, "predict", name, iris_file, "--explain", "--votes")
@@ -83,6 +84,7 @@ def test_a_csv_has_a_column_for_each_number_of_the_answer(run, tmp_path, name):
     assert [float(row[key]) for key in ("value", "low", "high")] == [answer["value"], *answer["interval"]]
 
 
+@pytest.mark.slow
 def test_data_drives_neither_the_terminal_nor_a_spreadsheet(run, server, tmp_path, name):
     (file := tmp_path / f"{name}.csv").write_bytes(as_csv([HOSTILE, "label"], [[HOSTILE, "=1+1"], ["b", "@x"]] * 5))
     shown = [
@@ -122,6 +124,7 @@ def test_a_comparison_ends_in_its_verdict(run):
     assert "significantly better than random_forest" in run("compare", "iris", "-t", "species", *candidates).stdout
 
 
+@pytest.mark.slow
 def test_exit_codes_tell_failures_apart(run, api, proxy, name):
     proxy.meddle = lambda number, body, forward: httpx.Response(500)
     job = api.submit_slow(name)["id"]

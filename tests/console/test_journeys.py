@@ -1,9 +1,12 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.looking import choose_file, enter_row, labelled, marks, press, region
 from tests.service.harness import as_csv, diabetes_csv, iris_csv
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
 DROP = """(zone, [name, text]) => {

@@ -12,6 +12,8 @@ from tests.console.looking import drawn_marks, enter_row, labelled, marks, press
 from tests.needs import require_curl
 from tests.service.harness import as_csv, diabetes_csv, iris_csv
 
+pytestmark = pytest.mark.slow
+
 DOUBTFUL = {"sepal_length": 6.0, "sepal_width": 2.6, "petal_length": 4.9, "petal_width": 1.65}
 
 

@@ -178,7 +178,7 @@ class Process:
 
 class Server(Process):
     def await_health(self):
-        self.url = self.wait_for(lambda: re.search(r"Listening on (http://[\w.:]+)", self.log))[1]
+        self.url = self.wait_for(lambda: re.search(r"(?:Listening|running) on (http://[\w.:]+)", self.log))[1]
         self.api = self.client()
         self.wait_for(self._is_healthy)
         return self
@@ -271,10 +271,13 @@ class Deployment:
         if self.processes:
             at_once(*(process.stop for process in self.processes))
 
-    def _start(self, kind, arguments, settings):
-        process = kind([COMMAND, *arguments], self.environment(**settings), self.folder / f"{uuid.uuid4().hex}.log")
+    def launch(self, command, environment, kind=Server):
+        process = kind(command, environment, self.folder / f"{uuid.uuid4().hex}.log")
         self.processes.append(process)
         return process
+
+    def _start(self, kind, arguments, settings):
+        return self.launch([COMMAND, *arguments], self.environment(**settings), kind)
 
     def _given(self, settings):
         return {name: value for name, value in (self.settings | settings).items() if value is not None}

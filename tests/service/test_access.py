@@ -49,6 +49,7 @@ def test_a_caller_is_refused_before_its_body_is_read(api):
         assert connection.recv(12) == b"HTTP/1.1 403"
 
 
+@pytest.mark.slow
 def test_keys_close_the_service_for_good_and_keep_to_their_scope(deployment):
     server = deployment.serve()
     server.api.upload("iris", iris_csv())

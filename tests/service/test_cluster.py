@@ -12,6 +12,8 @@ from app.scopes import KeyScope
 from app.services import keys
 from tests.service.harness import at_once, iris_csv, until
 
+pytestmark = pytest.mark.slow
+
 KEY = "a-key-for-tests"
 
 

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.service.harness import iris_csv
+
+pytestmark = pytest.mark.slow
 
 CHECKS = [
     "not_a_server_error",

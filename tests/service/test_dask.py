@@ -78,6 +78,7 @@ def busy_workers(watcher):
     return sum(watcher.run(lambda dask_worker: len(dask_worker.active_threads)).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {"auto"}))
 def test_the_model_and_its_metrics_equal_the_local_ones(run, algorithm, tmp_path):
     target = "price" if algorithm in ("random_forest", "voting") else "grade"
@@ -90,17 +91,20 @@ def test_the_model_and_its_metrics_equal_the_local_ones(run, algorithm, tmp_path
     assert results[0] == results[1]
 
 
+@pytest.mark.slow
 def test_a_comparison_equals_the_local_one(run):
     candidates = [Candidate(algorithm=algorithm, params=FEW) for algorithm in ("flt", "adaboost")]
     arguments = table_from_frame(houses()), Roles(target="grade"), candidates, 3, 1
     assert compare(*arguments, run, Limits()) == compare(*arguments, Run(threads=1), Limits())
 
 
+@pytest.mark.slow
 def test_the_automatic_search_outlasts_candidates_that_run_out_of_time(run):
     trained = train_on(houses(), "grade", run=run, algorithm="auto", params={"time_budget": 1}, evaluation="none")
     assert trained.report["leaderboard"][0]["accuracy"] > 0.8
 
 
+@pytest.mark.slow
 def test_pieces_use_every_worker_and_their_data_is_sent_once(run, watcher, servers, name):
     data = np.random.default_rng(0).random(500_000)
 
@@ -122,6 +126,7 @@ def test_pieces_use_every_worker_and_their_data_is_sent_once(run, watcher, serve
     until(lambda: not known_tasks(watcher))
 
 
+@pytest.mark.slow
 def test_a_failing_piece_reports_its_cause_and_ends_the_others(run, watcher):
     def piece(index):
         while index:
@@ -136,6 +141,7 @@ def test_a_failing_piece_reports_its_cause_and_ends_the_others(run, watcher):
     until(lambda: not busy_workers(watcher))
 
 
+@pytest.mark.slow
 def test_workers_of_another_release_are_refused(run, monkeypatch):
     monkeypatch.setattr("app.worker.cluster.RELEASE", "0.0.1")
     with pytest.raises(Conflict, match=r"0\.0\.1"):
@@ -153,6 +159,7 @@ def test_an_unreachable_scheduler_is_named():
         map_on(address, abs, [1], patience=0.2)
 
 
+@pytest.mark.slow
 def test_an_empty_cluster_is_waited_for_and_each_loss_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     with closing(Dask(tmp_path)) as empty:
@@ -168,6 +175,7 @@ def test_an_empty_cluster_is_waited_for_and_each_loss_is_named(tmp_path, monkeyp
             map_on(empty.address, time.sleep, [0.1] * 1_000, patience=2, progress=lambda _: empty.scheduler.kill())
 
 
+@pytest.mark.slow
 def test_cancelling_a_job_stops_even_its_long_pieces(service, watcher):
     request = {"dataset": "diabetes", "target": "progression", "candidates": [ENDLESS, ENDLESS]}
     job = service.post("/comparisons", json=request).raise_for_status().json()
@@ -179,6 +187,7 @@ def test_cancelling_a_job_stops_even_its_long_pieces(service, watcher):
     until(lambda: not known_tasks(watcher) and not busy_workers(watcher))
 
 
+@pytest.mark.slow
 def test_a_job_outlives_the_death_of_every_dask_worker(service, servers, watcher, api, name):
     request = {"algorithm": "random_forest", "params": {"n_estimators": 1_000}, "evaluation": "none"}
     servers.workers[0].send_signal(signal.SIGSTOP)  # It sits on its first pieces, so the job cannot end early.

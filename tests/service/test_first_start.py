@@ -92,6 +92,7 @@ def test_a_revoked_first_key_is_neither_offered_nor_replaced_until_its_user_writ
     assert keys.admin_key_file(backend) == file
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holds", [None, "scratch"], ids=["no folder", "the folder of a service on Postgres"])
 def test_keys_are_not_made_where_no_service_keeps_its_data(new_deployment, tmp_path, holds):
     if holds:

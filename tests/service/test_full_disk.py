@@ -10,6 +10,8 @@ import pytest
 from tests.needs import require
 from tests.service.harness import iris_csv, problem, until
 
+pytestmark = pytest.mark.slow
+
 MIB = 2**20
 
 

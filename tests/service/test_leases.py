@@ -81,6 +81,7 @@ def test_a_folder_that_was_never_adopted_is_removed_and_unknown_ones_are_left(ba
     assert deployment.stored_folders() == {"of-another-database"}
 
 
+@pytest.mark.slow
 def test_migrations_may_run_at_once_and_match_the_tables(deployment):
     deployment.settings["data_dir"].mkdir()
     with ThreadPoolExecutor(4) as pool:

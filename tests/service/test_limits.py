@@ -4,6 +4,8 @@ import pytest
 
 from tests.service.harness import FLOWER, iris_csv, problem, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def strict(new_deployment):

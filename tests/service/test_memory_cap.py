@@ -82,12 +82,14 @@ UPLOADS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", UPLOADS)
 def test_a_file_past_a_limit_is_refused(api, name, case):
     make, status = UPLOADS[case]
     problem(api.upload(name, make()), status)
 
 
+@pytest.mark.slow
 def test_an_upload_declared_too_large_is_refused_unread(api):
     connection = HTTPConnection(api.base_url.host, api.base_url.port)
     headers = {"Content-Length": str(3 * GIB), "Content-Type": "multipart/form-data; boundary=B"}
@@ -96,6 +98,7 @@ def test_an_upload_declared_too_large_is_refused_unread(api):
     connection.close()
 
 
+@pytest.mark.slow
 def test_a_chunked_upload_larger_than_the_memory_is_refused(api):
     start = b'--B\r\nContent-Disposition: form-data; name="file"\r\n\r\n'
     pieces = chain([start], repeat(b"1" * MIB, 2_049), [b"\r\n--B--\r\n"])
@@ -122,16 +125,19 @@ PREDICTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", PREDICTIONS)
 def test_a_prediction_past_a_limit_is_refused(api, case):
     content_type, make, status = PREDICTIONS[case]
     problem(api.post("/models/iris/predict", content=make(), headers={"Content-Type": content_type}), status)
 
 
+@pytest.mark.slow
 def test_too_many_votes_are_refused(api):
     problem(api.predict("iris", [FLOWER] * 20_001, votes=True), 413, "too_many_votes")
 
 
+@pytest.mark.slow
 def test_training_past_a_limit_is_refused(api, name):
     api.upload(name, as_csv(["size", "kind"], [[n, f"k{n % 1_001}"] for n in range(5_005)])).raise_for_status()
 

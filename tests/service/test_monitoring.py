@@ -46,6 +46,7 @@ def events(server, **fields):
     return [event for event in map(json.loads, server.log.splitlines()) if fields.items() <= event.items()]
 
 
+@pytest.mark.slow
 def test_every_process_reports_the_predictions_of_all(pair, name):
     pair.admin.train_quickly(name)
     answered = Counter()
@@ -64,6 +65,7 @@ def test_every_process_reports_the_predictions_of_all(pair, name):
     assert {counted() for _ in range(10)} == {answered.total()}
 
 
+@pytest.mark.slow
 def test_callers_cannot_make_up_series(pair):
     for number in range(3):
         pair.admin.predict(f"made-up-{number}")
@@ -76,10 +78,12 @@ def test_callers_cannot_make_up_series(pair):
     assert "made-up" not in str(samples(pair.admin, "request_seconds_count"))
 
 
+@pytest.mark.slow
 def test_metrics_need_a_key(pair):
     problem(pair.api.get(f"{pair.url}/metrics"), 401)
 
 
+@pytest.mark.slow
 def test_metrics_follow_the_jobs(pair, name):
     running, queued = pair.admin.submit_slow(name), pair.admin.submit_slow(name)
     until(lambda: total(pair.admin, "jobs", state="running") == 1)
@@ -105,6 +109,7 @@ def test_one_process_reports_its_requests_and_failed_jobs(api, name):
     assert total(api, "recent_job_failures", code=job["error_code"]) >= 1
 
 
+@pytest.mark.slow
 def test_a_request_id_leads_from_the_response_to_the_log_and_the_job(pair, name):
     response = pair.admin.submit_quick(name, headers={"X-Request-ID": "order-17.a"})
 
@@ -114,12 +119,14 @@ def test_a_request_id_leads_from_the_response_to_the_log_and_the_job(pair, name)
     assert event["job"] == pair.admin.finished(response)["id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["", 'a" b', "x" * 129, "tw_0123_secret"])
 def test_an_unfit_request_id_is_replaced(pair, given):
     made = {pair.api.get("/models", headers={"X-Request-ID": given}).headers["x-request-id"] for _ in range(2)}
     assert len(made - {given}) == 2
 
 
+@pytest.mark.slow
 def test_the_log_has_failures_but_no_rows_keys_or_forged_lines(pair):
     answered = pair.admin.predict("iris").raise_for_status()
     refused = pair.admin.predict("iris", [{**FLOWER, "petal_width": "a-private-cell"}])
@@ -152,6 +159,7 @@ def test_an_errors_text_is_logged_only_for_debugging(log_format, log_level, monk
     assert (cell in logged) == (log_level == "debug")
 
 
+@pytest.mark.slow
 def test_a_stopping_server_finishes_the_requests_that_it_has_begun(pair):
     body, address = json.dumps({"rows": [FLOWER]}).encode(), urlsplit(pair.url)
     head = f"POST /api/v1/models/iris/predict HTTP/1.1\r\nHost: tests\r\nAuthorization: Bearer {KEY}\r\n"

@@ -139,6 +139,7 @@ def test_a_request_may_choose_the_voting_rule(api, triton):
     assert result.as_numpy("probabilities").tolist() != flowers_over_http(api)["probabilities"]
 
 
+@pytest.mark.slow
 def test_kserves_client_is_answered(api, server):
     python = os.environ.get("TALLYWOOD_TEST_KSERVE_PYTHON")
     require(python, "KServe pins older packages than ours: set TALLYWOOD_TEST_KSERVE_PYTHON to a Python that has it")

@@ -9,6 +9,8 @@ from alembic import command
 from app.db import alembic_config
 from tests.service.harness import at_once, iris_csv, problem, until
 
+pytestmark = pytest.mark.slow
+
 LEASE_SECONDS = 4
 
 

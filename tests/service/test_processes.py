@@ -23,6 +23,7 @@ def split(new_deployment):
         yield deployment, server, api
 
 
+@pytest.mark.slow
 def test_a_job_outlives_workers_that_stop_or_die_and_ends_when_cancelled(split):
     deployment, _, api = split
     job = api.submit_slow("slow")
@@ -50,6 +51,7 @@ def test_a_job_outlives_workers_that_stop_or_die_and_ends_when_cancelled(split):
     last.stop()
 
 
+@pytest.mark.slow
 def test_a_new_version_and_its_deletion_reach_every_process(split):
     deployment, server, api = split
     worker = deployment.worker()
@@ -61,6 +63,7 @@ def test_a_new_version_and_its_deletion_reach_every_process(split):
     worker.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "code"), [({"max_job_seconds": 0.2}, "time_limit"), ({"max_job_memory_bytes": 2**20}, "memory_limit")]
 )
@@ -85,6 +88,7 @@ def test_a_job_is_scheduled_as_its_server_is_while_predictions_arrive(server):
     assert all(scheduling(child) == own for child in server.descendants())
 
 
+@pytest.mark.slow
 def test_a_stopping_server_answers_its_long_polls(deployment):
     server = deployment.serve("--no-worker")
     job = server.api.submit_slow("waiting")
@@ -96,12 +100,14 @@ def test_a_stopping_server_answers_its_long_polls(deployment):
     assert json.load(poll.getresponse())["state"] == "queued"
 
 
+@pytest.mark.slow
 def test_a_bad_setting_is_explained_without_a_traceback(deployment):
     failed = deployment.run("serve", threads="many")
     assert failed.returncode == 1
     assert failed.stderr.startswith("Error: TALLYWOOD_THREADS")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "unneeded"),
     [

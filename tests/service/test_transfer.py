@@ -70,6 +70,7 @@ def test_a_download_says_why_it_cannot_be_had(api, name):
     problem(api.get(f"/models/{name}/versions/1/file", params={"format": "onnx"}), 422, "onnx_unavailable")
 
 
+@pytest.mark.slow
 def test_keys_and_limits_hold_for_files_and_tensors(deployment):
     server = deployment.serve(
         "--no-worker", api_key="admin", max_upload_bytes=20_000, max_trees=5, max_prediction_rows=3

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from app.jobs import leases, queue
 from app.jobs.queue import Outcome
 from app.services import registry
@@ -18,6 +20,7 @@ def update(api, name, dataset):
     return api.post(f"/models/{name}/update", json={"dataset": dataset})
 
 
+@pytest.mark.slow
 def test_concurrent_updates_each_build_on_the_one_before(deployment):
     api = deployment.serve(concurrent_jobs=2).api
     sizes = {"giant": 20, "huge": 40, "vast": 60, "immense": 80}
