@@ -18,12 +18,14 @@ from benchmarks.results import Figure
 from benchmarks.servers import Service, predict_path
 from benchmarks.waits import wait
 from benchmarks.wrk import KEY
+from tallywood.limits import Limits
 
 CALLERS = 3
 SHAPE = data.Shape(20_000, 14, categories=4)
 SECONDS = {"explain": 6, "votes": 12}
 """Long enough for answers with votes to be finished and sent, which is when memory peaks."""
 PAUSE_SECONDS = 0.02
+REFUSAL_SECONDS = 3
 MODEL = "crowded"
 
 
@@ -62,10 +64,10 @@ def encoded(rows: list[dict], **options: bool) -> bytes:
 
 def largest_request(service: Service, rows: list[dict], option: str) -> tuple[bytes, int]:
     """Follows each refusal's advice, until a request is at work. Gives its body and its number of rows."""
-    count = 100_000
+    count, patience = Limits().max_prediction_rows, None
     while True:
         body = encoded((rows * (count // len(rows) + 1))[:count], **{option: True})
-        with closing(post(service, body, timeout=2)) as connection:
+        with closing(post(service, body, patience)) as connection:
             try:
                 response = connection.getresponse()
             except TimeoutError:
@@ -75,7 +77,7 @@ def largest_request(service: Service, rows: list[dict], option: str) -> tuple[by
             refusal = response.read().decode()
         if not (advice := re.search(r"(?:at most|can explain) ([\d,]+) rows", refusal)):
             raise RuntimeError(refusal)
-        count = int(advice[1].replace(",", ""))
+        count, patience = int(advice[1].replace(",", "")), REFUSAL_SECONDS
 
 
 def post(service: Service, body: bytes, timeout: float | None = None) -> HTTPConnection:
