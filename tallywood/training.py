@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +12,10 @@ from pydantic import Field
 
 from tallywood.analysis.candidates import Candidate, count_features
 from tallywood.analysis.evaluation import flattery, read_labelled
-from tallywood.analysis.out_of_sample import Probe, assess_on_folds, assess_on_validation, out_of_bag_frame
-from tallywood.analysis.report import build_report, impurity_shares
+from tallywood.analysis.measures import cautions
+from tallywood.analysis.out_of_sample import assess_on_folds, assess_on_validation, out_of_bag_frame
+from tallywood.analysis.report import build_report
+from tallywood.analysis.subjects import Subjects, subject_cautions
 from tallywood.ensemble import model as prediction
 from tallywood.ensemble.model import Model
 from tallywood.learners import catalog as learning
@@ -80,40 +83,49 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
 
     # What can refuse the job, or says how long it is, comes before the fitting.
     weight_column = _weight_column(table, spec)
-    labelled = (
-        None if validation is None else read_labelled(prepared.schema, prepared.target, weight_column, validation)
-    )
-    split = None
-    if not labelled and spec.evaluation != "none":
-        splitter = Splitter.of(examples)
-        split = splitter.split(spec.evaluation, np.random.default_rng(spec.seed))
-    share = 1 / (1 + len(split.folds)) if split else 1
+    labelled = split = subjects = None
+    if validation is not None:
+        labelled = read_labelled(prepared.schema, prepared.target, weight_column, validation, spec.group_column)
+    elif spec.evaluation != "none":
+        splitter, random = Splitter.of(examples), np.random.default_rng(spec.seed)
+        prepared = replace(prepared, examples=splitter.examples)
+        split, subjects = splitter.split(spec.evaluation, random), Subjects.find(table, spec, prepared, random)
+    fits = [1, len(split.folds) if split else 0, len(subjects.folds) if subjects else 0]
+    fitting, scoring, scoring_subjects = _stages(run, fits)
 
     started = time.perf_counter()
-    fitted = learner.sharing_time(FIT_TIME if split else 1).fit(examples, run.part(0, share))
+    fitted = learner.sharing_time(FIT_TIME if split else 1).fit(prepared.examples, fitting)
     seconds += time.perf_counter() - started
     params = learner.params.model_dump(mode="json")
-    ensemble = with_competence(fitted, examples, run)
+    ensemble = with_competence(fitted, prepared.examples, run)
     model = Model(
         prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, weight_column, examples.metric.name
     )
 
-    probe = Probe.of(model.feature_columns, impurity_shares(model, fitted.notes), len(examples))
     if labelled:
-        assessment = assess_on_validation(model, examples, labelled, probe, run)
+        assessment = assess_on_validation(model, fitted.notes, examples, labelled, run)
         warnings += labelled.warnings + flattery(examples, labelled.examples)
     elif split and split.folds:
-        per_fold = learner.sharing_time(FOLDS_TIME / math.ceil(len(split.folds) / run.threads))
-        assessment = assess_on_folds(per_fold, prepared, split, probe, run.part(share, 1))
+        per_fold = learner.sharing_time(FOLDS_TIME / sum(math.ceil(count / run.threads) for count in fits[1:]))
+        assessment = assess_on_folds(model, fitted.notes, per_fold, prepared, split, scoring)
+        if subjects:
+            assessment = assessment.noting(new_subjects=subjects.measure(model, per_fold, scoring_subjects))
     else:
         if split:
             warnings.append("All rows are in one group, so none could be held out and there are no metrics.")
         return Trained(model, params, None, warnings, seconds, build_report(model, fitted.notes), None)
 
-    model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics()
-    report = build_report(model, fitted.notes, metrics, assessment.trial)
+    model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics
+    warnings += cautions(model, assessment.outcomes, metrics) + subject_cautions(model, metrics)
+    report = build_report(model, fitted.notes, assessment)
     out_of_bag = out_of_bag_frame(model, fitted, prepared, run.threads)
     return Trained(model, params, metrics, warnings, seconds, report, assessment.frame(model), out_of_bag)
+
+
+def _stages(run: Run, fits: list[int]) -> list[Run]:
+    """Each stage's stretch of the progress goes by how many fits it makes."""
+    ends = np.cumsum([0, *fits]) / sum(fits)
+    return [run.part(start, end) for start, end in pairwise(ends.tolist())]
 
 
 def _weight_column(table: Table, spec: TrainingSpec) -> ModelColumn | None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.evaluation import read_labelled, read_weights
-from tallywood.analysis.out_of_sample import Probe, assess_on_validation
-from tallywood.analysis.report import build_report, impurity_shares
+from tallywood.analysis.out_of_sample import assess_on_validation
+from tallywood.analysis.report import build_report
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.model import Model
@@ -39,13 +39,11 @@ def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
     seconds = time.perf_counter() - started
 
     labelled = read_labelled(model.schema, model.target, model.weight_column, cells)
-    probe = Probe.of(model.feature_columns, impurity_shares(model, notes), len(cells))
-    assessment = assess_on_validation(model, labelled.examples, labelled, probe, run)
-    metrics = assessment.metrics() | {"method": "before_update"}
+    assessment = assess_on_validation(model, notes, labelled.examples, labelled, run).noting(method="before_update")
     if len(labelled.rows) >= FEWEST_ROWS_JUDGED:
         updated = replace(updated, intervals=assessment.intervals())
-    report = build_report(model, notes, metrics, assessment.trial)
-    return Trained(updated, model.params, metrics, warnings, seconds, report, assessment.frame(model))
+    report = build_report(model, notes, assessment)
+    return Trained(updated, model.params, assessment.metrics, warnings, seconds, report, assessment.frame(model))
 
 
 def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:

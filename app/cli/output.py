@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "log_loss", "rmse", "mae", "r2")
+METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "average_precision", "log_loss", "rmse", "mae", "r2")
 UNLIMITED_WIDTH = 100_000
 
 
@@ -58,13 +58,30 @@ def _cell_text(cell: object) -> str:
 
 
 def show_metrics(metrics: Mapping[str, Any]) -> None:
-    rows = [(name, metrics[name], metrics.get(f"baseline_{name}")) for name in METRICS if name in metrics]
-    show_table(["metric", "model", "baseline"], rows)
+    """The headline metric comes first, with its interval."""
+    first, new = metrics["metric"], metrics.get("new_subjects", {})
+    rows = [
+        (name, metrics[name], _interval(metrics) if name == first else None, metrics[f"baseline_{name}"], new.get(name))
+        for name in dict.fromkeys([first, *METRICS])
+        if name in metrics
+    ]
+    show_table(["metric", "model", "95% interval", "baseline", f"for a new {new.get('column')}"], rows)
+    if "mean_outcome" in metrics:
+        about = f" of {as_text(metrics['positive_class'])}" if "positive_class" in metrics else ""
+        predicted, actual = as_text(metrics["mean_prediction"]), as_text(metrics["mean_outcome"])
+        say(f"Mean prediction{about}: {predicted}. Mean outcome: {actual}.")
+
+
+def _interval(metrics: Mapping[str, Any]) -> str | None:
+    return " to ".join(map(as_text, metrics.get("confidence_interval") or ())) or None
 
 
 def headline(metrics: Mapping[str, Any] | None) -> str | None:
     """The one metric to show in a list."""
-    return next((f"{name} {as_text(metrics[name])}" for name in METRICS if metrics and name in metrics), None)
+    if not metrics:
+        return None
+    name, interval = metrics["metric"], _interval(metrics)
+    return f"{name} {as_text(metrics[name])}" + (f" ({interval})" if interval else "")
 
 
 def moment(timestamp: str) -> str:

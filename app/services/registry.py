@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, BinaryIO, Literal
 
+import msgspec
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -33,7 +34,9 @@ class VersionSummary(BaseModel):
     validation_dataset: str | None = None
     seed: int | None = None
     updated_from: int | None = Field(None, description="For an update, the version that it built on.")
-    metrics: dict[str, Any] | None = Field(None, description="On rows that the model was not trained on.")
+    metrics: dict[str, Any] | None = Field(
+        None, description="On rows that it was not trained on. `metric` names the headline."
+    )
     training_seconds: float | None = Field(None, description="Binning included, evaluation not.")
     needs_promotion: bool = Field(description="If so, it is not served or updated from until it is promoted.")
     held_back: list[str] = Field([], description="What spoke against serving it when it was made.")
@@ -142,8 +145,16 @@ def number_and_folder(backend: Backend, name: str, reference: str) -> tuple[int,
 
 
 def read_report(backend: Backend, name: str, reference: str) -> bytes:
-    _, folder = number_and_folder(backend, name, reference)
-    return backend.artifacts.read(folder, REPORT_FILE)
+    with backend.database.read() as session:
+        version = find_ready(session, name, reference)
+    report = msgspec.json.decode(backend.artifacts.read(str(version.folder), REPORT_FILE))
+    task = version.summary["task"]
+    return msgspec.json.encode(_naming_metric(report, task) | {"metrics": _naming_metric(report["metrics"], task)})
+
+
+def _naming_metric(stored: Any, task: str) -> Any:
+    """Reports and metrics that name none are from 0.1.0, which judged by accuracy or RMSE."""
+    return stored and {"metric": "rmse" if task == "regression" else "accuracy"} | stored
 
 
 def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
@@ -205,6 +216,7 @@ def _versions(session: Session, names: Sequence[str]) -> Sequence[VersionRow]:
 def _summary_fields(row: VersionRow) -> dict[str, Any]:
     return {
         **row.summary,
+        "metrics": _naming_metric(row.summary.get("metrics"), row.summary["task"]),
         "model": row.model,
         "version": row.number,
         "state": "training" if row.folder is None else "ready",

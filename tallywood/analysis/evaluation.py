@@ -1,21 +1,23 @@
 """Scoring a model on labelled rows that it has never seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tallywood.analysis.metrics import Outcomes, best_constant, calibration, confusion_matrix, measure_with_baseline
+from tallywood.analysis.measures import cautions, class_tables, summarize
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.learners.base.tree import unit_weights
 from tallywood.splits.copies import count_shared
+from tallywood.splits.splitter import outcomes_of
 from tallywood.tables.cells import Cells
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted, quote
+from tallywood.tables.prepare import group_numbers
 from tallywood.tables.roles import bad_weights
 from tallywood.tables.schema import Schema, Target
 
@@ -28,7 +30,9 @@ class Labelled:
     warnings: list[str]
 
 
-def read_labelled(schema: Schema, target: Target, weight_column: ModelColumn | None, cells: Cells) -> Labelled:
+def read_labelled(
+    schema: Schema, target: Target, weight_column: ModelColumn | None, cells: Cells, group_column: str | None = None
+) -> Labelled:
     """The rows that have a target and some weight, read with a model's own columns."""
     encoded, truth = schema.encode_cells(cells), target.encode_cells(cells)
     warnings = list(encoded.warnings)
@@ -47,6 +51,8 @@ def read_labelled(schema: Schema, target: Target, weight_column: ModelColumn | N
         warnings.append(f"Counted as wrong: {counted(strangers, 'row')} of a class that training never saw.")
     categories = np.array([len(feature.categories) for feature in schema.features])
     examples = Examples(encoded.matrix[rows], categories, truth[rows], n_classes, unit_weights(weights[rows]))
+    if group_column in cells.columns:
+        examples = replace(examples, groups=group_numbers(cells.columns[group_column].gather(rows)))
     return Labelled(examples, rows, warnings)
 
 
@@ -76,21 +82,8 @@ def evaluate(model: Model, cells: Cells, threads: int = 1, training: Cells | Non
     read = partial(read_labelled, model.schema, model.target, model.weight_column)
     labelled = read(cells)
     unseen = labelled.examples
-    outcomes = Outcomes(unseen.target, model.ensemble.predict(unseen.matrix, threads=threads), unseen.weights)
-    constant = best_constant(unseen.target, unseen.weights, unseen.n_classes)
-    return {
-        **measure_with_baseline(outcomes, constant),
-        "rows": len(unseen),
-        **class_tables(model.target, outcomes),
-        "warnings": labelled.warnings + (flattery(read(training).examples, unseen) if training else []),
-    }
-
-
-def class_tables(target: Target, outcomes: Outcomes) -> dict[str, Any]:
-    """The confusion matrix and calibration; nothing for regression."""
-    if not outcomes.n_classes:
-        return {}
-    return {
-        "confusion_matrix": {"labels": list(target.classes), "counts": confusion_matrix(outcomes)},
-        "calibration": calibration(outcomes),
-    }
+    outcomes = outcomes_of(unseen, model.ensemble.predict(unseen.matrix, threads=threads))
+    metrics = summarize(model, outcomes, unseen.target, unseen.weights)
+    warnings = labelled.warnings + cautions(model, outcomes, metrics)
+    warnings += flattery(read(training).examples, unseen) if training else []
+    return metrics | class_tables(model, outcomes) | {"warnings": warnings}

@@ -5,44 +5,53 @@ from typing import Any
 import numpy as np
 
 from tallywood.analysis.diversity import error_bound
-from tallywood.analysis.evaluation import class_tables
-from tallywood.analysis.out_of_sample import Trial, gain_over_best
-from tallywood.arrays import Floats
+from tallywood.analysis.importance import impurity_shares
+from tallywood.analysis.measures import class_tables, defined
+from tallywood.analysis.out_of_sample import Assessment
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.model import Model
+from tallywood.metrics import Metric, Outcomes, is_worse, p_value
 
 
-def build_report(
-    model: Model, notes: dict[str, Any], metrics: dict[str, Any] | None = None, trial: Trial | None = None
-) -> dict[str, Any]:
-    """Without a trial, only what fitting itself showed. `notes` are the learner's by-products."""
-    report: dict[str, Any] = {"metrics": metrics, "importance": _importance(model, notes, trial)}
+def build_report(model: Model, notes: dict[str, Any], assessment: Assessment | None = None) -> dict[str, Any]:
+    """Without an assessment, only what fitting itself showed. `notes` are the learner's by-products."""
+    report: dict[str, Any] = {
+        "metric": model.metric.name,
+        "metrics": assessment and assessment.metrics,
+        "importance": _importance(model, notes, assessment.result.permutation if assessment else {}),
+    }
     if (trees := model.ensemble.members.plain_trees()) and "candidates" in notes:
         report["attributes"] = _attributes(model, trees, notes["candidates"])
-    if trial:
-        report |= class_tables(model.target, trial.outcomes) | trial.diversity
+    if assessment:
+        result, outcomes = assessment.result, assessment.outcomes
+        report |= class_tables(model, outcomes) | result.diversity
         if "strength" in report:
             report["error_bound"] = error_bound(report["strength"], report["correlation"])
         # `select_best` may keep a member that is itself a stack, but that one's gain is not the selection's.
-        if trial.contests and notes["stack"]["combiner"] == "linear":
-            notes = notes | {"stack": notes["stack"] | {"gain": gain_over_best(trial.outcomes, trial.contests)}}
+        if result.best_member is not None and notes["stack"]["combiner"] == "linear":
+            gain = _gain(model.metric, outcomes, outcomes.answering(result.best_member))
+            notes = notes | {"stack": notes["stack"] | {"gain": gain}}
     return report | {name: note for name, note in notes.items() if name not in ("impurity_decrease", "candidates")}
 
 
-def impurity_shares(model: Model, notes: dict[str, Any]) -> Floats:
-    """Each column's share of the fall in impurity over all splits."""
-    falls = model.sum_by_column(np.array(notes.get("impurity_decrease", [0.0] * len(model.categories))))
-    return falls / (falls.sum() or 1)
-
-
-def _importance(model: Model, notes: dict[str, Any], trial: Trial | None) -> list[dict[str, Any]]:
-    losses = trial.permutation if trial else {}
+def _importance(model: Model, notes: dict[str, Any], losses: dict[int, float]) -> list[dict[str, Any]]:
     shares = impurity_shares(model, notes).tolist()
     order = sorted(range(len(shares)), key=lambda at: (losses.get(at, 0), shares[at]), reverse=True)
     return [
         {"column": model.schema.columns[at].name, "impurity": shares[at], "permutation": losses.get(at)} for at in order
     ]
+
+
+def _gain(metric: Metric, stack: Outcomes, best_member: Outcomes) -> dict[str, Any]:
+    """Whether a stack beats its best member, on rows that neither its members nor its combiner saw."""
+    return {
+        "metric": metric.name,
+        "stack": defined(metric.score(stack)),
+        "best_member": defined(metric.score(best_member)),
+        "p_value": p_value(metric, stack, best_member),
+        "significant": is_worse(metric, best_member, stack),
+    }
 
 
 def _attributes(model: Model, trees: Trees, candidates: list[list[int]]) -> list[dict[str, Any]]:

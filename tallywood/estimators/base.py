@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.validation import validate_data
 
 from tallywood.analysis.candidates import Candidate
-from tallywood.analysis.report import impurity_shares
+from tallywood.analysis.importance import impurity_shares
 from tallywood.arrays import Floats
 from tallywood.ensemble.model import Model
 from tallywood.estimators.inputs import as_table, read_features, read_labels, read_values, read_weights

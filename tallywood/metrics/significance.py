@@ -86,6 +86,6 @@ def _gap(metric: Metric, first: Outcomes, second: Outcomes) -> Estimate:
 def _error(estimate: Estimate, outcomes: Outcomes) -> _Error:
     influence = estimate.influence
     if outcomes.units is not None:
-        influence = np.bincount(np.unique(outcomes.units, return_inverse=True)[1], influence)
+        influence = np.bincount(np.unique(outcomes.units, return_inverse=True)[1], influence).astype(np.float64)
     count = len(influence)
     return _Error(math.sqrt((influence**2).sum() * count / max(count - 1, 1)), count)

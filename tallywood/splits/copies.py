@@ -74,7 +74,7 @@ def _expected_repeats(examples: Examples, distinct: Integers, with_target: bool)
     """For each distinct row, in no particular order, how many like it a table of this size would hold by chance."""
     expected = np.full(len(distinct), float(len(examples)))
     columns = [*examples.matrix.T, *([examples.target] if with_target else [])]
-    contexts = np.zeros(len(distinct[:ROWS_SAMPLED]), np.int64)
+    contexts: Integers = np.zeros(len(distinct[:ROWS_SAMPLED]), np.int64)
     for codes in map(numbered, columns):
         shares = np.bincount(codes) / len(codes)
         sampled = codes[distinct[:ROWS_SAMPLED]]

@@ -6,7 +6,8 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from tallywood.arrays import Integers
+from tallywood.arrays import Floats, Integers
+from tallywood.metrics import Outcomes
 from tallywood.run import Run
 from tallywood.splits.copies import numbered, with_copies
 from tallywood.tables.examples import Examples
@@ -115,6 +116,11 @@ class Splitter:
         parts = np.empty(self.n_units, np.int64)
         parts[order] = np.arange(self.n_units) % count
         return parts[self.units]
+
+
+def outcomes_of(unseen: Examples, predicted: Floats) -> Outcomes:
+    """Ready for a paired test or an interval."""
+    return Outcomes(unseen.target, predicted, unseen.weights, independent_units(unseen))
 
 
 def independent_units(examples: Examples) -> Integers:

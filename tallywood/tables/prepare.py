@@ -1,5 +1,6 @@
 """From a typed table and its roles to the numbers that a learner takes."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.roles import Roles, Task, bad_weights, check_classes, plan
 from tallywood.tables.schema import Schema, Target
-from tallywood.tables.table import Column, Table
+from tallywood.tables.table import Column, Table, is_id_name
 from tallywood.tables.time_line import find_time_line
 from tallywood.tables.values.categories import Category, Coded, by_frequency
 from tallywood.tables.values.dates import MICROSECONDS, read_date
@@ -61,6 +62,7 @@ def _sample(examples: Examples) -> Integers:
 
 # Past this, squared errors overflow.
 _LARGEST_TARGET = 1e150
+_CODE_NAME = re.compile(r"(?i)(code|zip|category|class|type|label|sku)$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,8 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     time_column, times = _time_line(table, rows, roles.time_column, planned.features)
     examples = replace(examples, times=times, chosen_metric=planned.metric)
     warnings = planned.warnings + row_warnings + _leak_warnings(schema, examples)
+    if roles.task is None and planned.task == "regression":
+        warnings += _code_warnings(by_name[roles.target], examples.target, limits)
     return Prepared(schema, target, examples, rows, warnings, time_column)
 
 
@@ -192,6 +196,22 @@ def group_numbers(series: pl.Series) -> Integers:
     alone = np.flatnonzero(groups < 0)
     groups[alone] = groups.max() + 1 + np.arange(len(alone))
     return groups
+
+
+def _code_warnings(column: Column, values: Floats, limits: Limits) -> list[str]:
+    """Codes recur, and are named as codes or lie scattered with gaps between them, where a quantity fills its range."""
+    if not column.whole or (column.distinct or np.inf) > min(limits.max_classes, len(values) / 3):
+        return []
+    middle = np.unique(np.clip(values, *np.quantile(values, [0.1, 0.9], method="nearest")))
+    gaps = np.diff(middle).clip(max=2**53).astype(np.int64)
+    is_scattered = len(gaps) > 2 and gaps.sum() > 4 * len(gaps) * np.gcd.reduce(gaps)
+    has_few_strays = np.count_nonzero(np.unique(values, return_counts=True)[1] == 1) <= len(values) / 20
+    if not (is_id_name(column.name) or _CODE_NAME.search(column.name) or (is_scattered and has_few_strays)):
+        return []
+    return [
+        f"The target {quote(column.name)} is taken as a quantity, but its {column.distinct} values look like codes. "
+        "If they are, train a model of another name with `task` set to classification."
+    ]
 
 
 def _leak_warnings(schema: Schema, examples: Examples) -> list[str]:

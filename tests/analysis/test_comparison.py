@@ -40,7 +40,7 @@ def test_holm_multiplies_by_rank_and_never_falls():
 
 @pytest.mark.parametrize(("target", "metric"), [("price", "rmse"), ("grade", "accuracy")])
 def test_a_forest_beats_a_stump_and_ties_with_itself(target, metric):
-    result = compared([STUMP, FOREST, FOREST], target)
+    result = compared([STUMP, FOREST, FOREST], target, metric=metric)
     assert (result["metric"], result["best"]) == (metric, "random_forest #2")
     assert [pair["significant"] for pair in result["pairs"]] == [True, True, False]
     assert result["candidates"][1]["scores"] == result["candidates"][2]["scores"]
@@ -53,6 +53,25 @@ def test_candidates_that_differ_only_in_seed_are_rarely_called_different():
     p_values = [corrected_t_test(scores[a] - scores[b], 1 / 4) for a in range(12) for b in range(a)]
     assert len(np.unique(scores, axis=0)) == 12
     assert np.mean(np.less(p_values, 0.05)) <= 0.05
+
+
+@pytest.mark.parametrize("metric", [None, "auc", "average_precision"])
+def test_a_stump_that_answers_the_majority_is_not_the_best_for_a_rare_class(metric):
+    random = np.random.default_rng(0)
+    risk, noise = random.normal(size=(2, 2_000))
+    frame = pl.DataFrame({"risk": risk, "noise": noise, "y": random.logistic(size=2_000) < 1.5 * risk - 4})
+    linear = Candidate(algorithm="bagging", params={"estimator": "linear", "n_estimators": 2})
+    result = compared([STUMP, linear], "y", frame=frame, features=["risk", "noise"], metric=metric)
+    assert (result["metric"], result["best"]) == (metric or "log_loss", "bagging")
+    assert result["candidates"][1]["beats_baseline"]
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "f1", "log_loss"])
+def test_candidates_that_are_no_better_than_a_constant_are_said_to_be_so(metric):
+    frame = houses().with_columns(coin=pl.Series(np.random.default_rng(1).random(300) < 0.5))
+    result = compared([STUMP, FOREST], "coin", frame=frame, metric=metric)
+    assert [each["beats_baseline"] for each in result["candidates"]] == [False, False]
+    assert "Every candidate did no better than the baseline" in result["verdict"]
 
 
 def test_a_split_by_time_is_not_repeated():

@@ -36,10 +36,10 @@ def test_attribute_statistics_count_the_splits_that_the_trees_show():
         levels = [(nodes, nodes[0]) for nodes in trees]
         for level in attribute["levels"]:
             splits = [(nodes, node) for nodes, node in levels if "condition" in node]
-            assert level["splits"] == sum(node["condition"].column == attribute["column"] for _, node in splits)
+            assert level["splits"] == sum(node["condition"]["column"] == attribute["column"] for _, node in splits)
             assert level["splits"] <= level["candidates"]
             levels = [(nodes, nodes[node[side]]) for nodes, node in splits for side in ("left", "right")]
-        columns = [node["condition"].column for nodes in trees for node in nodes if "condition" in node]
+        columns = [node["condition"]["column"] for nodes in trees for node in nodes if "condition" in node]
         assert (len(attribute["levels"]), attribute["splits"]) == (3, columns.count(attribute["column"]))
 
 
@@ -53,7 +53,7 @@ def test_a_forest_reports_its_strength_and_boosting_its_rounds():
 
 def test_without_evaluation_the_report_has_only_what_fitting_showed():
     report = train_on(houses(), "price", features=["area"], params={"n_estimators": 2}, evaluation="none").report
-    assert list(report) == ["metrics", "importance", "attributes"]
+    assert list(report) == ["metric", "metrics", "importance", "attributes"]
     assert report["importance"] == [{"column": "area", "impurity": 1, "permutation": None}]
 
 
@@ -128,7 +128,8 @@ def test_training_rows_among_those_that_score_a_model_are_counted(tmp_path):
 
 def test_rows_that_repeat_by_nature_are_not_taken_for_training_rows(tmp_path):
     others = cells_of(houses(50, seed=1), tmp_path)
-    assert not train_on(houses(), "sold", others, features=["town"], params={"n_estimators": 3}).warnings
+    warnings = train_on(houses(), "sold", others, features=["town"], params={"n_estimators": 3}).warnings
+    assert not any("trained on" in warning for warning in warnings)
 
 
 def test_a_selection_does_not_report_the_gain_of_a_stack_among_its_members():

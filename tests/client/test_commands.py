@@ -121,7 +121,9 @@ def test_a_comparison_ends_in_its_verdict(run):
         "-a",
         'voting estimators=["flt", "linear"] n_estimators=10',
     ]
-    assert "significantly better than random_forest" in run("compare", "iris", "-t", "species", *candidates).stdout
+    verdict = run("compare", "iris", "-t", "species", "--metric", "accuracy", *candidates).stdout
+    assert "best mean accuracy" in verdict
+    assert "significantly better than random_forest" in verdict
 
 
 @pytest.mark.slow

@@ -140,6 +140,9 @@ def test_the_report_shows_the_services_figures(page, server, api, name):
     report = api.get(f"/models/{name}/versions/1/report").json()
     page.goto(f"{server.url}/#/models/{name}/1/report")
     expect(labelled(page, "Accuracy")).to_contain_text(f"Model{report['metrics']['accuracy']:.1%}Baseline33.3%")
+    low, high = report["metrics"]["confidence_interval"]
+    expect(labelled(page, "Log loss")).to_contain_text(f"Headline metric · 95% interval {low:.3f} to {high:.3f}")
+    expect(region(page, "Importance")).to_contain_text("Log loss gained when a column is shuffled.")
     cells = region(page, "Confusion matrix").locator("th ~ td")
     expect(cells).to_have_text([f"{n}{n / 50:.1%}" for row in report["confusion_matrix"]["counts"] for n in row])
     expect(region(page, "Calibration").locator("circle")).to_have_count(len(report["calibration"]["bins"]))

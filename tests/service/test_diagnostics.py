@@ -23,7 +23,7 @@ def test_evaluation_counts_what_predictions_get_right(api, name):
     job = api.finished(api.post("/models/iris/evaluate", json={"dataset": name}))
 
     assert (job["result"]["accuracy"], job["result"]["rows"], job["version"]) == (0.5, 40, 1)
-    assert len(job["warnings"]) == 3  # The unlabelled row, the unknown class and the training rows.
+    assert len(job["warnings"]) == 4  # The unlabelled row, the unknown class, the baseline and the training rows.
 
 
 def test_evaluating_on_the_training_file_draws_a_warning(api):

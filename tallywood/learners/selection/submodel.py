@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tallywood.arrays import Floats
 from tallywood.ensemble.ensemble import Ensemble
-from tallywood.ensemble.members.submodels import evidence
 from tallywood.learners.algorithm import Algorithm, Fitted, Params, check_choice, parse_params
 from tallywood.learners.base.params import BaseLearnerParams, fitting_estimators
 from tallywood.learners.tree_ensembles import TREE_ENSEMBLES
+from tallywood.metrics import METRICS, Outcomes, choose_metric
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -62,14 +62,8 @@ def shared_notes(fitted: Sequence[Fitted], weights: Floats) -> dict[str, Any]:
 
 
 def score_submodels(unseen: Examples, predictions: Floats) -> tuple[Floats, int]:
-    """Each member's accuracy or RMSE, and the best one. Of equally accurate ones, the surest of the truth wins."""
-
-    def mean(per_row: np.ndarray) -> Floats:
-        return np.average(per_row, axis=0, weights=unseen.weights)
-
-    if not unseen.n_classes:
-        errors = np.sqrt(mean((predictions[:, :, 0] - unseen.target[:, None]) ** 2))
-        return errors, int(errors.argmin())
-    accuracy = mean(predictions.argmax(axis=2) == unseen.target[:, None])
-    belief = mean(evidence(predictions)[np.arange(len(unseen)), :, unseen.target.astype(np.int64)])
-    return accuracy, int(np.lexsort((-belief, -accuracy))[0])
+    """Each member's accuracy or RMSE, and the best by the headline metric. The task's default metric breaks a tie."""
+    members = [Outcomes(unseen.target, each, unseen.weights) for each in predictions.swapaxes(0, 1)]
+    plain, proper = METRICS["accuracy" if unseen.n_classes else "rmse"], choose_metric(None, unseen.n_classes)
+    losses = [(unseen.metric.loss(each), proper.loss(each)) for each in members]
+    return np.array([plain.score(each) for each in members]), min(range(len(members)), key=losses.__getitem__)

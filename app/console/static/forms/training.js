@@ -47,6 +47,7 @@ export async function trainingForm(dataset, columns, modelName) {
     ...request,
     weight_column: aColumn("weight_column"),
     group_column: aColumn("group_column"),
+    time_column: aColumn("time_column"),
   });
 
   function showTarget() {

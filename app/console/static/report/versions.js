@@ -7,7 +7,7 @@ import { written } from "../lib/json.js";
 import { go, refresh, toModel } from "../lib/links.js";
 import { action, warnings } from "../lib/notices.js";
 import { badge, card, deleteButton, table } from "../lib/widgets.js";
-import { METRICS, beats, method } from "./metrics.js";
+import { beats, headlineFirst, method } from "./metrics.js";
 import { paramList } from "./view.js";
 
 export function versionsView({ model, version: shown }) {
@@ -68,7 +68,9 @@ export function versionsView({ model, version: shown }) {
       [
         { head: "Version", cell: names },
         { head: "Algorithm", cell: (each) => [title(each.algorithm), paramList(differences(each, versions))] },
-        ...METRICS.filter(({ key }) => scored.some((each) => key in each.metrics)).map(metricColumn),
+        ...headlineFirst(shown.metrics?.metric)
+          .filter(({ key }) => scored.some((each) => key in each.metrics))
+          .map(metricColumn),
         { head: "Scored by", cell: scoredBy },
         { head: h("span", { class: "unseen" }, "Actions"), cell: buttons },
       ],
@@ -89,7 +91,7 @@ const scoredBy = ({ metrics, validation_dataset: validation, dataset }) =>
 
 /** Equal for versions that were scored on the same rows. */
 const scoredRows = ({ validation_dataset: validation, dataset_hash: hash, seed, metrics }) =>
-  written([validation ?? [hash, seed], method(metrics), metrics.held_out]);
+  written([validation ?? [hash, seed], method(metrics), metrics.held_out, metrics.time_column]);
 
 /** The parameters that tell a version from the others of its algorithm. */
 function differences({ algorithm, params }, versions) {

@@ -3,12 +3,12 @@
 import { bars } from "../charts/bars.js";
 import { extent, line, plane, responsive } from "../charts/frame.js";
 import { h, svg } from "../lib/dom.js";
-import { decimals, moment, number, percent, signed, title } from "../lib/format.js";
+import { count, decimals, moment, number, percent, signed, title } from "../lib/format.js";
 import { isNumber, written } from "../lib/json.js";
 import { warnings } from "../lib/notices.js";
 import { card, facts, table } from "../lib/widgets.js";
 import { calibrationCard, confusionCard } from "./classes.js";
-import { METRICS, method, metricTiles } from "./metrics.js";
+import { means, method, metricNamed, metricTiles } from "./metrics.js";
 
 const ROUNDS_HEIGHT = 220;
 const DIVERSITY = [
@@ -38,7 +38,7 @@ export function reportView({ version, report }) {
       { class: "pair" },
       report.confusion_matrix && confusionCard(report.confusion_matrix),
       report.calibration && calibrationCard(report.calibration),
-      importanceCard(report.importance ?? [], version.task),
+      importanceCard(report.importance ?? [], metricNamed(report.metric)),
       report.rounds?.length > 1 && roundsCard(report.rounds),
       report.stack && card("Members of the stack", null, entryTable("Table of members", report.stack.members)),
       diversity.length > 0 &&
@@ -54,21 +54,26 @@ export function reportView({ version, report }) {
 
 function metricsCard({ metrics, task }) {
   if (!metrics) return card("Metrics", "This version was not scored.");
-  const baseline = task === "regression" ? "the mean" : "the classes' shares";
-  const heldOut = metrics.held_out ? ` (${metrics.held_out})` : "";
+  const middle = metrics.metric === "mae" ? "the mean, or for MAE the median" : "the mean";
+  const baseline = task === "regression" ? middle : "the classes' shares";
+  const order = metrics.time_column ? `, in the order of ${metrics.time_column}` : "";
+  const heldOut = metrics.held_out ? ` (${metrics.held_out}${order})` : "";
   const lead =
     `On rows that the model had not seen: ${method(metrics)}${heldOut}. ` +
     `The baseline always answers with ${baseline}.`;
-  return card("Metrics", lead, metricTiles(metrics));
+  return card("Metrics", lead, metricTiles(metrics), means(metrics));
 }
 
-function importanceCard(importance, task) {
+function importanceCard(importance, metric) {
   const shuffled = importance.filter((each) => each.permutation != null);
   const chart = (columns, key, format) =>
     bars(columns.map((each) => ({ name: each.column, value: each[key], text: format(each[key]) })));
   if (shuffled.length > 0) {
-    const [change, format] = task === "regression" ? ["RMSE gained", signed] : ["Accuracy lost", percent];
-    return card("Importance", `${change} when a column is shuffled.`, chart(shuffled, "permutation", format));
+    const change = `${metric.name} ${metric.isLoss ? "gained" : "lost"} when a column is shuffled.`;
+    const untried = importance.length - shuffled.length;
+    const rest = untried > 0 ? ` Not shuffled, as their splits gained least: ${count(untried, "more column")}.` : "";
+    const format = metric.format === percent ? percent : signed;
+    return card("Importance", change + rest, chart(shuffled, "permutation", format));
   }
   return (
     importance.some((each) => each.impurity > 0) &&
@@ -102,7 +107,7 @@ function roundsCard(rounds) {
 /** A column for every field that the entries have. */
 function entryTable(label, entries) {
   const column = (key) => {
-    const metric = METRICS.find((each) => each.key === key);
+    const metric = metricNamed(key);
     const numeric = entries.some((entry) => isNumber(entry[key]));
     const format = metric?.format ?? (numeric ? number : key === "algorithm" ? title : inWords);
     return { head: metric?.name ?? title(key), numeric, cell: (entry) => entry[key] != null && format(entry[key]) };
