@@ -30,6 +30,8 @@ class Cells:
     """Whether the format tells the text `"1"` from the number 1."""
     markers: set[str] = field(default_factory=set)
     """Markers such as NA that the reader has already turned into missing numbers."""
+    meanings: dict[str, pl.Series] = field(default_factory=dict)
+    """For columns that a format stores as bare numbers, the durations or dates that these stand for."""
     options: ReadOptions = field(default_factory=ReadOptions)
     """What the user said about the file. Its `decimal`, `day_first` and `missing` hold for a model that reads it."""
 
@@ -42,8 +44,10 @@ class Cells:
         return self.columns[name]
 
     def take(self, rows: Integers) -> Self:
-        columns = {name: series.gather(rows) for name, series in self.columns.items()}
-        return replace(self, columns=columns, lines=None if self.lines is None else self.lines[rows])
+        columns, meanings = (
+            {name: series.gather(rows) for name, series in each.items()} for each in (self.columns, self.meanings)
+        )
+        return replace(self, columns=columns, meanings=meanings, lines=None if self.lines is None else self.lines[rows])
 
     def fault(self, row: int, column: str, message: str) -> Fault:
         if self.lines is None:

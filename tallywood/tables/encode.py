@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import time, timedelta
 from operator import itemgetter
 from typing import Any, Literal, Self
 
@@ -18,8 +19,16 @@ from tallywood.tables.formats.frames import cells_of, number_column, pandas_fact
 from tallywood.tables.messages import listed, quote
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.values.categories import Category, Coded, loose_key
-from tallywood.tables.values.convert import BadCells, Written, as_text, first_match, parse_instants, parse_numbers
-from tallywood.tables.values.dates import MICROSECONDS
+from tallywood.tables.values.convert import (
+    BadCells,
+    Written,
+    as_text,
+    first_match,
+    parse_instants,
+    parse_numbers,
+    zones_of,
+)
+from tallywood.tables.values.dates import MICROSECONDS, SUMMER_TIME, zone_name
 from tallywood.tables.values.numbers import POINT_OR_THOUSANDS, SURE_DECIMAL
 from tallywood.tables.values.spelling import ALWAYS_MISSING, BadCell, Spelling, tidy
 
@@ -65,6 +74,10 @@ class NumberReader:
                 except ValueError:
                     pass
             value = self.spelling.number(value)
+        elif isinstance(value, time):
+            value = self.spelling.number(str(value))
+        elif isinstance(value, timedelta):
+            value = value.total_seconds()
         if isinstance(value, bool) or not isinstance(value, int | float | None):
             raise BadCell("is not a number. Send a number, or null if it is unknown.")
         if value is None or value in self.missing:
@@ -193,6 +206,7 @@ class Encoder:
         self.names = [column.name for column in columns]
         self.readers = [reader_for(column) for column in columns]
         self._by_name = dict(zip(self.names, self.readers, strict=True))
+        self._zoned = {column.name: column.spelling.zones for column in columns if column.spelling.zones}
         self.defaults = {column.name: column.default for column in columns if column.optional}
         self.needed = [name for name in self.names if name not in self.defaults]
         # With a single name, itemgetter would return the value and not a tuple.
@@ -226,7 +240,10 @@ class Encoder:
                     break
         if faults:
             raise refusal(faults)
-        return np.ndarray((len(rows), len(self.names)), np.float64, packed), _warnings(unseen)
+        warnings = _warnings(unseen)
+        if self._zoned:
+            warnings += self._other_zones({name: [row.get(name) for row in rows] for name in self._zoned})
+        return np.ndarray((len(rows), len(self.names)), np.float64, packed), warnings
 
     def _row(self, row: Mapping[str, Any], number: int, unseen: Unseen, faults: list[Fault]) -> list[float]:
         if not isinstance(row, dict):
@@ -266,7 +283,7 @@ class Encoder:
             reader.texts(columns[name]) if name in columns else [reader.value(self.defaults[name])] * n_rows
             for name, reader in self._by_name.items()
         ]
-        return self._finish(np.array(by_column, dtype=np.float64), columns.__getitem__)
+        return self._finish(np.array(by_column, dtype=np.float64), columns)
 
     def arrays(self, given: Mapping[str, Any]) -> tuple[Floats, list[str]]:
         """The columns of a data frame. Those that a reader cannot take as they are become cells first."""
@@ -285,7 +302,9 @@ class Encoder:
         faults: list[Fault] = []
         for position, (name, reader) in enumerate(self._by_name.items()):
             try:
-                if name in cells.columns:
+                if name in cells.meanings and isinstance(reader, DateReader):
+                    values[position] = reader.series(cells.meanings[name])
+                elif name in cells.columns:
                     values[position] = reader.series(cells.columns[name])
                 else:
                     values[position] = read[name] if name in read else reader.value(self.defaults[name])
@@ -295,7 +314,7 @@ class Encoder:
                     break
         if faults:
             raise refusal(sorted(faults, key=lambda fault: fault.get("line", fault.get("row", 0))))
-        return self._finish(values, lambda name: cells.columns[name].to_list())
+        return self._finish(values, cells.columns)
 
     def doubtful_points(
         self, columns: Mapping[str, Written], separator: str | None, options: ReadOptions
@@ -317,15 +336,32 @@ class Encoder:
         cells = ((name, first_match(columns[name], POINT_OR_THOUSANDS)) for name in pointed)
         return next(((name, BadCells({cell: reason})) for name, cell in cells if cell), None)
 
-    def _finish(self, by_column: Floats, originals: Callable[[str], Sequence[Any]]) -> tuple[Floats, list[str]]:
+    def _finish(self, by_column: Floats, sent: Mapping[str, Written]) -> tuple[Floats, list[str]]:
         """Rows × columns, with unseen categories reported and made missing."""
         unseen: Unseen = {}
         for position in (by_column == UNSEEN).any(axis=1).nonzero()[0]:
             if isinstance(self.readers[position], CategoryReader):
                 name, rows = self.names[position], np.flatnonzero(by_column[position] == UNSEEN)
-                unseen[name] = dict.fromkeys(map(originals(name).__getitem__, rows.tolist()))
+                cells = sent[name]
+                unseen[name] = dict.fromkeys(
+                    cells.gather(rows) if isinstance(cells, pl.Series) else (cells[int(row)] for row in rows)
+                )
                 by_column[position, rows] = np.nan
-        return np.ascontiguousarray(by_column.T), _warnings(unseen)
+        return np.ascontiguousarray(by_column.T), _warnings(unseen) + self._other_zones(sent)
+
+    def _other_zones(self, sent: Mapping[str, pl.Series | Sequence[Any]]) -> list[str]:
+        """A warning for times from another part of the world than training had: their hours may mean other things."""
+        warnings = []
+        for name, known in self._zoned.items():
+            far = [
+                zone for zone in zones_of(sent.get(name, ())) if all(abs(zone - each) > SUMMER_TIME for each in known)
+            ]
+            if far:
+                warnings.append(
+                    f"Column {quote(name)}: times in {zone_name(far[0])} are read as their clocks show them, and "
+                    f"training had {zone_name(known[0])}. If the same moment is meant, send it in that zone."
+                )
+        return warnings
 
 
 def _warnings(unseen: Unseen) -> list[str]:

@@ -1,6 +1,6 @@
 """Giving each column one type, from all its rows."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -19,20 +19,29 @@ from tallywood.tables.table import (
     is_id_name,
 )
 from tallywood.tables.values.categories import Coded, clean_categories
-from tallywood.tables.values.convert import BadCells, as_text, parse_instants, parse_numbers
-from tallywood.tables.values.dates import LIKELY_SERIALS, is_date_name, read_date
+from tallywood.tables.values.convert import BadCells, as_text, parse_instants, parse_numbers, zones_of
+from tallywood.tables.values.dates import (
+    LIKELY_SERIALS,
+    SUMMER_TIME,
+    is_date_name,
+    read_date_or_period,
+    zone_name,
+)
 from tallywood.tables.values.detect import (
     CURRENCY,
     FEW_VALUES,
     Guess,
     check_dates,
     guess_dates,
+    guess_durations,
     guess_numbers,
+    looks_like_quantities,
     may_be,
     only_currency,
     sample_of,
 )
-from tallywood.tables.values.numbers import CODE, judge_codes, read_numeral
+from tallywood.tables.values.durations import read_duration
+from tallywood.tables.values.numbers import CODE, judge_codes, read_scaled
 from tallywood.tables.values.spelling import ALWAYS_MISSING, BOOLEANS, MARKERS, Spelling
 
 HANDFUL = 5
@@ -79,32 +88,64 @@ class _Typist:
         stated = self.options.types.get(name) or self.cells.declared.get(name)
         if stated in ("category", "text"):
             return Verdict(stated, self.base)
+        if name in self.cells.meanings and self.cells.meanings[name].dtype == pl.Duration:
+            return Verdict("number", self.base.model_copy(update={"duration": True}))
+        if stated == "datetime":
+            series = self.cells.meanings.get(name, series)
+        if series.dtype == pl.Datetime or (name in self.cells.meanings and not stated):
+            return Verdict(stated or "datetime", self._with_zones(name, self.base, zones_of(series)))
         if stated == "datetime":
             texts = as_text(series)
             sample = sample_of(texts, self.base)
             guess = guess_dates(texts, sample, self.base, self.options)
-            self._warn(name, *check_dates(self.cells, name, sample, self.options.day_first))
-            return Verdict(stated, guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)}))
+            guess.spelling = guess.spelling.model_copy(update={"serial_dates": bool(guess.strays)})
+            return self._dates(name, guess, sample)
         if not holds_text(series):
             if series.dtype.is_float():
                 self.decimal_marks.add(".")
-            native: ColumnType = "number" if series.dtype.is_numeric() else "category"
-            return Verdict(stated or ("datetime" if series.dtype == pl.Datetime else native), self.base)
+            return Verdict(stated or ("number" if series.dtype.is_numeric() else "category"), self.base)
+        return self._judge_texts(name, series, must_be_numbers=stated == "number")
 
+    def _judge_texts(self, name: str, series: pl.Series, must_be_numbers: bool) -> Verdict:
+        """The reading that fits the most cells wins; of two that tie, the earlier."""
         sample = sample_of(series, self.base)
-        if stated:
-            return self._numbers(name, guess_numbers(as_text(series), sample, self.base, self.options.decimal), sample)
-        if may_be(read_numeral, sample) and (verdict := self._judge_digits(name, as_text(series), sample)):
-            return verdict
-        if may_be(read_date, sample):
-            guess = guess_dates(as_text(series), sample, self.base, self.options)
-            if self._accept(name, guess, "dates"):
-                self._warn(name, *check_dates(self.cells, name, sample, self.options.day_first))
-                return Verdict("datetime", guess.spelling)
-        return Verdict(None, self.base)
+        best = None
+        for guess in self._guesses(name, series, sample, must_be_numbers):
+            if best is None or guess.fitting > best.fitting:
+                best = guess
+            if not best.strays:
+                break
+        if best is None or not (must_be_numbers or self._accept(name, best)):
+            if not (self.warnings[name] or is_id_name(name)) and looks_like_quantities(sample):
+                self.warnings[name].append(
+                    f"Column {quote(name)} looks like quantities or dates, such as {quote(sample[0])}, but is read as "
+                    "words, so their order is lost. Write plain numbers in one unit, or dates such as 2024-01-31; "
+                    "if they are names, set `types` to category."
+                )
+            return Verdict(None, self.base)
+        if best.kind == "dates":
+            return self._dates(name, best, sample)
+        if best.kind == "durations":
+            cell = next(filter(read_duration, sample), "0:00")
+            self._warn(name, f"read as seconds, so that {quote(cell)} is {best.spelling.number(cell)}.")
+        elif best.marked is not None:
+            best.spelling = best.spelling.model_copy(update={"currency": only_currency(self.cells, name, best.marked)})
+            if code := best.doubtful_code:
+                self._warn(name, f"read {quote(code)} as a number, like the fractions. Set `types` if it is a code.")
+        return self._numbers(name, best, sample)
 
-    def _judge_digits(self, name: str, texts: pl.Series, sample: list[str]) -> Verdict | None:
-        """None unless the cells are quantities."""
+    def _guesses(self, name: str, series: pl.Series, sample: list[str], must_be_numbers: bool) -> Iterator[Guess]:
+        if must_be_numbers:
+            yield guess_numbers(as_text(series), sample, self.base, self.options.decimal)
+        elif may_be(read_scaled, sample) and (guess := self._guess_digits(name, as_text(series), sample)):
+            yield guess
+        if may_be(read_duration, sample) and (guess := guess_durations(as_text(series), self.base)):
+            yield guess
+        if not must_be_numbers and may_be(read_date_or_period, sample):
+            yield guess_dates(as_text(series), sample, self.base, self.options)
+
+    def _guess_digits(self, name: str, texts: pl.Series, sample: list[str]) -> Guess | None:
+        """None if the cells are codes."""
         # One search for both, since most columns have neither.
         marked = texts.filter(texts.str.contains(f"{CODE.pattern}|{CURRENCY}"))
         are_codes, doubtful = judge_codes(texts, marked)
@@ -113,12 +154,22 @@ class _Typist:
         if are_codes or self._are_strings_by_choice(texts):
             return None
         guess = guess_numbers(texts, sample, self.base, self.options.decimal)
-        if not self._accept(name, guess, "numbers"):
-            return None
-        guess.spelling = guess.spelling.model_copy(update={"currency": only_currency(self.cells, name, marked)})
-        if doubtful:
-            self._warn(name, f"read {quote(doubtful)} as a number, like the fractions. Set `types` if it is a code.")
-        return self._numbers(name, guess, sample)
+        guess.marked, guess.doubtful_code = marked, doubtful
+        return guess
+
+    def _dates(self, name: str, guess: Guess, sample: list[str]) -> Verdict:
+        self._warn(name, *check_dates(self.cells, name, sample, self.options.day_first))
+        zones = zones_of(self.cells.columns[name]) if zones_of(sample) else []
+        return Verdict("datetime", self._with_zones(name, guess.spelling, zones))
+
+    def _with_zones(self, name: str, spelling: Spelling, zones: list[int]) -> Spelling:
+        if zones and zones[-1] - zones[0] > SUMMER_TIME:
+            self._warn(
+                name,
+                f"times from {zone_name(zones[0])} to {zone_name(zones[-1])} are each read as their clocks show them. "
+                "If the moment matters more than the hour of the day, write them in one zone.",
+            )
+        return spelling.model_copy(update={"local_time": True, "zones": tuple(zones)})
 
     def _numbers(self, name: str, guess: Guess, sample: list[str]) -> Verdict:
         self.markers |= guess.markers
@@ -137,7 +188,7 @@ class _Typist:
             return False
         return texts.cast(pl.Int64, strict=False).null_count() == texts.null_count()
 
-    def _accept(self, name: str, guess: Guess, kind: str) -> bool:
+    def _accept(self, name: str, guess: Guess) -> bool:
         """A handful of other cells are mistakes, which conversion reports. More make a category."""
         n_strays = sum(guess.strays.values())
         if guess.fitting and n_strays <= HANDFUL and n_strays * 2 <= guess.fitting:
@@ -147,7 +198,7 @@ class _Typist:
             row = int(texts.is_in(list(guess.strays)).arg_true()[0])
             where = place(self.cells.fault(row, name, ""))
             self.warnings[name].append(
-                f"Column {quote(name)} is mostly {kind} but is not read as such, because of "
+                f"Column {quote(name)} is mostly {guess.kind} but is not read as such, because of "
                 f"{counted(n_strays, 'cell')} such as {quote(texts[row])} on {where}. It is a category; "
                 "if those cells mean no value, list them in `missing`."
             )
@@ -157,7 +208,7 @@ class _Typist:
         series, spelling = self.cells.columns[name], verdict.spelling
         try:
             if verdict.type == "datetime":
-                series = parse_instants(series, spelling)
+                series = parse_instants(self.cells.meanings.get(name, series), spelling)
                 return series, describe_instants(name, series, spelling)
             if verdict.type != "number":
                 return self._words(name, series if holds_text(series) else as_text(series), verdict.type)
@@ -171,16 +222,19 @@ class _Typist:
             self._warn(
                 name, f"read numbers such as {series.min()!s} as a spreadsheet's dates. Set `types` if they are not."
             )
-            return self.convert(name, Verdict("datetime", spelling.model_copy(update={"serial_dates": True})))
+            return self.convert(
+                name, Verdict("datetime", spelling.model_copy(update={"serial_dates": True, "local_time": True}))
+            )
         if spelling.unit not in ("", "%"):
             self._warn(name, f"read as numbers, without the unit {quote(spelling.unit)}.")
         return series, describe_numbers(name, series, spelling, self.count_measurements)
 
     def _holds_day_numbers(self, name: str, numbers: pl.Series, spelling: Spelling) -> bool:
         """Whether these are dates from a spreadsheet whose cells had lost their format."""
-        if self.cells.has_strings or name in self.options.types or spelling.unit or not is_date_name(name):
+        if self.cells.has_strings or name in self.options.types or not is_date_name(name):
             return False
-        return bool(numbers.count() and numbers.cast(pl.Float64).is_between(*LIKELY_SERIALS).all())
+        is_bare = not (spelling.unit or spelling.duration or spelling.scaled)
+        return is_bare and bool(numbers.count() and numbers.cast(pl.Float64).is_between(*LIKELY_SERIALS).all())
 
     def _warn(self, name: str, *messages: str) -> None:
         self.warnings[name] += [f"Column {quote(name)}: {message}" for message in messages]

@@ -16,7 +16,8 @@ from tallywood.errors import InvalidInput
 from tallywood.tables.cells import Cells, holds_text, no_rows
 from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.values.dates import read_date
-from tallywood.tables.values.numbers import plain_number, read_numeral
+from tallywood.tables.values.durations import read_duration
+from tallywood.tables.values.numbers import plain_number, read_numeral, read_scaled
 from tallywood.tables.values.spelling import BOOLEANS, MARKERS, tidy
 
 _JUDGED_COLUMNS = 200
@@ -142,6 +143,12 @@ def _holds_extreme(cells: Sequence[object]) -> bool:
     return any(str(cell).strip().lower() in _EXTREMES for cell in cells)
 
 
+def _is_word(cell: str) -> bool:
+    """`1h 30m` and `$3.2M` can be totals. In a header they are names, so `kind_of` takes them for text."""
+    numeral = read_scaled(cell)
+    return kind_of(cell) == "text" and not (read_duration(cell) or (numeral and numeral.scale))
+
+
 def footer_label(cells: Sequence[object]) -> tuple[int, str] | None:
     """A word such as Total that is the row's only text, or a phrase that is all of the row, with its position."""
     texts = {at: cell for at, cell in enumerate(cells) if isinstance(cell, str) and cell.strip()}
@@ -149,7 +156,7 @@ def footer_label(cells: Sequence[object]) -> tuple[int, str] | None:
         return None
     for at, text in texts.items():
         if _TOTAL.fullmatch(text.strip()) or _STATISTIC.fullmatch(text.strip()):
-            return (at, text) if sum(kind_of(each.strip()) == "text" for each in texts.values()) == 1 else None
+            return (at, text) if sum(_is_word(each.strip()) for each in texts.values()) == 1 else None
     is_alone = list(texts) == [0] and all(cell is None or isinstance(cell, str) for cell in cells)
     return (0, texts[0]) if is_alone and " " in texts[0].strip() and kind_of(texts[0].strip()) == "text" else None
 

@@ -133,7 +133,8 @@ def _choose_task(target: Column, asked: Task | None) -> tuple[Task, list[str]]:
         raise InvalidInput(f"The target {name} has no values. Choose another `target`.", "invalid_target")
     if target.type == "datetime":
         raise InvalidInput(
-            f"The target {name} holds dates. Predict a number instead, such as days from a start.",
+            f"The target {name} holds dates. Predict a number instead, such as days from a start, "
+            "or make it a category with `types` when uploading.",
             "invalid_target",
         )
     if target.type != "number":

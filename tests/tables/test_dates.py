@@ -16,7 +16,7 @@ from tests.tables.texts import column
         ["31-01-24", "01-02-24"],
         ["31 Jan 2024", "1-Feb-24"],
         ["January 31, 2024", "Thu, Feb 1st 2024"],
-        ["2024-01-31T00:00:00Z", "2024-02-01T02:00:00+02:00"],
+        ["2024-01-31T00:00:00Z", "2024-02-01T00:00:00+02:00"],
         ["1/31/2024 12:00 AM", "2/1/2024 0:00"],
     ],
 )
@@ -78,9 +78,9 @@ def test_one_stray_date_does_not_overrule_the_order_that_was_asked_for(refused):
         "1/31/2024  1:05:00 PM",
         "1/31/2024 1:05\u202fPM",
         "31/01/2024 1:05:00 p. m.",
-        "2024/01/31 2:05:00 PM GMT+1",
-        "2024/01/31 6:35:00 PM GMT+5:30",
-        "Wed Jan 31 2024 08:05:00 GMT-0500 (Eastern Standard Time)",
+        "2024/01/31 1:05:00 PM GMT+1",
+        "2024/01/31 1:05:00 PM GMT+5:30",
+        "Wed Jan 31 2024 13:05:00 GMT-0500 (Eastern Standard Time)",
         "31-JAN-24 01.05.00.000000000 PM",
         "31JAN2024:13:05:00",
     ],
@@ -120,6 +120,6 @@ def test_a_span_of_hours_is_no_zone(read, values, day):
     assert values(column(*shifts))["x"] == shifts
 
     night = column(f"{day} 22:00-06:00", f"{day} 23:00-07:00")
-    assert values(night)["x"] == ["2024-02-01T04:00:00", "2024-02-01T06:00:00"]
+    assert values(night)["x"] == ["2024-01-31T22:00:00", "2024-01-31T23:00:00"]
     assert "time zone" in read(night).warnings[0]
-    assert not read(column(f"{day} 22:00:00-06:00", f"{day} 23:00:00+14:00")).warnings
+    assert not read(column(f"{day} 22:00:00-06:00", f"{day} 23:00:00-07:00")).warnings

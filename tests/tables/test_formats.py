@@ -104,7 +104,7 @@ def test_parquet_types_become_ours(values, refused):
     assert values(parquet(columns)) == {
         "price": [1.5, None],
         "ratio": [0.5, None],
-        "when": ["2024-01-01T12:00:00", None],
+        "when": ["2024-01-01T21:00:00", None],
         "kind": ["1", "?"],
     }
     assert refused(parquet({"a": [[1], [2]]})).code == "nested_value"
@@ -210,7 +210,7 @@ def test_pandas_types_become_ours(stored_rows):
         "count": 1,
         "word": "a",
         "kind": "7",
-        "when": "2024-01-01",
+        "when": "2024-01-01T01:00:00",
         "day": "2024-01-01",
         "5": 0.5,
         "y": True,
@@ -296,12 +296,12 @@ def test_parquet_times_may_have_a_zone_of_half_hours(values):
     schema = pl.read_parquet_metadata(plain)["ARROW:schema"].encode()
     with_offset = base64.b64encode(base64.b64decode(schema).replace(b"Poland", b"+05:30"))
     assert with_offset != schema
-    assert values(plain.replace(schema, with_offset)) == {"x": ["2024-01-01T12:00:00"]}
+    assert values(plain.replace(schema, with_offset)) == {"x": ["2024-01-01T17:30:00"]}
 
 
 def test_parquet_extension_types_are_read_as_they_are_stored(values):
-    months = pl.Series([648, 649]).ext.to(pl.Extension("pandas.period", pl.Int64, '{"freq":"M"}'))
-    assert values(parquet({"month": months})) == {"month": [648, 649]}
+    cents = pl.Series([648, 649]).ext.to(pl.Extension("shop.cents", pl.Int64, "{}"))
+    assert values(parquet({"price": cents})) == {"price": [648, 649]}
 
 
 def test_whole_decimals_keep_every_digit(values):

@@ -81,7 +81,7 @@ def test_grades_with_a_minus_are_not_negative(values):
     assert values(column(*["1", "2-", "2", "3-"] * 5))["x"][:4] == ["1", "2-", "2", "3-"]
 
 
-@pytest.mark.parametrize("cell", ["1.5 million", "1.5 K", "1.50 DR"])
+@pytest.mark.parametrize("cell", ["1.5 K", "1.50 DR"])
 def test_a_word_of_scale_or_sign_on_some_cells_is_not_dropped(values, refused, cell):
     assert refused(column("250000", "900.5", cell)).faults[0]["line"] == 4
     assert values(column(cell, cell))["x"] == [1.5, 1.5]

@@ -148,17 +148,21 @@ dates = st.builds(
         "|Z|+05:30|-0800|-12:00|-17:00|+13:45|+14:00|+15:00",
     ),
 )
-amounts = joined("|-|(", "|$|€", "1|0|007|123|1234", "|,234|.234|,23|,234,567", "|.5|,50|.500|,5000", "| €|€|%")
+amounts = joined("|-|(", "|$|€", "1|0|007|123|1234", "|,234|.234|,23|,234,567", "|.5|,50|.500|,5000", "| €|€|%|K|:30")
 
 
 @settings(seeded, max_examples=400)
 @given(
     st.one_of(st.lists(cells, min_size=1, max_size=6) for cells in [dates, amounts, texts | dates | amounts]),
     *map(st.sampled_from, [[None, ".", ","], [None, True, False], ["", "$"]]),
+    st.booleans(),
 )
-@example(["0,"], ",", None, "")
-def test_whole_columns_are_parsed_like_single_cells(cells, decimal, day_first, currency):
-    spelling = Spelling(decimal=decimal, day_first=day_first, currency=currency)
+@example(["0,"], ",", None, "", False)
+@example(["2024-01-31T09:05:00+05:30", "2024-01-31T09:05:00-12:00", "2024-01-31"], None, None, "", True)
+def test_whole_columns_are_parsed_like_single_cells(cells, decimal, day_first, currency, newer):
+    spelling = Spelling(
+        decimal=decimal, day_first=day_first, currency=currency, local_time=newer, scaled=newer, duration=newer
+    )
     for rule, parse in [(spelling.number, parse_numbers), (spelling.instant, parse_instants)]:
         alone = {}
         for cell in cells:

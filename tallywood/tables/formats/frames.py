@@ -1,5 +1,6 @@
 """Tables that come with types of their own: data frames and arrays."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,6 +17,18 @@ from tallywood.tables.values.convert import as_text
 
 _FEW_ROWS = 50
 """Up to here, reading row by row costs less than the calls for each column do: for one row, a tenth as much."""
+_PERIOD_STEPS = {
+    "Y": (1, "Y", 0),
+    "A": (1, "Y", 0),
+    "Q": (3, "M", 0),
+    "M": (1, "M", 0),
+    "W": (7, "D", -10),
+    "D": (1, "D", 0),
+    "h": (1, "h", 0),
+    "H": (1, "h", 0),
+}
+"""By frequency: its length, in which of NumPy's units, and where its period 0 starts. Weeks start on Monday."""
+_FREQUENCY = re.compile(rf'"freq": ?"([{"".join(_PERIOD_STEPS)}])["-]')
 _POLARS_NUMBERS = {pl.Float64, pl.Float32, pl.Int64}
 
 
@@ -65,6 +78,8 @@ def cells_of(columns: Iterable[tuple[str, Any]]) -> Cells:
         if isinstance(series.dtype, pl.Categorical | pl.Enum) or str(getattr(values, "dtype", "")) == "category":
             cells.declared[name] = "category"
         cells.columns[name] = _plain(name, series)
+        if (meaning := series if series.dtype == pl.Duration else _pandas_periods(series)) is not None:
+            cells.meanings[name] = meaning
         if len(series) != len(cells):
             raise InvalidInput(
                 f"Column {quote(name)} has {len(series):,} values and the first column has {len(cells):,}. "
@@ -101,7 +116,7 @@ def _as_series(name: str, values: Any) -> pl.Series:
     if array.dtype.kind == "M":
         return pl.Series(array.astype("datetime64[us]"))
     if array.dtype.kind == "m":
-        return pl.Series(array / np.timedelta64(1, "s"))
+        return pl.Series(array.astype("timedelta64[us]"))
     if array.dtype.kind == "f":
         return pl.Series(array.astype(np.float64, copy=False))
     if array.dtype.kind in "biu":
@@ -110,6 +125,19 @@ def _as_series(name: str, values: Any) -> pl.Series:
     if any(issubclass(kind, np.generic | bytes) for kind in set(map(type, items))):
         items = [_python_value(item) for item in items]
     return series_of(items)
+
+
+def _pandas_periods(series: pl.Series) -> pl.Series | None:
+    """The start of each, if these are periods as pandas stores them in Parquet: counted from 1970."""
+    if not isinstance(series.dtype, pl.BaseExtension) or series.dtype.ext_name() != "pandas.period":
+        return None
+    frequency = _FREQUENCY.search(series.dtype.ext_metadata() or "")
+    if frequency is None or series.ext.storage().dtype != pl.Int64:
+        return None
+    step, unit, shift = _PERIOD_STEPS[frequency[1]]
+    counts = series.ext.storage()
+    starts = (counts.fill_null(0).to_numpy() * step + shift).view(f"datetime64[{unit}]").astype("datetime64[us]")
+    return pl.Series(starts).set(counts.is_null(), None)
 
 
 def _python_value(item: Any) -> Any:
@@ -132,7 +160,7 @@ def _plain(name: str, series: pl.Series) -> pl.Series:
     if dtype == pl.Duration:
         return series.dt.total_microseconds() / 1e6
     if dtype in (pl.Date, pl.Datetime):
-        return series.dt.epoch("us").cast(pl.Datetime("us"))
+        return series.dt.cast_time_unit("us") if dtype == pl.Datetime else series.cast(pl.Datetime("us"))
     if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and dtype.scale == 0):
         narrow = series.cast(pl.Int64, strict=False)
         # As floats, neighbouring IDs would merge.

@@ -12,8 +12,9 @@ from typing import Any
 import polars as pl
 
 from tallywood.errors import InvalidInput
-from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
+from tallywood.tables.cells import MOST_FAULTS, Cells, holds_text, refusal
 from tallywood.tables.messages import quote
+from tallywood.tables.values.dates import ZONE, offset_minutes
 from tallywood.tables.values.numbers import CURRENCIES
 from tallywood.tables.values.spelling import BadCell, Spelling
 
@@ -96,7 +97,7 @@ def _amounts(texts: pl.Series, decimal: str, currencies: str) -> pl.Series:
     return bare.str.replace(",", ".", literal=True).cast(pl.Float64)
 
 
-def plain_instants(texts: pl.Series, day_first: bool | None) -> pl.Series:
+def plain_instants(texts: pl.Series, day_first: bool | None, local: bool) -> pl.Series:
     """The cells that are dates in digits, of the same shape as the first such cell; null for the rest."""
     shapes = map(_DATE_SHAPE.fullmatch, texts.drop_nulls().head(100))
     shape = next(filter(None, shapes), None)
@@ -110,6 +111,8 @@ def plain_instants(texts: pl.Series, day_first: bool | None) -> pl.Series:
     # Polars is more lenient than the rule: it would take 01-02-03 for a date in the year 1.
     strict = re.sub(r"%[.:]?.|\.", lambda field: _FIELDS[field[0]], form)
     fitting = texts.set(~texts.str.contains(f"^{strict}$").fill_null(False), None)
+    if local and form.endswith("%:z"):
+        fitting, form = fitting.str.head(-len("+00:00")), form.removesuffix("%:z")
     return fitting.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
 
 
@@ -138,12 +141,26 @@ def parse_numbers(series: pl.Series, spelling: Spelling) -> pl.Series:
 def parse_instants(series: pl.Series, spelling: Spelling) -> pl.Series:
     """Raises BadCells."""
     if series.dtype == pl.Datetime:
-        return series
+        return (
+            series.dt.replace_time_zone(None) if spelling.local_time else series.dt.epoch("us").cast(pl.Datetime("us"))
+        )
     texts = as_text(series)
-    instants = plain_instants(texts, spelling.day_first)
+    instants = plain_instants(texts, spelling.day_first, spelling.local_time)
     if spelling.missing:
         instants = instants.set(texts.is_in(spelling.missing).fill_null(False), None)
     return _complete(texts, instants, spelling.instant).cast(pl.Datetime("us"))
+
+
+def zones_of(cells: pl.Series | Sequence[Any]) -> list[int]:
+    """The offsets that these times have, in minutes."""
+    if not isinstance(cells, pl.Series):
+        zones = {zone[1] for cell in cells if (zone := ZONE.search(str(cell)))}
+    elif isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+        offsets = (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_minutes()
+        return sorted(offsets.drop_nulls().unique())
+    else:
+        zones = set(as_text(cells).str.extract(ZONE.pattern).drop_nulls().unique()) if holds_text(cells) else set()
+    return sorted(set(map(offset_minutes, zones)))
 
 
 def _complete(texts: pl.Series, parsed: pl.Series, rule: Callable[[str], Any]) -> pl.Series:

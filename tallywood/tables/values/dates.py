@@ -1,11 +1,12 @@
 """Dates as people write them, and the features that learners get from them.
 
-An instant is a count of microseconds since 1970 in UTC; a time without a zone is taken as it stands.
+An instant is a count of microseconds since 1970. With `local`, it is the time that the clock shows, whatever its zone.
+Without, a zone is converted to UTC. A period, such as a month or a quarter, is its first day.
 """
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -43,6 +44,31 @@ _RUN_TOGETHER = re.compile(r"^([0-9]{2})([a-z]{3})([0-9]{4}|[0-9]{2})(?::|$)")
 """As SAS and Stata write dates: 31JAN2024:13:05:00."""
 _SPAN = re.compile(r" [0-9]{1,2}:[0-9]{2} ?-[0-9]{2}:[0-9]{2}$")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[^Mm]*$)")
+ZONE = re.compile(r"(?i):[0-9.,]+ ?(?:[ap]m )?((?:z|utc|gmt)?[-+][0-9:]+|z|utc|gmt)(?: \([a-z ]+\))?\s*$")
+_OFFSET = re.compile(r"([-+])([0-9]{1,2}?):?([0-9]{2})?$")
+
+_YEAR = r"(?:fy ?)?(?P<year>(?:1[89]|2[01])[0-9]{2})"
+_ANY_YEAR = r"(?:fy ?)?(?P<year>(?:1[89]|2[01])?[0-9]{2})"
+_NAMED_PART = r"(?P<kind>[qhmw]|cw|kw|wk|week|quarter|qtr) ?(?P<number>[0-9]{1,2})"
+_PERIODS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_YEAR}[-/](?P<number>[0-9]{{1,2}})",
+        rf"(?P<number>[0-9]{{1,2}})[-/]{_YEAR}",
+        rf"{_YEAR}[-/ ]?(?P<month>[a-z]{{3,9}})",
+        rf"(?P<month>[a-z]{{3,9}})\.?,?(?:[-/']| '|(?= ?[0-9]{{4}}) ?){_ANY_YEAR}",
+        rf"{_YEAR}[-/ :]?{_NAMED_PART}(?:-(?P<weekday>[1-7]))?",
+        rf"{_NAMED_PART},?[-/ ]{_YEAR}",
+        rf"(?P<kind>[qh])(?P<number>[1-4])(?:[-/ ']| '|(?=fy)){_ANY_YEAR}",
+        rf"(?P<number>[1-4])(?P<kind>[qh])[- ']?{_ANY_YEAR}",
+        r"fy ?(?P<year>(?:19|20)?[0-9]{2})(?:[- ]?(?P<kind>[qh])(?P<number>[1-4]))?",
+    )
+]
+_DAYS_FROM_TO = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})/[0-9]{4}-[0-9]{2}-[0-9]{2}")
+"""As ISO 8601 writes any period, and pandas a week."""
+_MONTHS_IN = {"m": 1, "q": 3, "quarter": 3, "qtr": 3, "h": 6}
+SUMMER_TIME = 60
+"""Offsets this many minutes apart may be those of one place."""
 
 
 class WrittenDate(NamedTuple):
@@ -52,11 +78,9 @@ class WrittenDate(NamedTuple):
     month_first: int | None
 
 
-def instant_of(moment: date) -> int:
-    if not isinstance(moment, datetime):
-        moment = datetime.combine(moment, time())
+def _instant_of(moment: datetime, local: bool = False) -> int:
     if moment.tzinfo:
-        moment = moment.astimezone(UTC).replace(tzinfo=None)
+        moment = (moment if local else moment.astimezone(UTC)).replace(tzinfo=None)
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
@@ -75,9 +99,9 @@ def iso_text(instant: int) -> str:
     return str(np.datetime_as_string(np.datetime64(instant, "us"), unit))
 
 
-def read_date(text: str) -> WrittenDate | None:
+def read_date(text: str, local: bool = False) -> WrittenDate | None:
     """Both readings of a trimmed cell; None if it is no date."""
-    if _ISO.match(text) and (instant := _from_iso(text)) is not None:
+    if _ISO.match(text) and (instant := _from_iso(text, local)) is not None:
         return WrittenDate(instant, instant)
     match = _written(text)
     # Without seconds, 10.30 after a date could as well be an amount.
@@ -85,17 +109,57 @@ def read_date(text: str) -> WrittenDate | None:
         return None
     first, second, third = match["first"], match["second"], match["third"]
     if first in _MONTHS:
-        readings = [_instant(third, first, second, match)] * 2
+        readings = [_instant(third, first, second, match, local)] * 2
     elif len(first) == 4:
-        readings = [_instant(first, second, third, match)] * 2
+        readings = [_instant(first, second, third, match, local)] * 2
     elif second in _MONTHS:
-        readings = [_instant(third, second, first, match)] * 2
+        readings = [_instant(third, second, first, match, local)] * 2
     elif match["mark"] == " " or (match["mark"] == "." and len(third) < 4 and len(first + second) < 4):
         # 1.2.10 is a version number.
         return None
     else:
-        readings = [_instant(third, second, first, match), _instant(third, first, second, match)]
+        readings = [_instant(third, second, first, match, local), _instant(third, first, second, match, local)]
     return None if readings == [None, None] else WrittenDate(*readings)
+
+
+def read_date_or_period(text: str, local: bool = False) -> WrittenDate | None:
+    if written := read_date(text, local):
+        return written
+    if days := _DAYS_FROM_TO.fullmatch(text):
+        return read_date(days[1])
+    if (period := _period(text)) is None:
+        return None
+    year, number, kind = int(_full_year(period["year"])), int(period.get("number") or 1), period.get("kind") or "m"
+    try:
+        if kind in _MONTHS_IN:
+            month = _MONTHS[period["month"]] if "month" in period else (number - 1) * _MONTHS_IN[kind] + 1
+            start = datetime(year, month, 1)
+        else:
+            start = datetime.fromisocalendar(year, number, int(period.get("weekday") or 1))
+    except (KeyError, ValueError):
+        return None
+    return WrittenDate(_instant_of(start), _instant_of(start))
+
+
+def _period(text: str) -> dict[str, str] | None:
+    text = text.lower()
+    return next((match.groupdict() for pattern in _PERIODS if (match := pattern.fullmatch(text))), None)
+
+
+def may_be_month_and_day(text: str) -> bool:
+    """As `Jan-19`, which is read as a month of 2019."""
+    period = _period(text) or {}
+    return "month" in period and len(period["year"]) == 2 and period["year"] <= "31" and "'" not in text
+
+
+def offset_minutes(zone: str) -> int:
+    """Of what ZONE captures."""
+    offset = _OFFSET.search(zone)
+    return int(f"{offset[1]}1") * (int(offset[2]) * 60 + int(offset[3] or 0)) if offset else 0
+
+
+def zone_name(minutes: int) -> str:
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 def has_doubtful_century(text: str) -> bool:
@@ -131,23 +195,25 @@ def _written(text: str) -> re.Match[str] | None:
     return _WRITTEN.fullmatch(text) or _WRITTEN.fullmatch(" ".join(_RUN_TOGETHER.sub(r"\1-\2-\3 ", text).split()))
 
 
-def _instant(year: str, month: str, day: str, clock: re.Match[str]) -> int | None:
-    if len(year) == 2:
-        year = ("19" if year >= "69" else "20") + year
+def _full_year(year: str) -> str:
+    return ("19" if year >= "69" else "20") + year if len(year) == 2 else year
+
+
+def _instant(year: str, month: str, day: str, clock: re.Match[str], local: bool = False) -> int | None:
     hour = int(clock["hour"] or 0)
     if clock["half"]:
         hour = hour % 12 + (12 if clock["half"] == "p" else 0)
     rest = f"{clock['minute'] or '00'}:{clock['seconds'] or '00'}"
     if clock["zone_sign"]:
         rest += f"{clock['zone_sign']}{clock['zone_hours']:0>2}:{clock['zone_minutes'] or '00'}"
-    return _from_iso(f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{hour:02}:{rest}")
+    return _from_iso(f"{_full_year(year)}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{hour:02}:{rest}", local)
 
 
-def _from_iso(text: str) -> int | None:
+def _from_iso(text: str, local: bool) -> int | None:
     try:
         moment = datetime.fromisoformat(text)
         offset = moment.utcoffset()
-        return instant_of(moment) if offset is None or _ZONES[0] <= offset <= _ZONES[1] else None
+        return _instant_of(moment, local) if offset is None or _ZONES[0] <= offset <= _ZONES[1] else None
     except (ValueError, OverflowError):
         return None
 

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from decimal import Decimal
 from typing import NamedTuple
 
 import polars as pl
@@ -25,6 +26,18 @@ _WITH_COMMA = re.compile(_GROUPED.format(".") + r"(?:,[0-9]+)?(?:[eE][-+]?[0-9]+
 _POINT_TO_PLAIN = str.maketrans("", "", ",' ")
 _COMMA_TO_PLAIN = str.maketrans(",", ".", ".' ")
 _LONGEST = 100
+_SCALE_WORDS = {
+    10**3: "k thousand thousands tsd",
+    10**5: "lakh lakhs",
+    10**6: "m mm mn mln mil mio million millions",
+    10**7: "crore crores",
+    10**9: "b bn bln bil mrd billion billions",
+    10**12: "t tn trn trillion trillions",
+}
+_SCALES = {word: scale for scale, words in _SCALE_WORDS.items() for word in words.split()}
+_SCALED = re.compile(
+    rf"(?P<before>.*[0-9])(?P<word> ?(?:{'|'.join(_SCALES)}))\.?(?P<after>(?: ?[{CURRENCIES}]| \w+)?\)?)", re.IGNORECASE
+)
 SURE_DECIMAL = {
     mark: re.compile(rf"[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})[^0-9.,]*$|(?:^[^0-9]*0|[0-9]{{4}})[{mark}][0-9]")
     for mark in ".,"
@@ -42,6 +55,8 @@ class Numeral(NamedTuple):
     usual_mark: DecimalMark | None = None
     """For a price such as `$1,200`, the mark that holds unless its column shows the other."""
     currency: str = ""
+    scale: str = ""
+    """A word such as the M of `$3.2M`, with any space before it."""
 
     @property
     def ambiguous(self) -> bool:
@@ -92,6 +107,30 @@ def read_numeral(text: str) -> Numeral | None:
     elif match["currency"] and "," in digits:
         usual = "."
     return Numeral(point, comma, "" if unit == currency else unit, usual, currency)
+
+
+def read_scaled(text: str) -> Numeral | None:
+    """As `read_numeral`, and also `$3.2M`, `850K` or `1,5 Mio. €`."""
+    match = _SCALED.fullmatch(text.replace("\xa0", " ")) if len(text) < _LONGEST else None
+    numeral = read_numeral(match["before"] + match["after"]) if match else None
+    if match is None or numeral is None:
+        return read_numeral(text)
+    scale = scale_of(match["word"])
+    point, comma = (
+        None if each is None else exact(Decimal(repr(each)) * scale) for each in (numeral.point, numeral.comma)
+    )
+    # Nobody writes thousands of millions: the point in €1.250M is a decimal mark.
+    usual = None if numeral.usual_mark == "," else numeral.usual_mark
+    return numeral._replace(point=point, comma=comma, usual_mark=usual, scale=match["word"])
+
+
+def scale_of(word: str) -> int:
+    return _SCALES.get(word.strip().casefold(), 1)
+
+
+def exact(value: Decimal) -> Number:
+    """A whole number if it is one and fits 64 bits."""
+    return int(value) if abs(value) < 2**63 and value == int(value) else float(value)
 
 
 def _above(limit: int) -> str:

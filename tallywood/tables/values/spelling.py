@@ -6,8 +6,9 @@ from contextlib import suppress
 from pydantic import BaseModel, ConfigDict, Field
 
 from tallywood.tables.options import DecimalMark
-from tallywood.tables.values.dates import instant_of_serial, read_date
-from tallywood.tables.values.numbers import CURRENCIES, Number, plain_number, read_numeral
+from tallywood.tables.values.dates import instant_of_serial, read_date_or_period
+from tallywood.tables.values.durations import read_duration
+from tallywood.tables.values.numbers import CURRENCIES, Number, plain_number, read_numeral, read_scaled
 
 ALWAYS_MISSING = ("", "?")
 # Missing among numbers and dates, in any letter case. Among categories they can be names.
@@ -42,7 +43,17 @@ class Spelling(BaseModel):
     unit: str = ""
     currency: str = Field(default="", pattern=f"^[{CURRENCIES}]?$")
     """The one symbol that its amounts had. Where there is none, any is dropped."""
+    scaled: bool = False
+    """Whether words such as K, M and bn multiply its amounts."""
+    duration: bool = False
+    """Whether it holds durations or times of day, as seconds."""
+    minutes_first: bool = False
+    """Whether `3:45` is minutes and seconds."""
     day_first: bool | None = None
+    local_time: bool = False
+    """Whether times are read as their clocks show them. Tables and models stored without this convert zones to UTC."""
+    zones: tuple[int, ...] = ()
+    """The offsets that its local times had, in minutes."""
     serial_dates: bool = False
     boolean: bool = False
     missing: tuple[str, ...] = ()
@@ -60,8 +71,12 @@ class Spelling(BaseModel):
         text = text.strip()
         if self.is_missing(text):
             return None
-        numeral = read_numeral(text)
+        if self.duration and (duration := read_duration(text, self.minutes_first)):
+            return duration.seconds
+        numeral = read_scaled(text) if self.scaled else read_numeral(text)
         if numeral is None or numeral.unit not in ("", self.unit):
+            if self.duration:
+                raise BadCell("is not a duration or a time of day. Write it as 1:23:45, or give a number of seconds.")
             raise BadCell("is not a number. Give a number, or no value if it is unknown.")
         if self.currency and numeral.currency not in ("", self.currency):
             raise BadCell(f"is in another currency than training had. Give the amount in {self.currency}.")
@@ -76,7 +91,7 @@ class Spelling(BaseModel):
         text = text.strip()
         if self.is_missing(text):
             return None
-        written = read_date(text)
+        written = read_date_or_period(text, self.local_time)
         if written is None and self.serial_dates:
             with suppress(BadCell):
                 if (instant := instant_of_serial(self.number(text) or 0)) is not None:
