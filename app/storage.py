@@ -28,6 +28,7 @@ ORIGINAL_FILE = "original"
 TABLE_FILE = "table.parquet"
 MODEL_FILE = "model.tallywood"
 REPORT_FILE = "report.json"
+FINGERPRINTS_FILE = "fingerprints.parquet"
 RESULT = "result"
 # A table for download is stored once per format, named RESULT or by its kind, with the format as its extension.
 PredictionKind = Literal["out_of_sample", "out_of_bag"]

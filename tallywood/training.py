@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import Field
 
 from tallywood.analysis.candidates import Candidate, count_features
-from tallywood.analysis.evaluation import flattery, read_labelled
+from tallywood.analysis.evaluation import Labelled, flattery, read_labelled
 from tallywood.analysis.measures import cautions
 from tallywood.analysis.out_of_sample import assess_on_folds, assess_on_validation, out_of_bag_frame
 from tallywood.analysis.report import build_report
@@ -50,6 +50,8 @@ class Checked:
 @dataclass(frozen=True, eq=False)
 class Trained:
     model: Model
+    learnt: Labelled
+    """The rows that it has just learnt from."""
     params: dict[str, Any]
     metrics: dict[str, Any] | None
     warnings: list[str]
@@ -78,6 +80,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     started = time.perf_counter()
     prepared = prepare(table, spec, limits)
     examples, warnings = prepared.examples, list(prepared.warnings)
+    learnt = Labelled(examples, prepared.rows, [])
     learner = spec.learner(examples.n_features, examples.n_classes, limits)
     seconds = time.perf_counter() - started
 
@@ -113,13 +116,13 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     else:
         if split:
             warnings.append("All rows are in one group, so none could be held out and there are no metrics.")
-        return Trained(model, params, None, warnings, seconds, build_report(model, fitted.notes), None)
+        return Trained(model, learnt, params, None, warnings, seconds, build_report(model, fitted.notes), None)
 
     model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics
     warnings += cautions(model, assessment.outcomes, metrics) + subject_cautions(model, metrics)
     report = build_report(model, fitted.notes, assessment)
     out_of_bag = out_of_bag_frame(model, fitted, prepared, run.threads)
-    return Trained(model, params, metrics, warnings, seconds, report, assessment.frame(model), out_of_bag)
+    return Trained(model, learnt, params, metrics, warnings, seconds, report, assessment.frame(model), out_of_bag)
 
 
 def _stages(run: Run, fits: list[int]) -> list[Run]:

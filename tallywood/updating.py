@@ -43,7 +43,10 @@ def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
     if len(labelled.rows) >= FEWEST_ROWS_JUDGED:
         updated = replace(updated, intervals=assessment.intervals())
     report = build_report(model, notes, assessment)
-    return Trained(updated, model.params, assessment.metrics, warnings, seconds, report, assessment.frame(model))
+    learnt = read_labelled(updated.schema, updated.target, model.weight_column, cells)
+    return Trained(
+        updated, learnt, model.params, assessment.metrics, warnings, seconds, report, assessment.frame(model)
+    )
 
 
 def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:

@@ -18,6 +18,7 @@ from ..models import JobRow, JobState, VersionRow
 from ..problems import Problem, Unavailable
 from ..services import folders, promotion
 from ..services.backend import Backend
+from ..services.promotion import Reviewed
 from . import queue
 from .queue import Claim, Outcome, attempt_folder
 
@@ -38,7 +39,10 @@ def predecessor(session: Session, name: str | None, number: int | None) -> dict[
         VersionRow.model == name, VersionRow.number < number, ~VersionRow.needs_promotion
     )
     latest = session.scalar(earlier.where(VersionRow.folder.is_not(None)).order_by(VersionRow.number.desc()).limit(1))
-    return {"model": {"folder": latest.folder, "version": latest.number}} if latest else {}
+    if latest is None:
+        return {}
+    has_fingerprints = latest.details.get("has_fingerprints", False)
+    return {"model": {"folder": latest.folder, "version": latest.number, "has_fingerprints": has_fingerprints}}
 
 
 MAX_LOST_ATTEMPTS = 3
@@ -72,7 +76,7 @@ def renew(backend: Backend, claim: Claim, progress: float) -> bool:
         return job is not None
 
 
-def publish(backend: Backend, claim: Claim, outcome: Outcome) -> bool:
+def publish(backend: Backend, claim: Claim, outcome: Outcome, reviewed: Reviewed | None = None) -> bool:
     """False if the job was cancelled or given to another worker."""
     with backend.database.write() as session:
         if (job := _held(session, claim)) is None:
@@ -82,8 +86,9 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome) -> bool:
         job.result, job.progress = outcome.result, 1.0
         if version := session.scalar(select(VersionRow).where(VersionRow.job_id == job.id)):
             version.summary = {**version.summary, **outcome.summary}
-            job.warnings = job.warnings + promotion.release(session, version, claim.folder)
-            version.details = {**version.details, **outcome.details, "warnings": job.warnings}
+            version.details = {**version.details, **outcome.details}
+            job.warnings = job.warnings + promotion.release(session, version, claim.folder, reviewed)
+            version.details = {**version.details, "warnings": job.warnings}
         elif outcome.has_files:
             job.folder = claim.folder
         queue.finish(session, job, JobState.SUCCEEDED)

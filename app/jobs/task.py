@@ -15,7 +15,7 @@ from tallywood.tables.read import read_cells
 from tallywood.tables.table import Table
 
 from ..config import Settings
-from ..storage import MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
+from ..storage import FINGERPRINTS_FILE, MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,9 @@ class Task:
 
     def model(self, role: str) -> Model:
         return Model.load(self._file(role, MODEL_FILE))
+
+    def fingerprints(self, role: str) -> pl.DataFrame:
+        return pl.read_parquet(self._file(role, FINGERPRINTS_FILE), glob=False)
 
     def save_table(self, stem: str, columns: dict[str, pl.Series]) -> None:
         """In each format that can be downloaded."""

@@ -1,10 +1,13 @@
 """The job that trains a version. Whatever can be known without the rows is checked when it is submitted."""
 
 import msgspec
+import polars as pl
 from pydantic import Field
 from sqlalchemy.orm import Session
 
 from tallywood import training
+from tallywood.promotion.fingerprints import remember
+from tallywood.promotion.trial import try_saved
 from tallywood.tables.roles import plan
 from tallywood.tables.table import Column
 from tallywood.training import TrainingSpec, check
@@ -13,7 +16,7 @@ from ..services import datasets, registry
 from ..services.backend import Backend, Name
 from ..services.promotion import Promote
 from ..services.registry import describe
-from ..storage import MODEL_FILE, REPORT_FILE
+from ..storage import FINGERPRINTS_FILE, MODEL_FILE, REPORT_FILE
 from . import queue
 from .queue import Job, Order, Outcome
 from .task import Task
@@ -58,11 +61,16 @@ def submit(backend: Backend, request: TrainRequest, idempotency_key: str | None)
 def handle(task: Task) -> Outcome:
     validation = task.cells("validation") if "validation" in task.inputs else None
     spec = training.TrainingSpec(**task.spec)
-    return save_version(task, training.train(task.table("dataset"), spec, task.run, task.settings, validation))
+    trained = training.train(task.table("dataset"), spec, task.run, task.settings, validation)
+    held_out = trained.out_of_sample if validation is None else None
+    return save_version(task, trained, remember(trained.learnt, trained.model.target, held_out))
 
 
-def save_version(task: Task, trained: training.Trained) -> Outcome:
+def save_version(task: Task, trained: training.Trained, fingerprints: pl.DataFrame | None) -> Outcome:
     trained.model.save(task.output / MODEL_FILE)
+    try_saved(trained.model, task.output / MODEL_FILE, trained.learnt.examples.matrix)
+    if fingerprints is not None:
+        fingerprints.write_parquet(task.output / FINGERPRINTS_FILE)
     (task.output / REPORT_FILE).write_bytes(msgspec.json.encode(trained.report))
     frames = {"out_of_sample": trained.out_of_sample, "out_of_bag": trained.out_of_bag}
     predictions = {kind: frame for kind, frame in frames.items() if frame is not None}
@@ -72,5 +80,6 @@ def save_version(task: Task, trained: training.Trained) -> Outcome:
         result={"metrics": trained.metrics},
         warnings=trained.warnings,
         summary={"params": trained.params, "metrics": trained.metrics, "training_seconds": trained.training_seconds},
-        details=describe(trained.model) | {"predictions": list(predictions)},
+        details=describe(trained.model)
+        | {"predictions": list(predictions), "has_fingerprints": fingerprints is not None},
     )

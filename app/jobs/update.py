@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from tallywood import updating
 from tallywood.errors import InvalidInput
+from tallywood.promotion.fingerprints import remember
 from tallywood.updating import cannot_update
 
 from ..models import VersionRow
@@ -53,6 +54,10 @@ def handle(task: Task) -> Outcome:
         raise InvalidInput("The version that this update was to build on was never served. Train it again.", "no_base")
     run = replace(task.run, seed=task.spec["seed"])
     model = task.model("model")
-    outcome = save_version(task, updating.update(model, task.cells("dataset", model), run, task.settings))
+    trained = updating.update(model, task.cells("dataset", model), run, task.settings)
+    fingerprints = None
+    if task.inputs["model"].get("has_fingerprints"):
+        fingerprints = remember(trained.learnt, trained.model.target, None, task.fingerprints("model"))
+    outcome = save_version(task, trained, fingerprints)
     outcome.summary["updated_from"] = task.inputs["model"]["version"]
     return outcome

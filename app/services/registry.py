@@ -213,6 +213,10 @@ def _versions(session: Session, names: Sequence[str]) -> Sequence[VersionRow]:
     return session.scalars(rows.order_by(VersionRow.model, VersionRow.number)).all()
 
 
+def summary_of(row: VersionRow) -> VersionSummary:
+    return VersionSummary(**_summary_fields(row))
+
+
 def _summary_fields(row: VersionRow) -> dict[str, Any]:
     return {
         **row.summary,
@@ -230,7 +234,7 @@ def _model_views(session: Session, names: Sequence[str]) -> list[NamedModel]:
     models = read_versions(session, ModelRow.name.in_(names))
     views = []
     for name, rows in groupby(_versions(session, names), lambda row: row.model):
-        versions = [VersionSummary(**_summary_fields(row)) for row in rows]
+        versions = list(map(summary_of, rows))
         view = NamedModel(
             name=name,
             target=versions[0].target,

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import msgspec
-import numpy as np
 from pydantic import BaseModel
 
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.report import build_report
 from tallywood.ensemble.model import Model
+from tallywood.promotion.trial import try_loaded
 from tallywood.tables.cells import check_shape
 from tallywood.tables.roles import check_classes
 
@@ -24,8 +24,9 @@ from ..problems import Invalid, Oversized
 from ..storage import MODEL_FILE, REPORT_FILE
 from . import folders, promotion, registry
 from .backend import Backend
-from .promotion import Promote
+from .promotion import Promote, Reviewed
 from .registry import describe
+from .review import Review, carry_out
 
 Format = Literal["tallywood", "onnx"]
 
@@ -38,6 +39,12 @@ class ImportOptions(BaseModel):
 class Inspect:
     folder: Path
     """In scratch space; holds the model file."""
+
+
+@dataclass(frozen=True)
+class Compare:
+    review: Review
+    scratch: Path
 
 
 @dataclass(frozen=True)
@@ -63,15 +70,20 @@ class Transfers:
     def add(self, name: str, source: Path, options: ImportOptions) -> registry.Version:
         """Make the model file in the folder `source` the next version of this name."""
         summary, details = self._call(Inspect(source))
-        with folders.provisional(self._backend) as folder:
-            self._backend.artifacts.store(source, folder)
+
+        def publish(reviewed: Reviewed | None) -> int:
             with self._backend.database.write() as session:
                 folders.adopt(session, folder)
                 version = registry.add_version(session, name, summary | {"promote": options.promote}, None)
-                version.details = details | {"warnings": promotion.release(session, version, folder)}
-        return registry.get_version(self._backend, name, str(version.number))
+                version.details = details | {"warnings": promotion.release(session, version, folder, reviewed)}
+            return version.number
 
-    def _call(self, request: Inspect | Export) -> Any:
+        with folders.provisional(self._backend) as folder:
+            self._backend.artifacts.store(source, folder)
+            number = promotion.once_reviewed(publish, lambda review: self._call(Compare(review, source.parent)))
+        return registry.get_version(self._backend, name, str(number))
+
+    def _call(self, request: Inspect | Compare | Export) -> Any:
         try:
             return self._child.call(request, self._backend.settings.max_parse_seconds)
         except ChildDied:
@@ -82,9 +94,11 @@ class Transfers:
             ) from None
 
 
-def work(request: Inspect | Export, settings: Settings, progress: Callable[[float], None]) -> Any:
+def work(request: Inspect | Compare | Export, settings: Settings, progress: Callable[[float], None]) -> Any:
     if isinstance(request, Inspect):
         return _inspect(request.folder, settings)
+    if isinstance(request, Compare):
+        return carry_out(request.review, request.scratch, settings)
     from tallywood.interop.onnx_export import to_onnx
 
     return request.destination.write_bytes(to_onnx(Model.load(request.source)))
@@ -101,8 +115,7 @@ def _inspect(folder: Path, settings: Settings) -> tuple[dict[str, Any], dict[str
     learner = Candidate(algorithm=model.algorithm, params=model.params).learner(
         len(model.categories), len(model.target.classes), settings
     )
-    if not np.isfinite(model.ensemble.predict(np.full((1, len(model.categories)), np.nan))).all():
-        raise Invalid("The model's answers are not finite numbers. Save it again.", "invalid_model_file")
+    try_loaded(model)
     (folder / REPORT_FILE).write_bytes(msgspec.json.encode(build_report(model, {})))
     summary = {"algorithm": model.algorithm, "target": model.target.name, "task": model.target.task}
     return summary | {"params": learner.params.model_dump(mode="json")}, describe(model)

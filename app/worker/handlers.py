@@ -6,12 +6,14 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from tallywood import training
+from tallywood.promotion.verdict import Verdict
 from tallywood.run import Cluster, Run
 
 from ..config import Settings
 from ..jobs import compare, dependence, evaluate, score, train, update
 from ..jobs.queue import Claim, Outcome
 from ..jobs.task import Task
+from ..services.review import Review, carry_out
 from ..storage import Artifacts
 
 HANDLERS: dict[str, Callable[[Task], Outcome]] = {
@@ -31,8 +33,12 @@ def warm_up(settings: Settings) -> None:
     training.warm_up()
 
 
-def work(request: tuple[Claim, Path], settings: Settings, progress: Callable[[float], None]) -> Outcome:
+def work(
+    request: tuple[Claim | Review, Path], settings: Settings, progress: Callable[[float], None]
+) -> Outcome | Verdict:
     claim, scratch = request
+    if isinstance(claim, Review):
+        return carry_out(claim, scratch, settings)
     artifacts, output = Artifacts(settings), scratch / "output"
     output.mkdir()
     with _cluster(settings, claim) as cluster:

@@ -6,14 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..children import Child
 from ..jobs import leases, queue
-from ..jobs.queue import Claim, Outcome
+from ..jobs.queue import Claim
 from ..problems import Problem, StorageFull, Unavailable, as_problem
-from ..services import folders
+from ..services import folders, promotion
 from ..services.backend import Backend
+from ..services.review import Review
 from ..storage import StorageAway
 
 log = logging.getLogger(__name__)
@@ -77,8 +78,10 @@ class Worker:
         fields = {"job": claim.job_id, "kind": claim.kind, "attempt": claim.attempt}
         log.info("A job started", extra={"fields": fields})
         try:
-            outcome = self._attempt(claim, child)
-            ending = SUCCEEDED if self._persist(partial(leases.publish, self._backend, claim, outcome)) else INTERRUPTED
+            ask = partial(self._ask, claim, child)
+            publish = partial(leases.publish, self._backend, claim, ask(claim))
+            is_published = promotion.once_reviewed(lambda reviewed: self._persist(partial(publish, reviewed)), ask)
+            ending = SUCCEEDED if is_published else INTERRUPTED
         except Interrupted:
             ending = self._give_up(claim, None)
         except Exception as error:
@@ -103,7 +106,8 @@ class Worker:
             return True
         return False
 
-    def _attempt(self, claim: Claim, child: Child) -> Outcome:
+    def _ask(self, claim: Claim, child: Child, work: Claim | Review) -> Any:
+        """Have the child do some of the job's work, and keep the lease meanwhile."""
         renew_at = time.monotonic() + RENEW_SECONDS
 
         def watch(progress: float) -> None:
@@ -116,7 +120,7 @@ class Worker:
                 renew_at = time.monotonic() + RENEW_SECONDS
 
         with self._backend.artifacts.scratch() as scratch:
-            return child.call((claim, scratch), self._backend.settings.max_job_seconds, watch)
+            return child.call((work, scratch), self._backend.settings.max_job_seconds, watch)
 
     def _persist(self, step: Callable[[], Result]) -> Result:
         """Take a step, waiting out an outage or a full disk."""

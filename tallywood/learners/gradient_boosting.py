@@ -17,6 +17,7 @@ from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.voting.rules import BOOSTED
 from tallywood.learners.algorithm import Fitted, Params, check_choice, tree_notes
 from tallywood.learners.base.tree import UNLIMITED, Count, FeatureCount, Share, TrainingSet, count_of, draw_samples
+from tallywood.learners.divergence import check_convergence
 from tallywood.learners.objectives import OBJECTIVES, Objective
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -74,7 +75,10 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
     data = TrainingSet.of(examples, run.threads)
     objective = OBJECTIVES[str(params.loss)](data)
-    rounds, losses = boost_rounds(data, objective, params, run)
+    with np.errstate(over="ignore", invalid="ignore"):  # Divergence is reported in words.
+        first_loss = training_loss(data, objective)
+        rounds, losses = boost_rounds(data, objective, params, run)
+        check_convergence(first_loss, training_loss(data, objective), losses, float(params.learning_rate))
     if losses:
         rounds = rounds[: np.argmin(losses) + 1]
     grown = [tree for trees in rounds for tree in trees]
@@ -83,6 +87,10 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     weights = np.full(len(trees), float(params.learning_rate))
     notes = tree_notes(grown) | ({"rounds": [{"validation_loss": loss} for loss in losses]} if losses else {})
     return Fitted(Ensemble(trees, weights, objective.base, objective.link, BOOSTED), notes)
+
+
+def training_loss(data: TrainingSet, objective: Objective) -> float:
+    return float(np.average(objective.row_losses(np.ones(len(data), bool)), weights=data.weights))
 
 
 def boost_rounds(

@@ -81,4 +81,5 @@ def test_an_update_waits_for_earlier_versions_of_its_own_model_only(deployment):
     assert (first.job_id, leases.claim_next(backend).job_id, leases.claim_next(backend)) == (training, other, None)
     leases.publish(backend, first, Outcome())
     claim = leases.claim_next(backend)
-    assert (claim.job_id, claim.inputs) == (waiting, {"model": {"folder": first.folder, "version": 1}})
+    base = claim.inputs["model"]
+    assert (claim.job_id, base["folder"], base["version"]) == (waiting, first.folder, 1)
