@@ -14,6 +14,8 @@ from app.models import JobRow
 from app.services import folders
 from tests.service.harness import PATIENCE_SECONDS, at_once, iris_csv, is_gone, problem, until
 
+pytestmark = pytest.mark.slow
+
 
 class Cluster:
     """A server and one worker. Each test's last worker is the next test's first, as a start is slow."""
@@ -90,7 +92,6 @@ def test_a_job_whose_child_is_killed_runs_again(cluster, name):
     cluster.assert_succeeds_once(job, attempt=2)
 
 
-@pytest.mark.slow
 def test_a_job_whose_child_is_killed_three_times_in_training_fails_with_that_cause(cluster, name):
     api, job = cluster.api, cluster.api.submit_slow(name)
     for attempt in (1, 2, 3):
@@ -142,7 +143,6 @@ def test_what_a_lost_workers_child_stores_late_is_removed_too(cluster, name):
     cluster.assert_succeeds_once(job, attempt=2)
 
 
-@pytest.mark.slow
 def test_cancelling_frees_the_cpu_within_two_seconds(cluster, name):
     api, worker = cluster.api, cluster.worker
     job = api.submit_slow(name)
@@ -193,7 +193,6 @@ def test_a_server_killed_amid_requests_loses_no_accepted_job_and_keeps_no_half_u
     cluster.deployment.await_tidiness()
 
 
-@pytest.mark.slow
 def test_stopping_every_process_at_once_hands_the_job_back_at_no_cost(cluster, name):
     """As systemd does. The child may hear of it long before its parent."""
     api, worker = cluster.api, cluster.worker

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from app.config import Settings
 from tallywood.learners.catalog import ALGORITHMS
@@ -17,6 +18,7 @@ def test_the_docs_page_needs_no_other_site(api, server):
     assert "://" not in page
 
 
+@pytest.mark.slow
 def test_the_examples_run_as_they_are(api, server, name):
     paths = api.get(f"{server.url}/openapi.json").json()["paths"]
     predict = paths["/api/v1/models/{name}/predict"]["post"]["requestBody"]["content"]
