@@ -12,6 +12,7 @@ class Condition(TypedDict):
     part: NotRequired[Annotated[str, Meta(description="The calendar part of a date that is tested, such as month.")]]
     operator: str
     value: NotRequired[Any]
+    unnamed: NotRequired[Annotated[int, Meta(description="For a predict key: how many rare categories `value` omits.")]]
     or_missing: Annotated[bool, Meta(description="Whether a missing value, or a category never seen, meets it.")]
 
 

@@ -104,6 +104,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     model = Model(
         prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, weight_column, examples.metric.name
     )
+    model = model.with_rows_counted(examples.matrix)
 
     if labelled:
         assessment = assess_on_validation(model, fitted.notes, examples, labelled, run)

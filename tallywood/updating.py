@@ -65,6 +65,7 @@ def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:
     params = candidate.learner(examples.n_features, examples.n_classes, limits).params
     fitted = fit_more(trees, outputs, examples, cast(OnlineForestParams, params), run)
     updated = replace(updated, ensemble=_voting_as_before(model.ensemble, fitted, outputs, examples, run))
+    updated = updated.with_rows_counted(matrix)
     if left_out := len(cells) - len(used):
         warnings.append(f"Left out {counted(left_out, 'row')} with no weight or no value for {quote(target.name)}.")
     return Learnt(updated, fitted.notes, warnings + _novelties(model, updated))

@@ -145,3 +145,14 @@ def test_a_file_with_unfit_leaf_statistics_is_refused(field, value, tmp_path):
     replace(model, ensemble=replace(model.ensemble, members=members)).save(tmp_path / "model")
     with pytest.raises(InvalidInput, match="damaged"):
         Model.load(tmp_path / "model")
+
+
+def test_a_category_becomes_common_once_its_rows_in_all_batches_reach_ten(tmp_path):
+    def batch(n_rare):
+        return pl.DataFrame({"town": ["Bath"] * 20 + ["Ely"] * n_rare, "y": np.arange(20 + n_rare) / 7})
+
+    model = train_on(batch(6), "y", algorithm="online_forest", params={"n_estimators": 2}, evaluation="none").model
+    nine, ten = (update(model, cells_of(batch(more), tmp_path), Run(), Limits()).model for more in (3, 4))
+
+    assert nine.common_categories[0].tolist() == [True, False]
+    assert ten.common_categories[0].tolist() == [True, True]

@@ -19,6 +19,7 @@ from ..services.runtime import Runtime
 from ..services.serving import Batcher, Served
 from . import PREDICT_PATH
 from .bodies import ANY_JSON, Body, count_bytes, decode_json, header, read_options
+from .middleware.access import is_admin, require_no_rows_shown
 from .workload import ENCODER, QUICK_SECONDS, SMALL_BODY_BYTES, Listing, Workload, send_whole
 
 WHOLE_JSON_BYTES = 2 * 2**20
@@ -66,13 +67,13 @@ class Predictions:
         start = await body.read(SMALL_BODY_BYTES + 1)
         is_csv = header(scope, b"content-type").lower().startswith(CSV_TYPES)
         if is_csv or len(start) > SMALL_BODY_BYTES:
-            read = partial(self._read_csv if is_csv else self._read_large_json, served, query)
+            read = partial(self._read_csv if is_csv else self._read_large_json, served, is_admin(scope), query)
             return await self._workload.read_and_answer(read, start, body, receive, send)
 
         request = self._decode(REQUEST_DECODER, start, query)
         encoded = served.model.schema.encode_rows(request.rows)
         if OPTIONS_OF(request) != DEFAULTS or len(request.rows) * served.row_seconds > QUICK_SECONDS:
-            return await self._workload.answer(self._listing(served, encoded, request), receive, send)
+            return await self._workload.answer(self._listing(served, is_admin(scope), encoded, request), receive, send)
         response = _heading(served, encoded)
         response["predictions"] = await self._batcher.run(served.model, encoded.matrix)
         return await send_whole(send, ENCODER.encode(response))
@@ -86,7 +87,7 @@ class Predictions:
         options = _query_options(query)
         return msgspec.structs.replace(request, **{name: getattr(options, name) for name, _ in query})
 
-    def _read_large_json(self, served: Served, query: Query, body: bytes) -> Listing:
+    def _read_large_json(self, served: Served, admin: bool, query: Query, body: bytes) -> Listing:
         # Decoded, `{},` or `1,` takes twenty times its size, so millions of them are refused while still bytes.
         most = CONTAINERS_PER_ROW * self._settings.max_prediction_rows
         if len(body) > most and max(count_bytes(body, b"{["), _count_unnamed_values(body)) > most:
@@ -98,17 +99,19 @@ class Predictions:
             request = self._decode(RAW_REQUEST_DECODER, body, query)
             rows = _DecodedRows(request.rows)
         options = msgspec.structs.replace(request, rows=[])
-        return self._listing(served, served.model.schema.encode_rows(rows), options)
+        return self._listing(served, admin, served.model.schema.encode_rows(rows), options)
 
-    def _read_csv(self, served: Served, query: Query, body: bytes) -> Listing:
+    def _read_csv(self, served: Served, admin: bool, query: Query, body: bytes) -> Listing:
         reading = read_options(ReadOptions, [pair for pair in query if pair[0] not in OPTION_NAMES])
         options = _query_options([pair for pair in query if pair[0] in OPTION_NAMES])
-        return self._listing(served, served.model.schema.encode_csv(body, reading, self._settings), options)
+        return self._listing(served, admin, served.model.schema.encode_csv(body, reading, self._settings), options)
 
-    def _listing(self, served: Served, encoded: Encoded, options: PredictOptions) -> Listing:
+    def _listing(self, served: Served, admin: bool, encoded: Encoded, options: PredictOptions) -> Listing:
         def predictions(rows: slice) -> list[Any]:
-            return answer(served.model, matrix[rows], options, self._settings, self._settings.threads)
+            return answer(served.model, matrix[rows], options, self._settings, self._settings.threads, not admin)
 
+        if not admin:
+            require_no_rows_shown(served.model, options)
         matrix = encoded.matrix
         check_limits(served.model, len(matrix), options, self._settings)
         return Listing(_heading(served, encoded), "predictions", len(matrix), served.row_cost(options), predictions)

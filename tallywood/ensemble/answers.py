@@ -32,16 +32,28 @@ class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
         float | None, msgspec.Meta(description="Add an interval that holds this share of true values, such as 0.9.")
     ] = None
 
+    @property
+    def shows_members(self) -> bool:
+        """Whether the answer tells how the members voted, and not only what came of it."""
+        return self.votes or self.paths or self.explain
+
 
 ClassPrediction = as_struct(Prediction, "label", "probabilities")
 ValuePrediction = as_struct(Prediction, "value")
 
 
-def answer(model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1) -> list[Any]:
-    """One `Prediction` for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
+def answer(
+    model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1, hide_rare: bool = False
+) -> list[Any]:
+    """One `Prediction` for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`.
+
+    `hide_rare` is for a caller who may not read the training rows: paths then leave out rare categories.
+    """
     rule = chosen_rule(model, options)
     check_limits(model, len(matrix), options, limits)
-    votes = list_votes(model, matrix, rule, options.paths, limits) if options.votes or options.paths else None
+    votes = (
+        list_votes(model, matrix, rule, options.paths, hide_rare, limits) if options.votes or options.paths else None
+    )
     predicted = model.ensemble.predict(matrix, rule, threads)
     bounds = None if options.interval is None else _bounds(model, matrix, predicted, options.interval, rule)
 

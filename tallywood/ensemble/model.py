@@ -1,7 +1,7 @@
 """A trained model: an ensemble with the columns that it reads and the target that it answers in."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from tallywood.arrays import Floats, Integers
+from tallywood.arrays import Flags, Floats, Integers
 from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble import model_file
@@ -19,6 +19,7 @@ from tallywood.ensemble.intervals import Intervals
 from tallywood.ensemble.members.rotated import Axes
 from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.scaling import UnitSpace
+from tallywood.ensemble.voting.centroids import ANONYMOUS_ROWS
 from tallywood.ensemble.voting.competence import keep_rows
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
@@ -26,7 +27,7 @@ from tallywood.metrics import Metric, choose_metric
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.schema import Label, Schema, Target
+from tallywood.tables.schema import Feature, Label, Schema, Target
 
 
 class Labels:
@@ -72,6 +73,8 @@ class Model:
     """The column that weighted the training rows, which an update reads too."""
     metric_name: str | None = None
     """None stands for the task's default."""
+    category_rows: dict[str, list[int]] = field(default_factory=dict)
+    """By column, how many training rows had each category. One that is not listed counts as rare."""
 
     @property
     def metric(self) -> Metric:
@@ -97,6 +100,24 @@ class Model:
     def nbytes(self) -> int:
         """The size of the stored arrays."""
         return model_file.array_bytes(self)
+
+    @cached_property
+    def common_categories(self) -> list[Flags]:
+        """Per feature, the categories that so many rows had that naming one tells of no one."""
+        return [self._rows_per_category(feature) >= ANONYMOUS_ROWS for feature in self.schema.features]
+
+    def with_rows_counted(self, matrix: Floats) -> Self:
+        """With these training rows' categories added to its counts."""
+        counts = {}
+        for feature, codes in zip(self.schema.features, matrix.T, strict=True):
+            if feature.categories:
+                new = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(feature.categories))
+                counts[feature.name] = (self._rows_per_category(feature) + new).tolist()
+        return replace(self, category_rows=counts)
+
+    def _rows_per_category(self, feature: Feature) -> Integers:
+        known = self.category_rows.get(feature.name, [])[: len(feature.categories)]
+        return np.array(known + [0] * (len(feature.categories) - len(known)))
 
     def sum_by_column(self, per_feature: Floats) -> Floats:
         """Add up the last axis, so that a date's features count as the one column that they come from."""

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tallywood.arrays import Floats, Integers
+from tallywood.arrays import Flags, Floats, Integers
 from tallywood.ensemble.members.trees import Split, Trees
 from tallywood.ensemble.model import Labels, Model
 from tallywood.errors import InvalidInput
@@ -80,10 +80,11 @@ def named_scores(scores: Floats, outputs: Integers, labels: Labels) -> list[dict
 
 
 def read_paths(
-    schema: Schema, trees: Trees, leaves: Integers, count: Callable[[int], None]
+    model: Model, trees: Trees, matrix: Floats, leaves: Integers, hide_rare: bool, count: Callable[[int], None]
 ) -> Iterator[list[Condition]]:
     """For rows × trees, row after row, the conditions from the root to the leaf. Equal ones are made only once.
 
+    With `hide_rare`, the only rare category that a path names is its own row's.
     `count` is told of conditions and categories before more are made, and may raise to stop.
     """
     nodes, owners, steps = (leaves + trees.starts[:-1]).ravel(), np.arange(leaves.size), []
@@ -97,27 +98,45 @@ def read_paths(
         steps.append((owners, tests))
         nodes = parents
     owners, tests = map(np.concatenate, zip(*reversed(steps), strict=True))
-    distinct, numbers, repeats = np.unique(tests, return_inverse=True, return_counts=True)
-    conditions = np.empty(len(distinct), object)
-    for index, (test, times) in enumerate(zip(distinct.tolist(), repeats.tolist(), strict=True)):
-        conditions[index] = condition = _condition(schema, trees.split(test >> 1 & 0xFFFF, test >> 17), test & 1 == 1)
+    keys = tests
+    own = np.full(len(tests), -1)
+    if hide_rare:
+        own = _own_rare_categories(model, matrix)[owners // len(trees), tests >> 1 & 0xFFFF]
+        keys = np.unique(tests, return_inverse=True)[1] << 32 | own + 1
+    _, firsts, numbers, repeats = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    conditions = np.empty(len(firsts), object)
+    for index, (test, code, times) in enumerate(np.column_stack([tests[firsts], own[firsts], repeats]).tolist()):
+        split, nameable = trees.split(test >> 1 & 0xFFFF, test >> 17), None
+        if hide_rare and split.left_categories is not None:
+            nameable = model.common_categories[split.feature] | (np.arange(len(split.left_categories)) == code)
+        conditions[index] = condition = _condition(model.schema, split, test & 1 == 1, nameable)
         if isinstance(named := condition.get("value"), list) and named:
             count((len(named) - 1) * times)
     in_order = iter(conditions[numbers[np.argsort(owners, kind="stable")]].tolist())
     return (list(islice(in_order, length)) for length in np.bincount(owners, minlength=leaves.size).tolist())
 
 
-def _condition(schema: Schema, split: Split, left: bool) -> Condition:
+def _own_rare_categories(model: Model, matrix: Floats) -> Integers:
+    """Rows × features: the row's category if it is a rare one, else −1."""
+    own = np.full(matrix.shape, -1)
+    for feature in np.flatnonzero(model.categories):
+        is_rare = np.isin(matrix[:, feature], np.flatnonzero(~model.common_categories[feature]))
+        own[is_rare, feature] = matrix[is_rare, feature]
+    return own
+
+
+def _condition(schema: Schema, split: Split, left: bool, nameable: Flags | None = None) -> Condition:
     feature = schema.features[split.feature]
     value: Any
+    unnamed = 0
     if split.left_categories is not None:
         # Name the shorter side: one category of thousands reads better than all the others.
         taken = split.left_categories == left
         inside = 2 * taken.sum() <= len(taken)
-        operator, value = (
-            "in" if inside else "not in",
-            [feature.categories[at] for at in np.flatnonzero(taken == inside)],
-        )
+        side = taken == inside
+        named = np.flatnonzero(side if nameable is None else side & nameable)
+        operator, value = "in" if inside else "not in", [feature.categories[at] for at in named]
+        unnamed = int(side.sum()) - len(named)
     elif split.threshold is None or split.threshold == -math.inf:
         operator, value = "is missing" if left else "is not missing", None
     else:
@@ -127,6 +146,7 @@ def _condition(schema: Schema, split: Split, left: bool) -> Condition:
         "part": None if feature.part == "instant" else feature.part,
         "operator": operator,
         "value": value,
+        "unnamed": unnamed or None,
         "or_missing": split.missing_left == left,
     }
     return cast(Condition, {name: field for name, field in fields.items() if field is not None})

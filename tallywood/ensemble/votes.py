@@ -24,9 +24,11 @@ ClassVote = as_struct(Vote, "tree", "leaf", "weight", "label", "scores")
 ValueVote = as_struct(Vote, "tree", "leaf", "weight", "value")
 
 
-def list_votes(model: Model, matrix: Floats, rule: Rule | None, paths: bool, limits: Limits) -> list[Votes]:
+def list_votes(
+    model: Model, matrix: Floats, rule: Rule | None, paths: bool, hide_rare: bool, limits: Limits
+) -> list[Votes]:
     n_members = count_voters(model.ensemble)
-    lister = _VoteLister(model, paths, limits.max_votes * DETAILS_PER_VOTE)
+    lister = _VoteLister(model, paths, hide_rare, limits.max_votes * DETAILS_PER_VOTE)
     blocks = row_blocks(len(matrix), n_members * len(model.ensemble.base))
     return [votes for rows in blocks for votes in lister.record(model.ensemble, matrix[rows], rule)]
 
@@ -34,8 +36,8 @@ def list_votes(model: Model, matrix: Floats, rule: Rule | None, paths: bool, lim
 class _VoteLister:
     """Writes down votes a block of rows at a time, each field for the whole block at once."""
 
-    def __init__(self, model: Model, paths: bool, most_details: int) -> None:
-        self.labels, self.schema, self.paths = model.labels, model.schema, paths
+    def __init__(self, model: Model, paths: bool, hide_rare: bool, most_details: int) -> None:
+        self.model, self.paths, self.hide_rare = model, paths, hide_rare
         self.most_details, self.details = most_details, 0
 
     def record(self, ensemble: Ensemble, matrix: Floats, rule: Rule | None = None) -> Iterator[Votes]:
@@ -45,13 +47,13 @@ class _VoteLister:
         before = (cycle(range(n_members)), _flat(leaves), _flat(weighting.weights))
         after = (
             _flat(weighting.distances),
-            self._paths(members, leaves),
+            self._paths(members, matrix, leaves),
             cycle(members.kinds()),
             self._inner_votes(ensemble, matrix),
         )
         link, base = ensemble.link, ensemble.base.tolist()
 
-        if not (labels := self.labels):
+        if not (labels := self.model.labels):
             values = map(ValueVote, *before, _flat(scores), *after)
             for _ in range(len(matrix)):
                 yield Votes(link=link, base=base[0], trees=list(islice(values, n_members)))
@@ -71,10 +73,10 @@ class _VoteLister:
         inner = [repeat(None) if each is None else self.record(each, matrix) for each in _inner_ensembles(ensemble)]
         return chain.from_iterable(zip(*inner, strict=False)) if inner else repeat(None)
 
-    def _paths(self, members: Members, leaves: Integers | None) -> Iterator[list[Condition] | None]:
+    def _paths(self, members: Members, matrix: Floats, leaves: Integers | None) -> Iterator[list[Condition] | None]:
         if not self.paths or leaves is None:
             return repeat(None)
-        return read_paths(self.schema, members.path_trees(), leaves, self._count_details)
+        return read_paths(self.model, members.path_trees(), matrix, leaves, self.hide_rare, self._count_details)
 
     def _count_details(self, count: int) -> None:
         self.details += count

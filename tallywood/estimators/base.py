@@ -101,6 +101,7 @@ class Estimator(BaseEstimator):
         learner = candidate.learner(examples.n_features, examples.n_classes, NO_LIMITS)
         fitted = learner.fit(examples, self._run())
         model = Model(schema, target, fitted.ensemble, self.algorithm, learner.params.model_dump(mode="json"))
+        model = model.with_rows_counted(examples.matrix)
         return self._keep(model, fitted.notes)
 
     def _read_target(self, name: str, y: Any, classes: Any) -> tuple[Target, Floats]:

@@ -15,6 +15,7 @@ from ...services.serving import Batcher, Served
 from .. import INFERENCE_PATH
 from ..bodies import Body, header
 from ..examples import FLOWER
+from ..middleware.access import is_admin
 from ..workload import QUICK_SECONDS, SMALL_BODY_BYTES, Workload, send_whole
 from .tensors import JSON_LENGTH_HEADER, Inference, InferRequest, describe_tensors
 
@@ -50,7 +51,7 @@ class OpenInference:
         return await send_whole(send, msgspec.json.encode(about))
 
     async def _infer(self, served: Served, scope: Scope, receive: Receive, send: Send) -> None:
-        read = partial(Inference, served, header(scope, JSON_LENGTH_HEADER), self._settings)
+        read = partial(Inference, served, is_admin(scope), header(scope, JSON_LENGTH_HEADER), self._settings)
         body = Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES")
         start = await body.read(SMALL_BODY_BYTES + 1)
         if len(start) > SMALL_BODY_BYTES:

@@ -18,6 +18,7 @@ from ...config import Settings
 from ...problems import Invalid, Oversized
 from ...services.serving import Cost, Served
 from ..bodies import count_bytes
+from ..middleware.access import require_no_rows_shown
 from ..workload import ENCODER, Answer, Part, Reply, json_items, open_list
 
 BINARY_SIZE = "binary_data_size"
@@ -134,11 +135,13 @@ class InferRequest(msgspec.Struct):
 class Inference(Answer):
     """One request, read as far as the rows that it asks about."""
 
-    def __init__(self, served: Served, json_length: bytes, settings: Settings, body: bytes) -> None:
+    def __init__(self, served: Served, admin: bool, json_length: bytes, settings: Settings, body: bytes) -> None:
         self._served, self._threads = served, settings.threads
         self._request, binary = _decode(body, json_length, settings)
         self._parameters = asked = self._request.parameters or RequestParameters()
-        if asked.votes or asked.paths or asked.explain or asked.interval is not None:
+        if not admin:
+            require_no_rows_shown(served.model, asked)
+        if asked.shows_members or asked.interval is not None:
             raise Invalid("Votes, explanations and intervals are no tensors. Ask /api/v1 for them.", "invalid_request")
         rows = _as_rows(served.model, read_tensors(self._request.inputs, binary))
         self.matrix, self._warnings = served.model.schema.encode_frame(rows)

@@ -7,6 +7,9 @@ from functools import lru_cache
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tallywood.ensemble.answers import PredictOptions
+from tallywood.ensemble.model import Model
+
 from ...problems import Forbidden, Unauthorized
 from ...scopes import KeyScope
 from ...services.directory import Directory
@@ -18,6 +21,23 @@ FORWARDING_HEADERS = frozenset(
     [b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"]
 )
 HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:]+))(?::\d+)?")
+GRANTED = "tallywood.granted"
+"""Where the gate notes the caller's `KeyScope` in the request's scope."""
+
+
+def is_admin(scope: Scope) -> bool:
+    return scope.get(GRANTED) == KeyScope.ADMIN
+
+
+def require_no_rows_shown(model: Model, options: PredictOptions) -> None:
+    """For a caller who is no admin."""
+    if options.shows_members and model.ensemble.holds_rows:
+        raise Forbidden(
+            "This model holds training rows, which its votes, paths and explanations would give away. Leave those "
+            "options out or use an admin key; or train it again with no dynamic voting rule and, for FLT, with "
+            "centroid_rows of 10 or more.",
+            "holds_rows",
+        )
 
 
 class Gate:
@@ -58,6 +78,7 @@ class Gate:
                     "Make a key on the server with `tallywood keys create`, or set TALLYWOOD_API_KEY.",
                     "local_only",
                 )
+            scope[GRANTED] = KeyScope.ADMIN
             return
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         granted = snapshot.key_scopes.get(digest(key.strip())) if scheme.lower() == b"bearer" else None
@@ -69,6 +90,7 @@ class Gate:
             )
         if granted not in (needed, KeyScope.ADMIN):
             raise Forbidden("This key may only predict. Use one with the admin scope.", "insufficient_scope")
+        scope[GRANTED] = granted
 
     def _catching_up(self, send: Send) -> Send:
         """Whatever a response shows, such as a finished job, this process's next prediction sees too."""
