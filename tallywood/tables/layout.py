@@ -103,7 +103,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 _MOST_ROWS = 30
-_FEWEST_TOTALLED = 2
+FEWEST_TOTALLED = 2
 """The first rows of a table are data, whatever they say."""
 _TOTAL = re.compile(
     r"(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|total g[eé]n[eé]ral|totaal|totale):?", re.IGNORECASE
@@ -201,7 +201,10 @@ def generated_name(position: int) -> str:
 def distinct_names(header: Iterable[str]) -> tuple[list[str], list[str]]:
     """Trimmed names with blanks filled and repeats numbered, and a warning if there were repeats."""
     typed = [tidy(cell) for cell in header]
-    taken, uses = set(typed), Counter[str]()
+    taken = set(typed)
+    if len(taken) == len(typed) and all(typed):
+        return typed, []
+    uses = Counter[str]()
     names, renamed = [], []
     for position, cell in enumerate(typed):
         name = base = cell or generated_name(position)
@@ -388,5 +391,5 @@ def _find_footer(columns: dict[str, pl.Series], lines: Integers, blank: Flags, m
         is_category = model is not None and model.is_category(names[at], text)
         return not is_category and (columns[names[at]].cast(pl.String) == text).sum() == 1
 
-    filled = map(int, np.flatnonzero(~blank)[_FEWEST_TOTALLED - 1 :][::-1])
+    filled = map(int, np.flatnonzero(~blank)[FEWEST_TOTALLED - 1 :][::-1])
     return _footer_lines(((int(lines[row]), [each[row] for each in columns.values()]) for row in filled), is_label)

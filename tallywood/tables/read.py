@@ -62,7 +62,7 @@ def _read(
     check_size(path.stat().st_size, limits)
     data = unpack(path.read_bytes(), limits)
     if data.startswith((ZIP, _XLS)):
-        cells = read_workbook(data, options, limits)
+        cells = read_workbook(data, options, limits, model)
     elif data.startswith(b"PAR1") and b"\0" in data:
         cells = read_parquet(data, limits)
     else:

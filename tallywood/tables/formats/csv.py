@@ -24,6 +24,7 @@ from tallywood.tables.formats.csv_lines import (
 from tallywood.tables.formats.csv_polars import plain_number_columns, read_regular, repeating_word_columns
 from tallywood.tables.layout import (
     FEWEST_TO_JUDGE,
+    FEWEST_TOTALLED,
     HEAD_ROWS,
     KnownColumns,
     Layout,
@@ -86,7 +87,8 @@ class CsvTable:
         if count_lines(self.source.data) > _FEW_LINES:
             return None
         rows = [row.cells for row in self._rows()]
-        if not rows or not all(map(str.strip, map("".join, rows))) or footer_label(rows[-1]):
+        has_blanks = not all(map(str.strip, map("".join, rows)))
+        if not rows or has_blanks or (len(rows) > FEWEST_TOTALLED and footer_label(rows[-1])):
             return None
         return dict(zip(self.layout.names, zip(*rows, strict=True), strict=True))
 

@@ -35,7 +35,7 @@ _CLOCK = re.compile(
     # Without seconds, 09:00-17:00 is a span of hours.
     r"(?: ?(?:z|utc|gmt|(?(third)[-+]|\+)(?:0[0-9]|1[0-4])(?::?[0-9]{2})?))?"
 )
-_SHEET_DAY_ZERO = date(1899, 12, 31)
+SHEET_DAY_ZERO = date(1899, 12, 31)
 """A spreadsheet's times and durations come as dates that count from here."""
 _LONGEST = 100
 
@@ -78,7 +78,7 @@ def _clock_seconds(clock: re.Match[str], minutes_first: bool) -> Decimal | None:
             return None
         first = first % 12 + (12 if clock["half"] == "p" else 0)
     try:
-        days = (date.fromisoformat(clock["sheet_day"]) - _SHEET_DAY_ZERO).days if clock["sheet_day"] else 0
+        days = (date.fromisoformat(clock["sheet_day"]) - SHEET_DAY_ZERO).days if clock["sheet_day"] else 0
     except ValueError:
         return None
     return (days + int(clock["days"] or 0)) * _DAY + first * _HOUR + second * _MINUTE + third + fraction
