@@ -47,11 +47,25 @@ def build_document(app: FastAPI) -> dict[str, Any]:
     _describe_params(schemas["TrainRequest"], document["paths"][f"{API}/models"]["post"])
     document["paths"] = {f"{API}/models/{{name}}/predict": {"post": _predict_operation(schemas)}, **document["paths"]}
     document["paths"] |= inference_paths(schemas, REFERENCE.format("{name}"))
+    for schema in schemas.values():
+        _suit_generators(schema)
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]
     sections = ("Datasets", "Models", "Prediction", "Diagnostics", "Jobs", TAG, "Service")
     document["tags"] = [{"name": name} for name in sections]
     return document
+
+
+def _suit_generators(schema: dict[str, Any]) -> None:
+    """Client generators drop a call over two valid things: an array with no `items`, and an object as a default."""
+    if schema.get("type") == "array":
+        schema.setdefault("items", {})
+    if isinstance(schema.get("default"), dict):
+        del schema["default"]
+    parts = [schema.get("items"), schema.get("additionalProperties"), *schema.get("properties", {}).values()]
+    for part in (*parts, *schema.get("anyOf", ()), *schema.get("oneOf", ())):
+        if isinstance(part, dict):
+            _suit_generators(part)
 
 
 def _reference(kind: type) -> dict[str, str]:
