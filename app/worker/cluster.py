@@ -3,8 +3,9 @@
 import hashlib
 import io
 import itertools
+import uuid
 import weakref
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from typing import Any
 import cloudpickle
 import dask
 import numpy as np
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 
 from tallywood.run import Item, Result, Run
 
@@ -24,15 +25,12 @@ from ..config import Settings
 from ..problems import Oversized, Unavailable
 from .pieces import RELEASE, Block, remote_run, run_batch
 
-BATCH_SECONDS = 0.5
-"""Long enough to hide Dask's cost per task, short enough that a lost batch is cheap."""
-BATCHES_PER_THREAD = 2
-"""One runs while the next is on its way."""
+BATCHES_PER_THREAD = 4
+"""Few enough to hide Dask's cost per task, enough to even out the workers' loads."""
+FEWEST_BATCHES = 16
+"""So that there are some for workers that join later."""
 SHARED_BYTES = 16_384
 LOOK_SECONDS = 0.5
-
-Batches = dict[Future, tuple[int, str]]
-"""Each batch's first item, and the worker that it was meant for."""
 
 
 class DaskCluster:
@@ -50,43 +48,29 @@ class DaskCluster:
             self._client.close()
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        running: Batches = {}
+        waiting: deque[Future] = deque()
+        # Dask expects tasks of one name to take equally long, and never moves those that it expects to be short.
+        name = f"pieces_{uuid.uuid4().hex}"
         try:
             with _explaining_failures():
-                yield from self._in_batches(self._send(work), items, running)
+                count = max(FEWEST_BATCHES, BATCHES_PER_THREAD * self._await_threads())
+                sent, size = self._send(work), len(items) // count or 1
+                for start in range(0, len(items), size):
+                    arguments = RELEASE, sent, self._send(items[start : start + size])
+                    waiting.append(self._client.submit(run_batch, *arguments, key=self._key(name), priority=-start))
+                while waiting:
+                    yield from cloudpickle.loads(self._await_result(waiting[0]).content)
+                    waiting.popleft()
         finally:
-            for future in running:  # A piece has failed, and the job may go on without the others.
+            for future in waiting:  # A piece has failed, and the job may go on without the others.
                 future.release()
 
-    def _in_batches(self, work: list[Future], items: Sequence[Any], running: Batches) -> Iterator[Any]:
-        finished: dict[int, list[Any]] = {}
-        sent = given = 0
-        size = 1
-        while given < len(items):
-            threads = self._await_workers()
-            for address in _free_places(threads, Counter(address for _, address in running.values())):
-                fair_share = -(-(len(items) - sent) // sum(threads.values()))
-                if batch := items[sent : sent + min(size, fair_share)]:
-                    running[self._submit(work, batch, address)] = sent, address
-                    sent += len(batch)
-            for future in self._first_done(list(running)):
-                block, seconds = future.result()
-                results = finished[running.pop(future)[0]] = cloudpickle.loads(block.content)
-                size = max(1, int(BATCH_SECONDS * len(results) / seconds))
-            while given in finished:
-                results = finished.pop(given)
-                given += len(results)
-                yield from results
-
-    def _submit(self, work: list[Future], batch: Sequence[Any], address: str) -> Future:
-        # Left to itself, Dask keeps short tasks on the one worker that has their data.
-        place = {"workers": [address], "allow_other_workers": True}
-        return self._client.submit(run_batch, RELEASE, work, self._send(batch), key=self._key("pieces"), **place)
-
-    def _first_done(self, futures: list[Future]) -> list[Future]:
-        with suppress(TimeoutError), self._client.as_current():
-            wait(futures, LOOK_SECONDS, "FIRST_COMPLETED")
-        return [future for future in futures if future.done()]
+    def _await_result(self, future: Future) -> Block:
+        """Dask itself would wait for ever on a cluster that has lost all its workers."""
+        while True:
+            with suppress(TimeoutError):
+                return future.result(LOOK_SECONDS)
+            self._await_threads(unless=future.done)
 
     def _send(self, value: object) -> list[Future]:
         """The value's pickle, then each of its large arrays, which go only if they have not gone before."""
@@ -128,11 +112,11 @@ class DaskCluster:
                 "cluster_unavailable",
             ) from error
 
-    def _await_workers(self) -> dict[str, int]:
-        """Each worker's threads, by its address."""
+    def _await_threads(self, unless: Callable[[], bool] = lambda: False) -> int:
+        """How many threads the workers have, once there is one."""
         patience = self._settings.dask_wait_seconds
         deadline = monotonic() + patience
-        while not (threads := self._client.nthreads()):
+        while not (threads := sum(self._client.nthreads().values())) and not unless():
             if monotonic() > deadline:
                 raise Unavailable(
                     f"The Dask cluster has had no worker for {patience:g} seconds. "
@@ -147,16 +131,6 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         # A piece takes its seed along, but not this process's threads and callbacks.
         return (remote_run, (value.seed,)) if isinstance(value, Run) else super().reducer_override(value)
-
-
-def _free_places(threads: dict[str, int], taken: Counter[str]) -> list[str]:
-    """A worker's address for each batch that it has room for, the least busy first."""
-    places = [
-        (place / count, address)
-        for address, count in threads.items()
-        for place in range(taken[address], count * BATCHES_PER_THREAD)
-    ]
-    return [address for _, address in sorted(places)]
 
 
 @contextmanager

@@ -4,7 +4,6 @@ The scheduler imports this module too, so it leaves the kernels to be imported b
 """
 
 import pickle
-import time
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -36,19 +35,19 @@ class Abandoned(Exception):
     """The job was cancelled, or its process is gone."""
 
 
-def run_batch(release: str, work: list[Block], items: list[Block]) -> tuple[Block, float]:
-    """The pickled results, and the seconds that they took."""
+def run_batch(release: str, work: list[Block], items: list[Block]) -> Block:
+    """The pickled results."""
     if release != RELEASE:
         raise Conflict(
             f"A Dask worker has Tallywood {RELEASE}, and the job's worker has {release}. Install the same on both.",
             "cluster_mismatch",
         )
     piece, run = _unpack(work), remote_run(0)
-    started, results = time.perf_counter(), []
+    results = []
     for item in _unpack(items):
         run.progress(0)
         results.append(piece(item))
-    return Block(np.frombuffer(pickle.dumps(results, protocol=5), np.uint8)), time.perf_counter() - started
+    return Block(np.frombuffer(pickle.dumps(results, protocol=5), np.uint8))
 
 
 def remote_run(seed: int) -> Run:

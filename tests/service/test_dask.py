@@ -21,7 +21,7 @@ from tallywood.run import Run
 from tallywood.tables.read import table_from_frame
 from tallywood.tables.roles import Roles
 from tests.service.dask_cluster import Dask, tls_environment
-from tests.service.harness import ENDLESS, PATIENCE_SECONDS, diabetes_csv, until
+from tests.service.harness import ENDLESS, PATIENCE_SECONDS, at_once, diabetes_csv, until
 from tests.service.servers import HOST, free_port
 from tests.trained import houses, train_on
 
@@ -121,9 +121,35 @@ def test_pieces_use_every_worker_and_their_data_is_sent_once(run, watcher, serve
     assert all(second)
     kinds = [kind for kind, _ in received()]
     assert kinds.count(f"array-{name}") == 1
-    assert 4 < kinds.count(f"pieces-{name}") < 500
+    assert 4 < sum(kind.startswith("pieces") for kind in kinds) < 500
     data = None
     until(lambda: not known_tasks(watcher))
+
+
+@pytest.mark.slow
+def test_a_worker_that_joins_gets_pieces_although_their_data_is_large(servers, run, watcher, tmp_path):
+    data = np.random.default_rng(0).random(10_000_000)
+    run.map(abs, range(100))  # Must not teach Dask that pieces are too short to move.
+
+    def join():
+        until(lambda: busy_workers(watcher))
+        servers.workers.append(servers.add_worker())
+
+    def piece(index):
+        """The first workers are stuck until another has had a piece."""
+        if os.getpid() not in first:
+            (tmp_path / "helped").touch()
+        while not (tmp_path / "helped").exists() and time.time() < deadline:
+            time.sleep(0.05)
+        return data[index], os.getpid()
+
+    first, deadline = {worker.pid for worker in servers.workers}, time.time() + 90
+    results, _ = at_once(lambda: run.map(piece, range(32)), join)
+    (joined := servers.workers.pop()).kill()
+    until(lambda: len(watcher.nthreads()) == 2)
+
+    assert [value for value, _ in results] == data[:32].tolist()
+    assert joined.pid in {pid for _, pid in results}
 
 
 @pytest.mark.slow
