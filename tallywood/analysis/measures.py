@@ -88,7 +88,7 @@ def _no_better_than_constant(metric: Metric, outcomes: Outcomes, metrics: dict[s
         evidence = counted(n_units, "row" if n_units == len(outcomes.target) else "independent set")
         evidence += "" if n_units == len(outcomes.target) else " of rows"
         return f"The model may be no better than a constant: {scores}, which on {evidence} could be chance."
-    remedy = "Look for columns that tell more about the target."
+    remedy = "Try another algorithm, or columns that tell more about the target."
     if outcomes.n_classes and beats_baseline(METRICS["auc"], outcomes):
         remedy = f"It does rank rows, with an AUC of {figure(metrics['auc'])}, so another algorithm may do better."
     return f"The model is no better than a constant: {scores}. {remedy}"

@@ -22,6 +22,7 @@ from tallywood.tables.table import Column, Table, is_id_name
 FEWEST_SUBJECTS = 20
 FEWEST_NAMED_SUBJECTS = 5
 LEAST_SHARE_EXPLAINED = 0.1
+MOST_SIZE_VARIATION = 1.2
 CLASSES_COMPARED = 10
 CELLS_SAMPLED = 200_000
 MOST_ROWS_CROSS_VALIDATED = 2_000
@@ -97,10 +98,15 @@ def _likeliest_column(table: Table, roles: Roles, prepared: Prepared, random: np
         subjects = numbered(group_numbers(table.values(column.name).gather(prepared.rows[rows])))
         is_named = _is_named(column)
         share = _share_explained(subjects, targets, may_be_quantity=column.type == "number" and not is_named)
-        # No subject has most of the rows, as the commonest value of a category often does.
-        if share >= LEAST_SHARE_EXPLAINED and np.bincount(subjects).max() <= len(rows) / 3:
+        if share >= LEAST_SHARE_EXPLAINED and (is_named or _are_alike_in_size(subjects)):
             explained[column.name] = (is_named, share)
     return max(explained, key=explained.__getitem__, default=None)
+
+
+def _are_alike_in_size(subjects: Integers) -> bool:
+    """As patients are in their visits. Of a category such as a job title, a few values have most of the rows."""
+    sizes = np.bincount(subjects)
+    return bool(sizes.std() <= MOST_SIZE_VARIATION * sizes.mean())
 
 
 def _is_named(column: Column) -> bool:
@@ -111,7 +117,9 @@ def _could_name_subjects(column: Column, n_rows: int) -> bool:
     if column.type == "datetime" or (column.type == "number" and not column.whole):
         return False
     fewest = FEWEST_NAMED_SUBJECTS if _is_named(column) else FEWEST_SUBJECTS
-    return fewest <= (column.distinct or 0) <= (n_rows - column.missing) / 1.25
+    # Measurements repeat a little too.
+    rows_each = 2 if column.type == "number" and not _is_named(column) else 1.25
+    return fewest <= (column.distinct or 0) <= (n_rows - column.missing) / rows_each
 
 
 def _target_columns(examples: Examples, rows: Integers) -> Floats:
