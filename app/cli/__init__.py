@@ -27,6 +27,7 @@ for command in (
     training.algorithms,
     resources.jobs,
     resources.promote,
+    resources.events,
     resources.export,
 ):
     main.command(rich_help_panel=CALLING)(command)

@@ -65,7 +65,7 @@ def _values(column: dict[str, Any]) -> str:
 
 if TYPE_CHECKING:
     from tallywood.client import RemoteModel
-    from tallywood.client.shapes import NamedModel, VersionSummary
+    from tallywood.client.shapes import Event, NamedModel, VersionSummary
 
 COLUMNS_SHOWN = 3
 
@@ -98,6 +98,17 @@ def promote(
         model = client.model(name, version)
         model.promote(alias)
         (show_json if as_json else _show_versions)(model.history())
+
+
+def events(
+    name: Annotated[str | None, typer.Argument(metavar="MODEL", help="Only this model's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Show who trained, imported, updated, promoted or deleted what, the newest first."""
+    with calling(url) as client:
+        (show_json if as_json else _show_events)(client.events(name, limit))
 
 
 def export(
@@ -166,6 +177,32 @@ def _show_models(found: list["NamedModel"]) -> None:
         about = (served["version"], served["algorithm"], headline(served["metrics"])) if served else (None,) * 3
         rows.append((model["name"], model["target"], len(model["versions"]), *about))
     return show_table(["model", "target", "versions", "served", "algorithm", "score"], rows)
+
+
+def _show_events(found: list["Event"]) -> None:
+    if not found:
+        return note("There are no events.")
+    rows = [
+        (
+            moment(event["created_at"]),
+            event["key_name"],
+            event["action"].replace("_", " "),
+            event["model"],
+            event["version"],
+            event["subject"],
+            _in_lines(event["old"]),
+            _in_lines(event["new"]),
+        )
+        for event in found
+    ]
+    return show_table(["when", "key", "what", "model", "version", "subject", "old", "new"], rows)
+
+
+def _in_lines(value: object) -> object:
+    """Hashes and parameters are left to `--json`."""
+    if not isinstance(value, dict):
+        return value
+    return [f"{key}: {as_text(each)}" for key, each in value.items() if key not in ("params", "dataset_hash", "sha256")]
 
 
 def _state(version: "VersionSummary") -> str:

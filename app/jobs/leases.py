@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from ..db import now
 from ..models import JobRow, JobState, VersionRow
 from ..problems import Problem, Unavailable
-from ..services import folders, promotion
+from ..services import folders, history, promotion
 from ..services.backend import Backend
 from ..services.promotion import Reviewed
 from . import queue
@@ -83,11 +83,13 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome, reviewed: Reviewed
             _discard_unless_published(session, claim)
             return False
         job.warnings = list(dict.fromkeys([*job.warnings, *outcome.warnings]))
+        history.on_behalf_of(session, job)
         job.result, job.progress = outcome.result, 1.0
         if version := session.scalar(select(VersionRow).where(VersionRow.job_id == job.id)):
             version.summary = {**version.summary, **outcome.summary}
             version.details = {**version.details, **outcome.details}
-            job.warnings = job.warnings + promotion.release(session, version, claim.folder, reviewed)
+            action = "updated" if job.kind == UPDATE else "trained"
+            job.warnings = job.warnings + promotion.release(session, version, claim.folder, action, reviewed)
             version.details = {**version.details, "warnings": job.warnings}
         elif outcome.has_files:
             job.folder = claim.folder

@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 from ..db import now
 from ..models import UNFINISHED, JobRow, JobState, VersionRow
 from ..problems import Conflict, Invalid, NotFound
-from ..services import folders
+from ..services import folders, history
 from ..services.backend import Backend, Page, Window, announce_change, new_id, page
 from ..storage import RESULT, TableFormat
 
@@ -105,6 +105,7 @@ def submit(
             state=JobState.QUEUED,
             idempotency_key=idempotency_key,
             request_hash=request_hash,
+            key=history.calling_key(session),
             created_at=now(session),
             **vars(prepare(session, job_id)),
         )

@@ -108,6 +108,8 @@ class JobRow(Row):
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_hash: Mapped[str]
     """Empty for a job from before an upgrade, whose idempotency key alone finds it."""
+    key: Mapped[str | None]
+    """Who asked for it, as the history will say."""
     attempt: Mapped[int] = mapped_column(default=0)
     """Counts claims. Only the holder of the latest may publish."""
     lost_attempts: Mapped[int] = mapped_column(default=0)
@@ -134,6 +136,24 @@ class KeyRow(Row):
     sha256: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
+
+
+class EventRow(Row):
+    """Never changed or deleted. It has no foreign keys, because it outlives what it tells of."""
+
+    __tablename__ = "events"
+    __table_args__ = (Index(None, "model", "id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    created_at: Mapped[datetime]
+    action: Mapped[str]
+    model: Mapped[str | None]
+    version: Mapped[int | None]
+    subject: Mapped[str | None]
+    old: Mapped[Any] = mapped_column(JSON, nullable=True)
+    new: Mapped[Any] = mapped_column(JSON, nullable=True)
+    key: Mapped[str | None]
+    job: Mapped[str | None]
 
 
 class LooseFolderRow(Row):

@@ -20,7 +20,7 @@ from ..db import now
 from ..models import DatasetRow, VersionRow
 from ..problems import Conflict, NotFound, Oversized
 from ..storage import ORIGINAL_FILE, TABLE_FILE
-from . import folders
+from . import folders, history
 from .backend import Backend, Page, Window, page
 from .parsing import ParseRequest
 
@@ -78,6 +78,7 @@ def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[s
                 **description,
             )
             session.add(row)
+            history.record(session, "dataset_uploaded", None, subject=row.name, new=_in_brief(row))
     return _view(row), True
 
 
@@ -132,7 +133,12 @@ def remove(backend: Backend, name: str) -> None:
         folders.require_unneeded(session, f'dataset "{name}"', {dataset.folder})
         folders.discard(session, dataset.folder)
         session.delete(dataset)
+        history.record(session, "dataset_deleted", None, subject=name, old=_in_brief(dataset))
     folders.sweep(backend)
+
+
+def _in_brief(dataset: DatasetRow) -> dict[str, Any]:
+    return {"rows": dataset.rows, "sha256": dataset.sha256}
 
 
 def _hash(path: Path) -> str:

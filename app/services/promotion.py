@@ -14,9 +14,9 @@ from tallywood.promotion.verdict import Verdict
 
 from ..models import VersionRow
 from ..problems import Problem, Unavailable
-from . import registry
+from . import history, registry
 from .backend import announce_change
-from .directory import DEFAULT_ALIAS
+from .directory import DEFAULT_ALIAS, Versions
 from .review import Review, plan
 
 Result = TypeVar("Result")
@@ -59,48 +59,51 @@ def once_reviewed(publish: Callable[[Reviewed | None], Result], carry_out: Calla
             )
 
 
-def release(session: Session, version: VersionRow, folder: str, reviewed: Reviewed | None) -> list[str]:
-    """Make the version ready, and serve it if it should be. Gives what its maker needs to be told."""
-    served = _to_be_replaced(session, version)
-    version.folder = folder
-    announce_change(session, version.model)
-    if version.summary.get("promote"):
-        return _serve(session, version)
-    if served is None:
-        return []
-    review = plan(session, version, served)
-    if reviewed is None or reviewed.review != review:
-        raise ReviewNeeded(review)
-    reasons, warnings = reviewed.verdict.reasons, reviewed.verdict.warnings
-    if not reasons:
-        return warnings
-    version.summary, version.needs_promotion = {**version.summary, "held_back": reasons}, True
+def release(session: Session, version: VersionRow, folder: str, action: str, reviewed: Reviewed | None) -> list[str]:
+    """Make the version ready, and serve it if it should be. Gives what its maker needs to be told.
+
+    `action` is the history's word for how it was made.
+    """
     name, number = version.model, version.number
+    before = registry.versions_of(session, name)
+    version.folder = folder
+    announce_change(session, name)
+    history.record(session, action, name, number, new=registry.in_brief(version))
+    is_first = number == min(each.number for each in before.by_reference.values())
+    warnings = []
+    if version.summary.get("promote"):
+        warnings = _serve(session, version, before)
+    elif before.served_number and not is_first:
+        served = session.get_one(VersionRow, (name, before.served_number))
+        review = plan(session, version, served)
+        if reviewed is None or reviewed.review != review:
+            raise ReviewNeeded(review)
+        warnings = _hold_back(session, version, served, reviewed.verdict.reasons) + reviewed.verdict.warnings
+    if registry.versions_of(session, name).served_number == number:
+        history.record(session, "promoted", name, number, old=before.served_number, new=number)
+    return warnings
+
+
+def _hold_back(session: Session, version: VersionRow, served: VersionRow, reasons: list[str]) -> list[str]:
+    if not reasons:
+        return []
+    name, number = version.model, version.number
+    version.summary, version.needs_promotion = {**version.summary, "held_back": reasons}, True
+    history.record(session, "held_back", name, number, new=reasons)
     remedy = (
         f"Version {served.number} is still served. To serve version {number} anyway, run `tallywood promote {name} "
         f'{number}`, or PUT {{"version": {number}}} to /api/v1/models/{name}/aliases/default.'
     )
-    return [*(f"Version {number} is held back. {reason}" for reason in reasons), remedy, *warnings]
+    return [*(f"Version {number} is held back. {reason}" for reason in reasons), remedy]
 
 
-def _to_be_replaced(session: Session, version: VersionRow) -> VersionRow | None:
-    """None if no version is served, or this is the first."""
-    versions = registry.versions_of(session, version.model)
-    is_first = version.number == min(each.number for each in versions.by_reference.values())
-    if is_first or versions.served_number is None:
-        return None
-    return session.get_one(VersionRow, (version.model, versions.served_number))
-
-
-def _serve(session: Session, version: VersionRow) -> list[str]:
-    versions = registry.versions_of(session, version.model)
-    is_pinned = DEFAULT_ALIAS in versions.aliases
-    if not is_pinned and versions.served_number == version.number:
-        return []
-    registry.move_alias(session, version, DEFAULT_ALIAS)
-    if is_pinned:
-        return []
-    return [
-        f"Version {versions.served_number} was ready first, so the alias `default` now pins version {version.number}. "
-        "Delete the alias to have the newest version served again."
-    ]
+def _serve(session: Session, version: VersionRow, before: Versions) -> list[str]:
+    if DEFAULT_ALIAS in before.aliases:
+        registry.move_alias(session, version, DEFAULT_ALIAS)
+    elif (before.served_number or 0) > version.number:
+        registry.move_alias(session, version, DEFAULT_ALIAS)
+        return [
+            f"Version {before.served_number} was ready first, so the alias `default` now pins version "
+            f"{version.number}. Delete the alias to have the newest version served again."
+        ]
+    return []

@@ -1,6 +1,7 @@
 """Named models: their versions and aliases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import groupby
 from typing import Any, BinaryIO, Literal
@@ -16,7 +17,7 @@ from ..db import now
 from ..models import AliasRow, ModelRow, VersionRow
 from ..problems import Conflict, NotFound
 from ..storage import REPORT_FILE, PredictionKind, TableFormat
-from . import folders
+from . import folders, history
 from .backend import Backend, Page, Window, announce_change, page
 from .directory import DEFAULT_ALIAS, Located, Versions, locate, no_such_model, read_versions, ready_folder
 
@@ -159,7 +160,15 @@ def _naming_metric(stored: Any, task: str) -> Any:
 
 def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
     with backend.database.write() as session:
-        move_alias(session, find_ready(session, name, number), alias)
+        version, before = find_ready(session, name, number), versions_of(session, name)
+        if before.aliases.get(alias) != number:
+            move_alias(session, version, alias)
+            if alias == DEFAULT_ALIAS:
+                history.record(session, "promoted", name, number, subject=alias, old=before.served_number, new=number)
+            else:
+                history.record(
+                    session, "alias_set", name, number, subject=alias, old=before.aliases.get(alias), new=number
+                )
     return Alias(model=name, alias=alias, version=number)
 
 
@@ -175,7 +184,9 @@ def remove_alias(backend: Backend, name: str, alias: str) -> None:
     with backend.database.write() as session:
         if (row := session.get(AliasRow, (name, alias))) is None:
             raise NotFound(f'Model "{name}" has no alias "{alias}".', "alias_not_found")
-        session.delete(row)
+        with _recording_fallback(session, name):
+            session.delete(row)
+            history.record(session, "alias_deleted", name, row.version, subject=alias, old=row.version)
         announce_change(session, name)
 
 
@@ -185,16 +196,41 @@ def remove_version(backend: Backend, name: str, reference: str) -> None:
         pointing = select(AliasRow.name).where(AliasRow.model == name, AliasRow.version == number)
         if alias := session.scalar(pointing.limit(1)):
             raise Conflict(f'The alias "{alias}" points to version {number}. Move or delete the alias first.', "in_use")
-        _remove_versions(session, name, [session.get_one(VersionRow, (name, number))])
+        version = session.get_one(VersionRow, (name, number))
+        with _recording_fallback(session, name):
+            history.record(session, "deleted", name, number, old=in_brief(version))
+            _remove_versions(session, name, [version])
     folders.sweep(backend)
 
 
 def remove_model(backend: Backend, name: str) -> None:
     with backend.database.write() as session:
-        versions_of(session, name)
+        before, versions = versions_of(session, name), _versions(session, [name])
+        old = {
+            "versions": [each.number for each in versions],
+            "aliases": before.aliases,
+            "served": before.served_number,
+        }
+        history.record(session, "deleted", name, old=old)
         session.execute(delete(AliasRow).where(AliasRow.model == name))
-        _remove_versions(session, name, _versions(session, [name]))
+        _remove_versions(session, name, versions)
     folders.sweep(backend)
+
+
+def in_brief(version: VersionRow) -> dict[str, Any]:
+    """What the history keeps of a version."""
+    kept = ("algorithm", "params", "dataset", "dataset_hash", "updated_from", "promote")
+    return {name: version.summary[name] for name in kept if version.summary.get(name) is not None}
+
+
+@contextmanager
+def _recording_fallback(session: Session, name: str) -> Iterator[None]:
+    """A deletion may leave callers with another version, or with none."""
+    before = versions_of(session, name).served_number
+    yield
+    after = read_versions(session, ModelRow.name == name).get(name, Versions()).served_number
+    if after != before:
+        history.record(session, "fell_back", name, after, old=before, new=after)
 
 
 def _remove_versions(session: Session, name: str, versions: Sequence[VersionRow]) -> None:

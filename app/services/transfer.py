@@ -75,7 +75,8 @@ class Transfers:
             with self._backend.database.write() as session:
                 folders.adopt(session, folder)
                 version = registry.add_version(session, name, summary | {"promote": options.promote}, None)
-                version.details = details | {"warnings": promotion.release(session, version, folder, reviewed)}
+                warnings = promotion.release(session, version, folder, "imported", reviewed)
+                version.details = details | {"warnings": warnings}
             return version.number
 
         with folders.provisional(self._backend) as folder:

@@ -14,6 +14,7 @@ from tallywood.client.shapes import (
     Candidate,
     CompareOptions,
     Dataset,
+    Event,
     Job,
     JobState,
     NamedModel,
@@ -170,6 +171,10 @@ class Client:
 
     def delete_alias(self, name: str, alias: str) -> None:
         self._connection.delete(route("models", name, "aliases", alias))
+
+    def events(self, model: str | None = None, limit: int | None = 100) -> list[Event]:
+        """Who changed what, the newest first."""
+        return list(self._connection.items(route("events"), limit, model=model))
 
     def jobs(self, state: JobState | None = None, limit: int | None = 100) -> list[Job]:
         """The newest first."""

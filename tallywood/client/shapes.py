@@ -69,6 +69,20 @@ class Version(VersionSummary):
     warnings: list[str]
 
 
+class Event(TypedDict):
+    id: int
+    created_at: str
+    action: str
+    model: str | None
+    version: int | None
+    subject: str | None
+    old: Any
+    new: Any
+    key: str | None
+    key_name: str | None
+    job: str | None
+
+
 class NamedModel(TypedDict):
     name: str
     target: str

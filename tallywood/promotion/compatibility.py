@@ -48,7 +48,8 @@ def _usual_values(column: ModelColumn) -> list[object]:
     """One of each form that the column's training file had, and so that its callers may send."""
     spelling = column.spelling
     if column.type == "number":
-        forms = [1, f"1{spelling.unit}", f"{spelling.currency}1", "1,234" if spelling.decimal == "," else 1.5]
+        forms = [1, f"1{spelling.unit}", f"{spelling.currency}1", "1K", "1:30:00"]
+        forms.append("1,234" if spelling.decimal == "," else 1.5)
     elif column.type == "datetime":
         local = {True: ["31/01/2024", "01/02/2024"], False: ["01/31/2024", "01/02/2024"], None: []}[spelling.day_first]
         forms = ["2024-01-31", *local, *([45_000] if spelling.serial_dates else [])]

@@ -33,6 +33,22 @@ def run(server):
     return invoke
 
 
+def test_a_version_that_is_held_back_is_shown_with_the_command_that_serves_it(run, name):
+    train = ("train", "iris", "--target", "species", "--name", name, "-a", "online_forest", *QUICK)
+    run(*train, "--ignore", "sepal_width")
+    shown = run(*train).stdout
+    assert re.search(f'Held back: .*"sepal_width".*\n.*tallywood promote {name} 2', shown)
+
+    run("update", name, "iris", "--no-promote")
+    assert re.findall("served|held back|not promoted", run("models", name).stdout) == [
+        "served",
+        "held back",
+        "not promoted",
+    ]
+    run(*train, "--promote")
+    assert re.search(rf"promoted +{name} +4 +1 +4", run("events", name, "--limit", 1).stdout)
+
+
 def on_a_terminal(server, *arguments):
     ours, theirs = pty.openpty()
     environment = {**os.environ, "TALLYWOOD_URL": server.url, "TERM": "xterm", "COLUMNS": "200"}

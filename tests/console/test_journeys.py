@@ -88,6 +88,20 @@ def test_from_a_key_and_a_dropped_file_to_a_promoted_version(page, deployment):
     assert all(address.startswith(server.url) and key not in address for address in addresses)
 
 
+def test_a_version_that_is_held_back_shows_why_and_can_be_promoted_anyway(page, server, name):
+    server.api.train_quickly(name, ignore=["sepal_width"])
+    server.api.train_quickly(name)
+    page.goto(f"{server.url}/#/models/{name}/1/versions")
+    expect(page.get_by_role("row", name="Version 2")).to_contain_text("held back")
+    expect(page.get_by_text('leave out "sepal_width"')).to_be_visible()
+
+    page.get_by_role("link", name="Version 2").click()
+    expect(labelled(page, "Version")).to_have_value("2")
+    press(page, "Promote anyway")
+    expect(page.get_by_role("button", name="Promote anyway")).to_have_count(0)
+    assert server.api.predict(name).json()["version"] == 2
+
+
 def test_a_reading_option_is_offered_when_the_service_asks_for_it(page, server, name):
     page.goto(server.url)
     choose_file(page, f"{name}.csv", b"day,sales\n01/02/2024,1\n03/04/2024,2\n05/06/2024,3\n")

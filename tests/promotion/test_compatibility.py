@@ -36,6 +36,7 @@ def words(when_good, when_bad):
         ({"c": words("x", "z")}, {}, 'for "c"'),
         ({}, {"c": words(datetime(2020, 1, 1), datetime(2021, 1, 1))}, 'for "c"'),
         ({"c": "$" + AMOUNT}, {"c": "€" + AMOUNT}, '"$1"'),
+        ({"c": "$" + AMOUNT + words("K", "M")}, {"c": "$" + AMOUNT}, '"1K"'),
         ({}, {"y": CLASS.cast(pl.Int64)}, "labels"),
         ({}, {"y": words("Good", "bad")}, '"Good"'),
         ({"y": CLASS}, {"y": CLASS.cast(pl.Int64)}, "labels"),

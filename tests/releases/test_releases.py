@@ -70,6 +70,16 @@ def test_the_service_stays_closed_and_its_work_goes_on(server, api):
     assert api.finished(api.post("/models/online/update", json={"dataset": "houses"}))["version"] == 2
 
 
+def test_a_worse_version_is_held_back_from_one_that_the_release_trained(api):
+    target, algorithm, params = MODELS["boosting-price"]
+    served = api.get("/models/boosting-price").json()["default_version"]
+    job = api.finished(submit(api, "boosting-price", target, algorithm, {**params, "learning_rate": 0.001}, "auto"))
+
+    assert "worse than the served version" in " ".join(job["warnings"])
+    assert api.predict("boosting-price", ROWS).json()["version"] == served
+    assert api.get("/events", params={"model": "boosting-price"}).json()["items"][0]["action"] == "held_back"
+
+
 def test_a_downloaded_model_file_can_be_imported(api):
     file = api.get("/models/stacking/versions/1/file").raise_for_status().content
     api.post("/models/copy/import", files={"file": file}).raise_for_status()

@@ -13,6 +13,7 @@ from tallywood.ensemble.model import Model
 from ...problems import Forbidden, Unauthorized
 from ...scopes import KeyScope
 from ...services.directory import Directory
+from ...services.history import CALLER
 from ...services.keys import digest
 from .. import DOCS_ASSETS, INFERENCE_PATH, PREDICT_PATH
 
@@ -81,7 +82,8 @@ class Gate:
             scope[GRANTED] = KeyScope.ADMIN
             return
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        granted = snapshot.key_scopes.get(digest(key.strip())) if scheme.lower() == b"bearer" else None
+        CALLER.set(key_hash := digest(key.strip()))
+        granted = snapshot.key_scopes.get(key_hash) if scheme.lower() == b"bearer" else None
         if granted is None:
             raise Unauthorized(
                 "Send a valid API key as `Authorization: Bearer KEY`. The first start wrote one to admin.key in the "

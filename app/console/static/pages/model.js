@@ -7,7 +7,7 @@ import { go, toDataset, toModel } from "../lib/links.js";
 import { badge, pageHead, select } from "../lib/widgets.js";
 import { headline } from "../report/metrics.js";
 import { reportView } from "../report/view.js";
-import { versionsView } from "../report/versions.js";
+import { heldBackNotice, versionsView } from "../report/versions.js";
 import { voteView } from "../votes/view.js";
 import { jobPage } from "./job.js";
 
@@ -45,6 +45,7 @@ export async function modelPage(signal, name, number, tab = "votes") {
       select(choices, version.version, { "aria-label": "Version", onchange }),
       version.dataset && h("a", { class: "button", href: toDataset(version.dataset, name) }, "Train another version"),
     ),
+    heldBackNotice(version),
     h("nav", { class: "tabs", "aria-label": "Model" }, [...TABS.keys()].map(tabLink)),
     await (TABS.get(tab) ?? voteView)({ model, version, report }),
   );

@@ -5,10 +5,28 @@ import { h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
 import { written } from "../lib/json.js";
 import { go, refresh, toModel } from "../lib/links.js";
-import { action, warnings } from "../lib/notices.js";
+import { action, prose, warnings } from "../lib/notices.js";
 import { badge, card, deleteButton, table } from "../lib/widgets.js";
 import { beats, headlineFirst, method } from "./metrics.js";
 import { paramList } from "./view.js";
+
+/** Why a version is not served, with the one step that overrules it. Nothing for any other version. */
+export function heldBackNotice({ model, version, needs_promotion: isWaiting, held_back: reasons, state }) {
+  if (!isWaiting || state !== "ready") return null;
+  const outlet = h("div", {});
+  const isHeld = reasons.length > 0;
+  return h(
+    "div",
+    { class: "notice warning" },
+    h("p", {}, h("b", {}, `Version ${version} ${isHeld ? "is held back" : "waits to be promoted"}, so it is not served.`)),
+    reasons.map((reason) => h("p", {}, prose(reason))),
+    h("p", {}, h("button", { onclick: promoting(model, version, outlet) }, isHeld ? "Promote anyway" : "Promote")),
+    outlet,
+  );
+}
+
+const promoting = (name, version, outlet) =>
+  action(outlet, () => put(`/models/${name}/aliases/default`, { version }).then(refresh));
 
 export function versionsView({ model, version: shown }) {
   const { name, versions, aliases } = model;
@@ -25,7 +43,7 @@ export function versionsView({ model, version: shown }) {
   }
 
   function buttons({ version, state }) {
-    const promote = action(outlet, () => put(`/models/${name}/aliases/default`, { version }).then(refresh));
+    const promote = promoting(name, version, outlet);
     const rest = versions.filter((each) => each.version !== version);
     const discard = async () => {
       await remove(`/models/${name}/versions/${version}`);
@@ -43,12 +61,13 @@ export function versionsView({ model, version: shown }) {
     );
   }
 
-  const names = ({ version, state }) =>
+  const names = ({ version, state, needs_promotion: isWaiting, held_back: reasons }) =>
     h(
       "div",
       { class: "row unbroken" },
       h("a", { href: toModel(name, version, "report") }, `Version ${version}`),
       state !== "ready" && badge(state),
+      isWaiting && badge(reasons.length > 0 ? "held back" : "not promoted", "caution"),
       version === model.default_version && badge("served", "good"),
       Object.keys(aliases)
         .filter((alias) => alias !== "default" && aliases[alias] === version)
@@ -57,7 +76,7 @@ export function versionsView({ model, version: shown }) {
 
   const lead = aliases.default
     ? `Callers get version ${aliases.default} until you promote another.`
-    : "Callers get the newest version until you promote one.";
+    : "Callers get the newest version that is not held back, until you promote one.";
   const discardModel = () => remove(`/models/${name}`).then(() => go("#/"));
   return card(
     "Versions",
@@ -77,6 +96,7 @@ export function versionsView({ model, version: shown }) {
       versions.toReversed(),
     ),
     outlet,
+    versions.filter((each) => each.version !== shown.version && each.held_back.length > 0).map(heldBackNotice),
     h(
       "div",
       { class: "row end" },
