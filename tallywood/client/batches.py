@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -140,10 +141,12 @@ def _cell(value: Any) -> Any:
         return value
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if hasattr(value, "isoformat"):
+    if hasattr(value, "isoformat") and not isinstance(value, timedelta):
         return value.isoformat()
     if hasattr(value, "dtype"):
-        value = (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).tolist()
+        value = (value.astype(f"{value.dtype.kind}8[us]") if value.dtype.kind in "mM" else value).tolist()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 

@@ -117,7 +117,7 @@ def _as_parquet(frame: Frame) -> BinaryIO:
     for name in cells.declared:
         cells.columns[name] = cells.columns[name].cast(pl.String).cast(pl.Categorical)
     file = io.BytesIO()
-    pl.DataFrame(cells.columns).write_parquet(file)
+    pl.DataFrame(cells.columns | cells.meanings).write_parquet(file)
     return file
 
 

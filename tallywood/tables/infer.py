@@ -158,7 +158,7 @@ class _Typist:
         return guess
 
     def _dates(self, name: str, guess: Guess, sample: list[str]) -> Verdict:
-        self._warn(name, *check_dates(self.cells, name, sample, self.options.day_first))
+        self._warn(name, *check_dates(self.cells, name, sample, self.options.day_first, guess.spelling.pivot))
         zones = zones_of(self.cells.columns[name]) if zones_of(sample) else []
         return Verdict("datetime", self._with_zones(name, guess.spelling, zones))
 

@@ -64,9 +64,16 @@ class Head:
             top = fuller
         if not self._names_typed_columns(top):
             return top, not self.full_width[top] or _counts_up(self.grid[top, self.typed[top]].tolist())
-        while top + 1 < last and self.filled[top + 1] >= self.filled[top] and self._is_surely_header(top + 1):
+        while top + 1 < last and self._has_better_names(top + 1):
             top += 1
         return top, True
+
+    def _has_better_names(self, row: int) -> bool:
+        """Than the header above it. Cells that repeat or stand in brackets, as units do, only describe the columns."""
+        cells = [cell for cell in self.grid[row] if cell]
+        describes = len(set(cells)) < len(cells) or all(cell[0] in "([{" for cell in cells)
+        more_filled = self.filled[row] - self.filled[row - 1]
+        return bool(more_filled > 0 or (more_filled == 0 and not describes)) and self._is_surely_header(row)
 
     def _is_title(self, row: int) -> bool:
         filled, usual = self.filled[row], self.usually_filled

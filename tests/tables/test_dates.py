@@ -89,8 +89,11 @@ def test_times_are_read_as_forms_and_databases_export_them(values, cell):
     assert values(column(cell, "01feb2024"))["x"] == ["2024-01-31T13:05:00", "2024-02-01"]
 
 
-def test_a_two_digit_year_that_may_be_a_century_off_draws_a_warning(read):
-    assert '"1/31/55" as in the 2000s' in read(column("1/31/85", "1/31/55")).warnings[0]
+@pytest.mark.parametrize("years", [[1945, 1960, 1985, 2005], [1955, 1985], [1995, 2024, 2045], [2035, 2050]])
+def test_two_digit_years_get_the_centuries_that_keep_them_together(read, values, years):
+    text = column(*(f"1/31/{year % 100:02}" for year in years))
+    assert values(text)["x"] == [f"{year}-01-31" for year in years]
+    assert "Write four digits" in read(text).warnings[0]
     assert read(column("1/31/85", "1/31/24")).warnings == []
 
 

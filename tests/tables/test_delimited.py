@@ -242,7 +242,14 @@ ANSWERS = [f"{3001 + row},{'Yes' if row % 3 else 'No'},{'North' if row % 2 else 
 
 
 @pytest.mark.parametrize(
-    "more", [",Response,Response\n", ",Do you cycle?,Where do you live?\n", ",Pick one,Pick one\n,QID1,QID2\n"]
+    "more",
+    [
+        "Number,Response,Response\n",
+        "(count),(yes/no),(name)\n",
+        ",Response,Response\n",
+        ",Do you cycle?,Where do you live?\n",
+        ",Pick one,Pick one\n,QID1,QID2\n",
+    ],
 )
 def test_a_second_header_row_is_skipped_at_upload_and_at_prediction(read, values, prepared, more):
     text, clean = ("id,cycles,region\n" + rows + "".join(ANSWERS) for rows in (more, ""))

@@ -76,7 +76,7 @@ def _column_number(letters: str) -> int:
 
 def _check_extent(xml: bytes, sheet: str) -> None:
     allowed = max(_ALWAYS_ALLOWED_CELLS, _CELLS_PER_BYTE * len(xml))
-    start = ElementTree.XMLPullParser(["start"])
+    start: ElementTree.XMLPullParser = ElementTree.XMLPullParser(["start"])
     start.feed(xml[:4096])
     for *_, element in start.read_events():
         if isinstance(element, ElementTree.Element) and element.tag.endswith("}dimension"):

@@ -7,6 +7,7 @@ Without, a zone is converted to UTC. A period, such as a month or a quarter, is 
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
 _ZONES = (timedelta(hours=-12), timedelta(hours=14))
 """The offsets in use. Past them, 09:00-17:00 can only be a span of hours."""
+PIVOT, _SHEET_PIVOT = 69, 30
+"""The first two-digit year of the 1900s, by the C standard and in spreadsheets."""
 _EXCEL_DAY_OF_EPOCH = 25_569
 LIKELY_SERIALS = (7_306, 73_051)
 """A spreadsheet's day numbers from 1920 to 2100."""
@@ -162,10 +165,32 @@ def zone_name(minutes: int) -> str:
     return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
+def _short_year(text: str) -> re.Match[str] | None:
+    match = _written(text)
+    return match if match and len(match["first"]) != 4 and len(match["third"]) == 2 else None
+
+
 def has_doubtful_century(text: str) -> bool:
     """Whether the year has two digits that a spreadsheet would put in the 1900s, and `read_date` does not."""
-    match = _written(text)
-    return match is not None and len(match["first"]) != 4 and len(match["third"]) == 2 and "30" <= match["third"] < "69"
+    match = _short_year(text)
+    return match is not None and _SHEET_PIVOT <= int(match["third"]) < PIVOT
+
+
+def find_pivot(texts: Iterable[str]) -> int:
+    """The two-digit year that starts the 1900s: in the widest gap, so that births from 45 to 05 stay in order."""
+    years = sorted({int(match["third"]) for match in map(_short_year, texts) if match})
+    if not years or years[-1] < PIVOT:
+        return PIVOT
+    gaps = [(low, high) for low, high in pairwise([-1, *years]) if low < PIVOT and high >= _SHEET_PIVOT]
+    low, high = max(gaps, key=lambda gap: gap[1] - gap[0])
+    return PIVOT if high >= PIVOT else max(_SHEET_PIVOT, (low + high + 1) // 2)
+
+
+def with_century(text: str, pivot: int) -> str:
+    """With 19 before a two-digit year from the pivot on."""
+    if pivot == PIVOT or (match := _short_year(text)) is None or int(match["third"]) < pivot:
+        return text
+    return f"{match.string[: match.start('third')]}19{match.string[match.start('third') :]}"
 
 
 def may_be_span(text: str) -> bool:
@@ -196,7 +221,7 @@ def _written(text: str) -> re.Match[str] | None:
 
 
 def _full_year(year: str) -> str:
-    return ("19" if year >= "69" else "20") + year if len(year) == 2 else year
+    return ("19" if int(year) >= PIVOT else "20") + year if len(year) == 2 else year
 
 
 def _instant(year: str, month: str, day: str, clock: re.Match[str], local: bool = False) -> int | None:

@@ -16,12 +16,15 @@ from tallywood.tables.messages import quote
 from tallywood.tables.options import DecimalMark, ReadOptions
 from tallywood.tables.values.convert import BadCells, as_text, leftovers, plain_instants, plain_numbers
 from tallywood.tables.values.dates import (
+    PIVOT,
     WrittenDate,
+    find_pivot,
     has_doubtful_century,
     may_be_month_and_day,
     may_be_span,
     read_date,
     read_date_or_period,
+    with_century,
     year_first_spans,
 )
 from tallywood.tables.values.durations import is_sheet_date, read_duration, starts_with_minutes
@@ -208,9 +211,10 @@ def guess_dates(texts: pl.Series, sample: list[str], base: Spelling, options: Re
     dates = {text: date for text in others if (date := read_date_or_period(text.strip()))}
     # The sample comes first, as what is left over is mostly the cells that disagree with it.
     day_first = _proven_order(sampled, _proven_order(dates.values(), None)) if given is None else given
+    pivot = find_pivot(map(str.strip, dates)) if any(map(has_doubtful_century, sample)) else PIVOT
     return Guess(
         "dates",
-        base.model_copy(update={"day_first": day_first}),
+        base.model_copy(update={"day_first": day_first, "pivot": pivot}),
         plain.count() + sum(others[text] for text in dates),
         {text: count for text, count in others.items() if text not in dates},
         markers,
@@ -233,7 +237,7 @@ def only_currency(cells: Cells, name: str, marked: pl.Series) -> str:
     return next((symbol for symbol in found if symbol in CURRENCIES), "")
 
 
-def check_dates(cells: Cells, name: str, sample: list[str], day_first: bool | None) -> list[str]:
+def check_dates(cells: Cells, name: str, sample: list[str], day_first: bool | None, pivot: int) -> list[str]:
     """The warnings about years and zones. Of year first and year last, the order that spans fewer is the likelier."""
     warnings = []
     spans = year_first_spans(sample) if day_first is None else None
@@ -248,7 +252,8 @@ def check_dates(cells: Cells, name: str, sample: list[str], day_first: bool | No
     if spans and spans[0] == spans[1]:
         warnings.append("read the dates with the year last. If it is first, write it with four digits.")
     if late := next(filter(has_doubtful_century, sample), None):
-        warnings.append(f"read the year of {quote(late)} as in the 2000s. Write four digits if it is not.")
+        century = "2000s" if with_century(late, pivot) == late else "1900s"
+        warnings.append(f"read the year of {quote(late)} as in the {century}. Write four digits if it is not.")
     if sample and all(map(may_be_month_and_day, sample)):
         warnings.append(f"read {quote(sample[0])} as a month and a year. Set `types` to category if it is a day.")
     if shift := next(filter(may_be_span, sample), None):

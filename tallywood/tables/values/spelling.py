@@ -6,7 +6,7 @@ from contextlib import suppress
 from pydantic import BaseModel, ConfigDict, Field
 
 from tallywood.tables.options import DecimalMark
-from tallywood.tables.values.dates import instant_of_serial, read_date_or_period
+from tallywood.tables.values.dates import PIVOT, instant_of_serial, read_date_or_period, with_century
 from tallywood.tables.values.durations import read_duration
 from tallywood.tables.values.numbers import CURRENCIES, Number, plain_number, read_numeral, read_scaled
 
@@ -50,6 +50,8 @@ class Spelling(BaseModel):
     minutes_first: bool = False
     """Whether `3:45` is minutes and seconds."""
     day_first: bool | None = None
+    pivot: int = PIVOT
+    """The first two-digit year that is in the 1900s."""
     local_time: bool = False
     """Whether times are read as their clocks show them. Tables and models stored without this convert zones to UTC."""
     zones: tuple[int, ...] = ()
@@ -91,7 +93,7 @@ class Spelling(BaseModel):
         text = text.strip()
         if self.is_missing(text):
             return None
-        written = read_date_or_period(text, self.local_time)
+        written = read_date_or_period(with_century(text, self.pivot), self.local_time)
         if written is None and self.serial_dates:
             with suppress(BadCell):
                 if (instant := instant_of_serial(self.number(text) or 0)) is not None:
