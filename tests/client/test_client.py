@@ -48,6 +48,14 @@ def test_a_file_is_read_as_it_was_spelt_in_training(client, api, tmp_path, name)
     assert model.predict(typed)["predictions"] == expected["predictions"]
 
 
+def test_durations_travel_as_durations(client, name):
+    frame = pd.DataFrame({"took": pd.to_timedelta(np.arange(40), "min"), "y": np.arange(40) * 1.5})
+    model = client.train(frame, "y", name=name, **QUICK)
+    expected = model.predict(frame[30:31])["predictions"]
+    for took in (1800, "0:30:00", timedelta(minutes=30), pd.Timedelta("30min"), np.timedelta64(1800 * 10**9, "ns")):
+        assert model.predict({"took": took})["predictions"] == expected
+
+
 @pytest.mark.parametrize("classes", [[False, True], [3, 10], list(range(25)), [0.5, 1.5, 2.5], ["1", "2"]])
 def test_the_labels_of_a_categorical_target_keep_their_type(client, name, classes):
     labels = pd.Categorical([*classes, None] * 8)

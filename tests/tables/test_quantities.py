@@ -2,6 +2,7 @@
 
 import io
 from datetime import UTC, datetime, time, timedelta, timezone
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -250,3 +251,13 @@ def test_other_quantities_that_became_words_draw_a_warning(read, form):
 )
 def test_names_with_digits_draw_none(read, form):
     assert read(column(*[form.format(number) for number in range(1, 31)] * 2)).warnings == []
+
+
+def test_the_example_in_the_docs_reads_as_they_say(values):
+    page = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text()
+    assert values(page.partition("```text\n")[2].partition("```")[0]) == {
+        "month": ["2024-01-01", "2024-02-01"],
+        "shop": ["North", "North"],
+        "revenue": [1_200_000, 850_000],
+        "handling time": [5400, 2700],
+    }
