@@ -104,7 +104,8 @@ def _is_kept(path: Path, note: Note) -> bool:
 def _listens(process: psutil.Process, host: str, port: int) -> bool:
     address = ipaddress.ip_address(host)
     hosts = (host, EVERY_ADDRESS[address.version]) if address.is_loopback else (host,)
-    listeners = [each.laddr for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN]
+    sockets = process.net_connections(f"tcp{address.version}")
+    listeners = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
     return any(listener.port == port and listener.ip in hosts for listener in listeners)
 
 
