@@ -8,7 +8,8 @@ FROM base AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/tallywood
-RUN pip install --no-cache-dir -c constraints.txt ".[postgres,s3,dask]"
+ARG EXTRAS=postgres,s3,dask
+RUN pip install --no-cache-dir -c constraints.txt ".[$EXTRAS]"
 RUN cp docker/launch.py /opt/tallywood/launch.py
 # Numba files kernels under their source's path, so the installed copy must be the one that is imported.
 WORKDIR /

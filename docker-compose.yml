@@ -1,21 +1,24 @@
 # `docker compose up` starts the service on http://127.0.0.1:8000. See docs/deployment.md.
 name: tallywood
 
-x-image: &image
-  build: .
+# `api` builds the one image that the others run.
+x-container: &container
+  image: tallywood:local
+  pull_policy: never
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # Further settings go in this file.
+  env_file: [{path: .env, required: false}]
 
 x-settings: &settings
-  TALLYWOOD_DATABASE_URL: postgresql://tallywood@/tallywood?host=/run/postgresql
+  TALLYWOOD_DATA_DIR: /data
+  TALLYWOOD_DATABASE_URL: ${TALLYWOOD_DATABASE_URL:-postgresql://tallywood@/tallywood?host=/run/postgresql}
 
 x-service: &service
-  <<: *image
+  <<: *container
   environment: *settings
-  # Further TALLYWOOD_* settings go in this file.
-  env_file: [{path: .env, required: false}]
   volumes:
     - data:/data
     - database-socket:/run/postgresql
@@ -25,6 +28,11 @@ x-service: &service
 services:
   api:
     <<: *service
+    build:
+      context: .
+      args: {EXTRAS: "${EXTRAS:-postgres,s3,dask}"}
+    # At every `up`, so that an upgrade cannot start the old image. Docker's cache makes it quick.
+    pull_policy: build
     command: tallywood serve --host 0.0.0.0 --no-worker
     ports: ["127.0.0.1:8000:8000"]
 
@@ -56,15 +64,17 @@ services:
 
   # TALLYWOOD_DASK_SCHEDULER=tcp://dask-scheduler:8786 docker compose --profile dask up
   dask-scheduler: &dask
-    <<: *image
+    <<: *container
     command: dask scheduler --port 8786 --no-dashboard --dashboard-address 127.0.0.1:0
+    # Dask runs whatever reaches it, and needs none of these.
+    environment: {TALLYWOOD_API_KEY: "", TALLYWOOD_DATABASE_URL: "", AWS_SECRET_ACCESS_KEY: ""}
     profiles: [dask]
     networks: [cluster]
     healthcheck: {disable: true}
 
   dask-worker:
     <<: *dask
-    command: dask worker tcp://dask-scheduler:8786 --no-dashboard --dashboard-address 127.0.0.1:0
+    command: dask worker ${TALLYWOOD_DASK_SCHEDULER:-tcp://dask-scheduler:8786} --no-dashboard --dashboard-address 127.0.0.1:0
     depends_on: [dask-scheduler]
     scale: 2
 
