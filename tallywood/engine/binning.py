@@ -55,19 +55,19 @@ class Bins:
         return (bins + 1).astype(np.int32)
 
     @cached_property
-    def ladders(self) -> "Ladders":
-        return build_ladders(self.edges, self.starts, self.categories)
+    def edge_index(self) -> "EdgeIndex":
+        return index_edges(self.edges, self.starts, self.categories)
 
     def columns(self, matrix: Floats, threads: int = 1) -> Bytes:
         """The codes, features × rows, with padding after the last row."""
         codes = np.zeros((matrix.shape[1], len(matrix) + ROW_PADDING), np.uint8)
         if threads == 1:
-            fill_codes(matrix, self.ladders, codes, 0)
+            fill_codes(matrix, self.edge_index, codes, 0)
             return codes
         step = max(256, CELLS_PER_TASK // matrix.shape[1], -(-len(matrix) // (4 * threads)))
 
         def fill(start: int) -> None:
-            fill_codes(matrix[start : start + step], self.ladders, codes, start)
+            fill_codes(matrix[start : start + step], self.edge_index, codes, start)
 
         in_threads(fill, range(0, len(matrix), step), threads)
         return codes
@@ -164,53 +164,55 @@ def between(low: float, high: float) -> float:
     return middle if low <= middle < high else low
 
 
-class Ladders(NamedTuple):
-    """Edges in rungs of 16, padded with infinity: a value finds its rung with one wide comparison, then its edge."""
+class EdgeIndex(NamedTuple):
+    """Edges in blocks of 16, padded with infinity: a value finds its block with one wide comparison, then its edge."""
 
-    rung_tops: Array
-    first_rung: Array
-    rungs: Array
+    block_tops: Array
+    first_block: Array
+    blocks: Array
     categories: Array
 
 
 @kernel
-def build_ladders(edges: Array, starts: Array, categories: Array) -> Ladders:
+def index_edges(edges: Array, starts: Array, categories: Array) -> EdgeIndex:
     n_features = len(categories)
-    ladders = Ladders(
-        np.full((n_features, 16), np.inf),
-        np.zeros(n_features + 1, np.int64),
-        np.full((len(edges) // 16 + n_features, 16), np.inf),
-        categories,
+    edge_index = EdgeIndex(
+        block_tops=np.full((n_features, 16), np.inf),
+        first_block=np.zeros(n_features + 1, np.int64),
+        blocks=np.full((len(edges) // 16 + n_features, 16), np.inf),
+        categories=categories,
     )
     for feature in range(n_features):
-        first, count = ladders.first_rung[feature], starts[feature + 1] - starts[feature]
+        first, count = edge_index.first_block[feature], starts[feature + 1] - starts[feature]
         for index in range(count):
-            ladders.rungs[first + index // 16, index % 16] = edges[starts[feature] + index]
-        for rung in range(count // 16):
-            ladders.rung_tops[feature, rung] = ladders.rungs[first + rung, 15]
-        ladders.first_rung[feature + 1] = first + count // 16 + 1
-    return ladders
+            edge_index.blocks[first + index // 16, index % 16] = edges[starts[feature] + index]
+        for block in range(count // 16):
+            edge_index.block_tops[feature, block] = edge_index.blocks[first + block, 15]
+        edge_index.first_block[feature + 1] = first + count // 16 + 1
+    return edge_index
 
 
 @kernel
-def fill_codes(matrix: Array, ladders: Ladders, codes: Array, first_row: int) -> None:
+def fill_codes(matrix: Array, edge_index: EdgeIndex, codes: Array, first_row: int) -> None:
     for start in range(0, len(matrix), 128):
-        code_block(matrix[start : start + 128], ladders, codes, first_row + start)
+        code_rows(matrix[start : start + 128], edge_index, codes, first_row + start)
 
 
 @inline
-def code_block(block: Array, ladders: Ladders, codes: Array, first_row: int) -> None:
-    for feature in range(block.shape[1]):
-        column, n_categories = codes[feature, first_row:], ladders.categories[feature]
-        tops, first_rung = load(ladders.rung_tops, 16 * feature, 16), ladders.first_rung[feature]
-        has_rungs = ladders.first_rung[feature + 1] - first_rung > 1
-        for row in range(len(block)):
-            value = block[row, feature]
+def code_rows(rows: Array, edge_index: EdgeIndex, codes: Array, first_row: int) -> None:
+    for feature in range(rows.shape[1]):
+        column, n_categories = codes[feature, first_row:], edge_index.categories[feature]
+        tops, first_block = load(edge_index.block_tops, 16 * feature, 16), edge_index.first_block[feature]
+        has_blocks = edge_index.first_block[feature + 1] - first_block > 1
+        for row in range(len(rows)):
+            value = rows[row, feature]
             if n_categories:
                 column[row] = int(min(value + 1, MAX_BINS)) if 0 <= value < n_categories else 0
             else:
-                rung = count_bits(bit_mask(tops < value)) if has_rungs else 0
-                below = 16 * rung + count_bits(bit_mask(load(ladders.rungs, 16 * (first_rung + rung), 16) < value))
+                block = count_bits(bit_mask(tops < value)) if has_blocks else 0
+                below = 16 * block + count_bits(
+                    bit_mask(load(edge_index.blocks, 16 * (first_block + block), 16) < value)
+                )
                 column[row] = below + (not np.isnan(value))
 
 

@@ -1,6 +1,6 @@
-"""Distances in FLT's space, where numbers run from 0 to 1 and categories count as one-hot.
+"""Distances in FLT's space, and how well each member did on the kept rows nearest to a new one.
 
-How well each member did on the kept rows nearest to a new one.
+In that space numbers run from 0 to 1 and categories count as one-hot.
 """
 
 from typing import NamedTuple
@@ -80,7 +80,7 @@ ROW_BITS = 32
 """A candidate is one integer, its distance above its row number, so that ties go to the earlier row."""
 
 
-class Tally(NamedTuple):
+class Scratch(NamedTuple):
     candidates: Array
     counts: Array
 
@@ -89,13 +89,13 @@ class Tally(NamedTuple):
 def merits_by_distance(distances: Array, merits: Array, unseen: Array) -> Array:
     """Rows × members, from the float32 distances of rows × kept rows."""
     local = np.empty((len(distances), merits.shape[1]))
-    tally = Tally(np.empty(len(merits), np.int64), np.empty(merits.shape[1], np.int32))
+    scratch = Scratch(candidates=np.empty(len(merits), np.int64), counts=np.empty(merits.shape[1], np.int32))
     # The bits of floats that are not negative sort as the floats do.
     ranks = distances.view(np.uint32)
     for row in range(len(local)):
         for kept in range(len(merits)):
-            tally.candidates[kept] = signed(ranks[row, kept]) << ROW_BITS | kept
-        average_nearest(tally, len(merits), merits, unseen, local[row])
+            scratch.candidates[kept] = signed(ranks[row, kept]) << ROW_BITS | kept
+        average_nearest(scratch, len(merits), merits, unseen, local[row])
     return local
 
 
@@ -104,7 +104,7 @@ def merits_by_leaves(leaves: Array, sorted_leaves: Array, sorted_rows: Array, me
     """Rows × trees. Only kept rows that share a leaf are visited: each tree lists them in the order of its leaves."""
     n_rows, n_trees = leaves.shape
     local = np.empty((n_rows, n_trees))
-    tally = Tally(np.empty(len(merits) + 1, np.int64), np.empty(n_trees, np.int32))
+    scratch = Scratch(candidates=np.empty(len(merits) + 1, np.int64), counts=np.empty(n_trees, np.int32))
     shared = np.zeros(len(merits), np.int32)
     for row in range(n_rows):
         n_met = 0
@@ -112,25 +112,25 @@ def merits_by_leaves(leaves: Array, sorted_leaves: Array, sorted_rows: Array, me
             place = np.searchsorted(sorted_leaves[tree], leaves[row, tree])
             while place < len(merits) and sorted_leaves[tree, place] == leaves[row, tree]:
                 kept = sorted_rows[tree, place]
-                tally.candidates[n_met] = kept
+                scratch.candidates[n_met] = kept
                 n_met += shared[kept] == 0
                 shared[kept] += 1
                 place += 1
         for met in range(n_met):
-            kept = tally.candidates[met]
-            tally.candidates[met] |= (n_trees - shared[kept]) << ROW_BITS
+            kept = scratch.candidates[met]
+            scratch.candidates[met] |= (n_trees - shared[kept]) << ROW_BITS
             shared[kept] = 0
-        average_nearest(tally, n_met, merits, unseen, local[row])
+        average_nearest(scratch, n_met, merits, unseen, local[row])
     return local
 
 
 @inline
-def average_nearest(tally: Tally, n_candidates: int, merits: Array, unseen: Array, means: Array) -> None:
+def average_nearest(scratch: Scratch, n_candidates: int, merits: Array, unseen: Array, means: Array) -> None:
     """Each member's mean merit on the nearest candidates that it did not train on; NaN if there is none.
 
     A heap, because a few dozen of thousands of candidates are enough for every member.
     """
-    heap, counts = tally
+    heap, counts = scratch.candidates, scratch.counts
     for place in range(n_candidates // 2 - 1, -1, -1):
         sift_down(heap, place, n_candidates)
     means[:] = 0

@@ -47,6 +47,7 @@ def pasted(function: Function) -> Function:
 
 def _helper(function: Function, forceinline: bool) -> Function:
     # Without Numba's runtime a helper cannot allocate, and pays no reference count for each array it is given.
+    # So it must not return an array to a kernel, which would release a reference that was never taken.
     return numba.njit(
         function,
         error_model="numpy",

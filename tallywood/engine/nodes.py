@@ -1,10 +1,9 @@
-"""A split's test: one bit per code, set where the code goes right.
+"""A tree's nodes while it grows, the compact form that it ends in, and the tests of its splits.
 
-A test is the place in a byte array, `sides`, where its bits start. The array opens with every threshold test
-there can be, and goes on with the category subsets of the trees at hand. Numbers, categories and missing values
-so take the same few instructions, without a branch, in training and in prediction.
-
-A tree while it grows, and the compact form that it ends in.
+A *test* is one bit per code, set where the code goes right, and is known by the place where its bits start in a byte
+array, `bitsets`. The array opens with every threshold test there can be, and goes on with the category subsets of the
+trees at hand. Numbers, categories and missing values so take the same few instructions, without a branch, in training
+and in prediction.
 """
 
 from typing import NamedTuple
@@ -54,8 +53,8 @@ def last_left_code(test: int) -> int:
 
 
 @inline
-def goes_right(sides: Array, test: int, code: int) -> int:
-    return (sides[unsigned(test) + (unsigned(code) >> unsigned(3))] >> (unsigned(code) & unsigned(7))) & unsigned(1)
+def goes_right(bitsets: Array, test: int, code: int) -> int:
+    return (bitsets[unsigned(test) + (unsigned(code) >> unsigned(3))] >> (unsigned(code) & unsigned(7))) & unsigned(1)
 
 
 @inline
@@ -81,17 +80,17 @@ def write_subset(order: Array, cut: int, right_is_heavier: bool, bits: Array) ->
 
 
 @inline
-def partition_rows(rows: Array, column: Array, sides: Array, test: int, spare: Array) -> int:
+def partition_rows(rows: Array, column: Array, bitsets: Array, test: int, spare: Array) -> int:
     """Move the rows that go left to the front, keeping their order, and count them."""
     first = n_right = unsigned(0)
     if can_permute() and len(rows) > FEW_ROWS:
         first = unsigned(len(rows) & ~7)
-        n_right = partition_by_eights(rows[:first], column, sides, test, spare)
+        n_right = partition_by_eights(rows[:first], column, bitsets, test, spare)
     for index in range(first, unsigned(len(rows))):
         row = rows[index]
         rows[index - n_right] = row
         spare[n_right] = row
-        n_right += goes_right(sides, test, column[row])
+        n_right += goes_right(bitsets, test, column[row])
     n_left = len(rows) - signed(n_right)
     for index in range(n_right):
         rows[unsigned(n_left) + unsigned(index)] = spare[index]
@@ -99,13 +98,13 @@ def partition_rows(rows: Array, column: Array, sides: Array, test: int, spare: A
 
 
 @subroutine
-def partition_by_eights(rows: Array, column: Array, sides: Array, test: int, spare: Array) -> int:
+def partition_by_eights(rows: Array, column: Array, bitsets: Array, test: int, spare: Array) -> int:
     """Move the rows that go left to the front and the others to `spare`, and count those."""
     n_right = 0
     for start in range(0, len(rows), 8):
         right = unsigned(0)
         for lane in range(7, -1, -1):
-            right += right + goes_right(sides, test, column[rows[unsigned(start + lane)]])
+            right += right + goes_right(bitsets, test, column[rows[unsigned(start + lane)]])
         eight, mask = load(rows, start, 8), signed(right)
         store(rows, start - n_right, permuted(eight, load(SET_BITS, 8 * (255 - mask), 8)))
         store(spare, n_right, permuted(eight, load(SET_BITS, 8 * mask, 8)))
@@ -123,11 +122,11 @@ class Nodes(NamedTuple):
     """The left child, with the right one after it; 0 in a leaf."""
     feature: Array
     test: Array
-    """In a split, a place in `sides`; in a leaf, which scores it has."""
+    """In a split, a place in `bitsets`; in a leaf, which scores it has."""
     gain: Array
     cover: Array
     """The training weight that reached a leaf."""
-    sides: Array
+    bitsets: Array
 
 
 class Grown(NamedTuple):
@@ -149,16 +148,16 @@ def new_nodes(n_nodes: int, sizes: Array, categorical: Array) -> Nodes:
     widest = 0
     for feature in range(len(sizes)):
         widest = max(widest, subset_bytes(sizes[feature]) * categorical[feature])
-    sides = np.empty(FIRST_SUBSET + (n_nodes // 2 + 1) * widest, np.uint8)
+    bitsets = np.empty(FIRST_SUBSET + (n_nodes // 2 + 1) * widest, np.uint8)
     for index in range(FIRST_SUBSET):
-        sides[index] = THRESHOLD_TESTS[index]
+        bitsets[index] = THRESHOLD_TESTS[index]
     return Nodes(
-        np.empty(n_nodes, np.int32),
-        np.empty(n_nodes, np.uint16),
-        np.empty(n_nodes, np.uint32),
-        np.empty(n_nodes, np.float64),
-        np.empty(n_nodes, np.float32),
-        sides,
+        left=np.empty(n_nodes, np.int32),
+        feature=np.empty(n_nodes, np.uint16),
+        test=np.empty(n_nodes, np.uint32),
+        gain=np.empty(n_nodes, np.float64),
+        cover=np.empty(n_nodes, np.float32),
+        bitsets=bitsets,
     )
 
 
@@ -177,7 +176,7 @@ def breadth_first(left: Array) -> Array:
 
 
 @kernel
-def compact(nodes: Nodes, order: Array, sides_end: int, scores: Array, candidates: Array) -> Grown:
+def compact(nodes: Nodes, order: Array, bitsets_end: int, scores: Array, candidates: Array) -> Grown:
     feature = np.empty(len(order), np.uint16)
     test = np.empty(len(order), np.uint32)
     cover = np.empty(len(order), np.float32)
@@ -193,7 +192,10 @@ def compact(nodes: Nodes, order: Array, sides_end: int, scores: Array, candidate
         index = splits[split]
         cover[index] = cover[2 * split + 1] + cover[2 * split + 2]
         gains[feature[index]] += nodes.gain[order[index]]
-    return Grown(feature, test, cover, nodes.sides[FIRST_SUBSET:sides_end].copy(), scores, gains, candidates)
+    subsets = nodes.bitsets[FIRST_SUBSET:bitsets_end].copy()
+    return Grown(
+        feature=feature, test=test, cover=cover, subsets=subsets, scores=scores, gains=gains, candidates=candidates
+    )
 
 
 @kernel

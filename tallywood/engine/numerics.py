@@ -16,7 +16,13 @@ SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 def random_below(state: Array, bound: int) -> int:
     """A whole number from 0 up to a 32-bit bound. Advances `state[0]` (SplitMix64)."""
     state[0] += unsigned(0x9E3779B97F4A7C15)
-    mixed = (state[0] ^ (state[0] >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
+    return hash_below(state[0], bound)
+
+
+@inline
+def hash_below(key: int, bound: int) -> int:
+    """The same for a 64-bit key, with no state."""
+    mixed = (key ^ (key >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> unsigned(27))) * unsigned(0x94D049BB133111EB)
     return signed(((mixed >> unsigned(32)) * unsigned(bound)) >> unsigned(32))
 

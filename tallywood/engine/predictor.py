@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.binning import ROW_PADDING, Ladders, fill_codes
+from tallywood.engine.binning import ROW_PADDING, EdgeIndex, fill_codes
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine, unsigned
 from tallywood.engine.nodes import ALWAYS_LEFT, LEAF, goes_right
 from tallywood.engine.simd import load, repeat, store, where
@@ -31,7 +31,7 @@ WALKER = np.dtype([("node", "u4"), ("row", "u4"), ("place", "u4")])
 class Routes(NamedTuple):
     steps: Array
     """Per node: its feature, its test and its left child. A leaf leads to itself."""
-    sides: Array
+    bitsets: Array
     roots: Array
     moves: Array
     """Per move: rows in this slot go to that slot if their code, less this one, is at most that."""
@@ -43,18 +43,18 @@ class Routes(NamedTuple):
 
 
 @kernel
-def plan_routes(feature: Array, test: Array, cover: Array, starts: Array, sides: Array, sizes: Array) -> Routes:
+def plan_routes(feature: Array, test: Array, cover: Array, starts: Array, bitsets: Array, sizes: Array) -> Routes:
     n_trees = len(starts) - 1
     room = min(n_trees * MAX_MOVES, len(feature) * 64) + 256
     routes = Routes(
-        np.empty(len(feature), STEP),
-        sides,
-        starts[:-1].astype(np.uint32),
-        np.empty((room, 4), np.uint8),
-        np.empty(room, np.uint16),
-        np.zeros(n_trees + 1, np.int64),
-        np.empty(room + n_trees, np.uint32),
-        np.zeros(n_trees, np.bool_),
+        steps=np.empty(len(feature), STEP),
+        bitsets=bitsets,
+        roots=starts[:-1].astype(np.uint32),
+        moves=np.empty((room, 4), np.uint8),
+        move_features=np.empty(room, np.uint16),
+        move_starts=np.zeros(n_trees + 1, np.int64),
+        slot_nodes=np.empty(room + n_trees, np.uint32),
+        fully_swept=np.zeros(n_trees, np.bool_),
     )
     for tree in range(n_trees):
         child = starts[tree] + 1
@@ -85,7 +85,7 @@ def plan_sweep(routes: Routes, tree: int, cover: Array, sizes: Array, cover_per_
         node = slots[slot]
         feature, test, left = routes.steps[node].feature, routes.steps[node].test, routes.steps[node].left
         if left != node:
-            count = write_runs(routes.sides, test, sizes[feature], routes.moves[end:])
+            count = write_runs(routes.bitsets, test, sizes[feature], routes.moves[end:])
             if cover[node] >= max(count, 1) * cover_per_move:
                 if end + count - first > MAX_MOVES:
                     return False
@@ -102,13 +102,13 @@ def plan_sweep(routes: Routes, tree: int, cover: Array, sizes: Array, cover_per_
 
 
 @inline
-def write_runs(sides: Array, test: int, n_codes: int, moves: Array) -> int:
+def write_runs(bitsets: Array, test: int, n_codes: int, moves: Array) -> int:
     count, in_run = 0, False
     for start in range(0, n_codes, 8):
-        if sides[test + (start >> 3)] == 255 * in_run:
+        if bitsets[test + (start >> 3)] == 255 * in_run:
             continue
         for code in range(start, min(start + 8, n_codes)):
-            right = goes_right(sides, test, code) != 0
+            right = goes_right(bitsets, test, code) != 0
             if right and not in_run:
                 moves[count, 2], moves[count, 3] = code, n_codes - 1 - code
                 count += 1
@@ -133,7 +133,9 @@ class Walkers(NamedTuple):
 @kernel
 def new_walkers(n_rows: int) -> Walkers:
     room = max(n_rows, WALKERS)
-    return Walkers(np.empty(room, np.uint32), np.empty(room, WALKER), np.empty(n_rows + ROW_PADDING, np.uint8))
+    return Walkers(
+        nodes=np.empty(room, np.uint32), pending=np.empty(room, WALKER), slots=np.empty(n_rows + ROW_PADDING, np.uint8)
+    )
 
 
 @subroutine
@@ -183,7 +185,7 @@ def is_leaf(routes: Routes, node: int) -> bool:
 @inline
 def step(routes: Routes, codes: Array, row: int, node: int) -> int:
     code = codes[routes.steps[node].feature, row]
-    return routes.steps[node].left + goes_right(routes.sides, routes.steps[node].test, code)
+    return routes.steps[node].left + goes_right(routes.bitsets, routes.steps[node].test, code)
 
 
 @inline
@@ -220,12 +222,12 @@ def sum_scores(
 ) -> None:
     """Add weight × scores to rows × outputs. `weights` is trees × rows, or trees × 1 where rows do not differ.
 
-    `parts` is the ladders and the routes as plain tuples: checking their names would take longer than one row does.
+    `parts` is the edge index and the routes as plain tuples: checking their names would take longer than one row does.
     With two classes `scores` starts with the pure leaves' rows: a branch on purity would often be mispredicted.
     """
-    ladders, routes, n_rows = Ladders(*parts[0]), Routes(*parts[1]), len(totals)
+    edge_index, routes, n_rows = EdgeIndex(*parts[0]), Routes(*parts[1]), len(totals)
     codes = np.zeros((matrix.shape[1], n_rows + ROW_PADDING), np.uint8)
-    fill_codes(matrix, ladders, codes, signed(0))
+    fill_codes(matrix, edge_index, codes, signed(0))
     walkers, tree = new_walkers(n_rows), signed(0)
     while tree < len(outputs):
         first, tree = tree, reach_leaves(routes, codes, n_rows, tree, walkers)

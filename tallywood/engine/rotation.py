@@ -1,9 +1,8 @@
 """The arithmetic of a rotation forest. It uses no BLAS, whose sums depend on threads and on the size of a batch.
 
-Bin rotated columns without sorting or searching, which would take as long as growing their tree.
-
-A value falls in a cell by the leading bits of its distance from the middle of its axis. Cells widen with that
-distance, so an outlier costs the other rows no precision. Bins are runs of cells.
+Rotated columns are binned without sorting or searching, which would take as long as growing their tree. A value falls
+in a cell by the leading bits of its distance from the middle of its axis. Cells widen with that distance, so an
+outlier costs the other rows no precision. Bins are runs of cells.
 """
 
 from typing import NamedTuple
@@ -19,10 +18,13 @@ MOST_ROWS_SAMPLED = 2_048
 """A longer table is sampled at even steps: more rows would barely turn the axes."""
 
 
+class Groups(NamedTuple):
+    columns: Array
+    covariances: Array
+
+
 @kernel
-def group_covariances(
-    points: Array, labels: Array, weights: Array, n_classes: int, size: int, state: Array
-) -> tuple[Array, Array]:
+def group_covariances(points: Array, labels: Array, weights: Array, n_classes: int, size: int, state: Array) -> Groups:
     """Shuffle the columns into groups, and give each one's covariances on half the rows of some of the classes.
 
     Only the lower triangles are filled. A short last group is filled up with column 0, at a negative variance
@@ -50,7 +52,7 @@ def group_covariances(
         fill_covariances(points, weights, rows[:count], columns, means, covariances[group])
         for filler in range(len(columns), size):
             covariances[group, filler, filler] = -1
-    return order.reshape(n_groups, size), covariances
+    return Groups(columns=order.reshape(n_groups, size), covariances=covariances)
 
 
 @inline
@@ -103,16 +105,28 @@ class Cells(NamedTuple):
     occupied: Array
 
 
+class AxisEdges(NamedTuple):
+    edges: Array
+    """Every axis's, end to end."""
+    counts: Array
+
+
+class UsedAxes(NamedTuple):
+    is_kept: Array
+    edges: Array
+    counts: Array
+
+
 @kernel
-def bin_axes(points: Array, columns: Array, loadings: Array, codes: Array) -> tuple[Array, Array]:
-    """Fill `codes`, axes × rows, from columns × rows. Gives the edges end to end, and how many each axis has."""
+def bin_axes(points: Array, columns: Array, loadings: Array, codes: Array) -> AxisEdges:
+    """Fill `codes`, axes × rows, from columns × rows."""
     n_rows, n_cells = points.shape[1], 2 * CELLS_PER_SIDE
     cells = Cells(
-        np.zeros(n_cells, np.int32),
-        np.full(n_cells, np.inf),
-        np.full(n_cells, -np.inf),
-        np.empty(n_cells, np.uint8),
-        np.empty(n_cells + 1, np.uint16),
+        rows=np.zeros(n_cells, np.int32),
+        low=np.full(n_cells, np.inf),
+        high=np.full(n_cells, -np.inf),
+        code=np.empty(n_cells, np.uint8),
+        occupied=np.empty(n_cells + 1, np.uint16),
     )
     values, places = np.empty(n_rows), np.empty(n_rows, np.uint16)
     edges, counts, end = np.empty(len(columns) * MAX_BINS), np.empty(len(columns), np.int64), 0
@@ -122,11 +136,11 @@ def bin_axes(points: Array, columns: Array, loadings: Array, codes: Array) -> tu
         counts[axis] = join_cells(cells, n_rows, edges[end:])
         end += counts[axis]
         look_up(cells.code, places, codes[axis])
-    return edges[:end], counts
+    return AxisEdges(edges=edges[:end], counts=counts)
 
 
 @kernel
-def keep_used(feature: Array, test: Array, first: int, edges: Array, counts: Array) -> tuple[Array, Array, Array]:
+def keep_used(feature: Array, test: Array, first: int, edges: Array, counts: Array) -> UsedAxes:
     """Which axes a tree splits on, with their edges that it uses, and how many. Its nodes are renumbered to match.
 
     The axes are the features from `first` on. Even a tree that never splits keeps one, so that no turn is empty.
@@ -147,7 +161,7 @@ def keep_used(feature: Array, test: Array, first: int, edges: Array, counts: Arr
     new_features = first + kept.cumsum() - 1
     for split, node in enumerate(splits):
         feature[node], test[node] = new_features[feature[node] - first], threshold_test(new_codes[cuts[split]], False)
-    return kept, edges[new_codes > 0], new_counts[kept]
+    return UsedAxes(is_kept=kept, edges=edges[new_codes > 0], counts=new_counts[kept])
 
 
 @inline

@@ -91,16 +91,16 @@ def shapley_values(
 @kernel
 def new_path(length: int, n_features: int) -> Path:
     return Path(
-        np.zeros(length, np.uint32),
-        np.zeros(length, np.uint32),
-        np.zeros(length, np.uint32),
-        np.ones(length),
-        np.ones(length),
-        np.ones(length),
-        np.ones(length * POINTS),
-        np.ones(length * POINTS),
-        np.zeros(length * POINTS),
-        np.zeros(n_features, np.uint32),
+        node=np.zeros(length, np.uint32),
+        feature=np.zeros(length, np.uint32),
+        earlier=np.zeros(length, np.uint32),
+        z=np.ones(length),
+        o=np.ones(length),
+        reach=np.ones(length),
+        inverse=np.ones(length * POINTS),
+        product=np.ones(length * POINTS),
+        below=np.zeros(length * POINTS),
+        latest=np.zeros(n_features, np.uint32),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from tallywood.arrays import Flags
-from tallywood.engine.boosting.grower import Booster, Shaping
+from tallywood.engine.boosting.grower import TreeGrower, TreeParams
 from tallywood.engine.boosting.histogram import lay_out
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import random_state
@@ -38,7 +38,7 @@ class GradientBoostingParams(Params):
     max_depth: Count | None = None
     """By default only the leaves are limited."""
     min_samples_leaf: Count | None = None
-    """The fewest rows in a leaf, estimated from its curvature. By default 20, or a tenth of a small table."""
+    """The fewest rows in a leaf: by default 20, or a tenth of a small table. Unweighted classes go by Hessians."""
     l2_regularization: Annotated[float, Field(ge=0, le=1e9)] = 0.0
     """Shrinks the values of light leaves."""
     subsample: Share = 1.0
@@ -63,12 +63,14 @@ class GradientBoostingParams(Params):
     def tree_count(self, n_classes: int) -> int:
         return self.n_estimators * (n_classes if n_classes > 2 else 1)
 
-    def shaping(self, n_rows: int) -> Shaping:
+    def tree_params(self, n_rows: int) -> TreeParams:
         max_depth = self.max_depth or UNLIMITED
         max_leaves = min(self.max_leaf_nodes or MAX_LEAVES, 2 ** min(max_depth, 12), max(n_rows, 2))
-        # Rows that a round leaves out still count in a leaf, with no curvature.
+        # Rows that a round leaves out still count in a leaf, with no Hessian.
         min_leaf_rows = (self.min_samples_leaf or min(20, max(n_rows // 10, 1))) / self.subsample
-        return Shaping(max_leaves, max_depth, min_leaf_rows, float(self.l2_regularization))
+        return TreeParams(
+            max_leaves=max_leaves, max_depth=max_depth, min_leaf_rows=min_leaf_rows, l2=float(self.l2_regularization)
+        )
 
 
 def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
@@ -102,20 +104,30 @@ def boost_rounds(
     row_weights = np.where(held_out, 0, np.maximum(data.weights, 1e-20)).astype(np.float32)
     n_features, learning_rows = count_of(params.max_features, n_columns), np.flatnonzero(~held_out)
     layout = lay_out(data.columns, len(data), data.bins.sizes, data.bins.categorical)
+    seeds = run.random(1).bit_generator.random_raw(n_trees)
     # A round's trees go to separate threads; where it has just one, the threads share its rows.
-    boosters = [
-        Booster(layout, objective.scores, params.shaping(len(data)), n_features, run.threads if n_trees == 1 else 1)
+    growers = [
+        TreeGrower(
+            layout,
+            data.directions,
+            objective.scores,
+            seeds,
+            params.tree_params(len(data)),
+            n_features,
+            threads=run.threads if n_trees == 1 else 1,
+            counts_rows=bool(np.ptp(data.weights)),
+        )
         for _ in range(min(run.threads, n_trees))
     ]
     features = np.arange(n_columns)
     rounds: list[list[Grown]] = []
     losses: list[float] = []
 
-    def grow_remaining(booster: Booster) -> None:
+    def grow_remaining(grower: TreeGrower) -> None:
         for index in waiting:
-            rounds[-1][index] = objective.grow(booster, features, index, float(params.learning_rate))
+            rounds[-1][index] = objective.grow(grower, features, index, float(params.learning_rate))
 
-    with boosters[0].crew(), ThreadPoolExecutor(len(boosters)) as pool:
+    with growers[0].thread_pool(), ThreadPoolExecutor(len(growers)) as pool:
         while len(rounds) < params.n_estimators and not has_stalled(losses, params.n_iter_no_change):
             weights = row_weights
             if params.subsample < 1:
@@ -128,8 +140,8 @@ def boost_rounds(
             objective.begin_round(weights)
             rounds.append([None] * n_trees)  # type: ignore[list-item]
             waiting = iter(range(n_trees))
-            others = [pool.submit(grow_remaining, booster) for booster in boosters[1:]]
-            grow_remaining(boosters[0])
+            others = [pool.submit(grow_remaining, grower) for grower in growers[1:]]
+            grow_remaining(growers[0])
             for other in others:
                 other.result()
             if len(learning_rows) < len(data):

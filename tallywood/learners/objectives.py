@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from tallywood.arrays import Flags, Floats, Integers
-from tallywood.engine.boosting.grower import Booster
-from tallywood.engine.boosting.loss import class_probabilities, log_loss_slopes, residual_slopes
+from tallywood.engine.boosting.grower import TreeGrower
+from tallywood.engine.boosting.loss import class_probabilities, huber_gradients, log_loss_gradients
 from tallywood.engine.nodes import Grown
 from tallywood.learners.base.tree import TrainingSet
 
@@ -26,7 +26,7 @@ class Objective(Protocol):
     """The size of one unit of `scores` in the model's output."""
 
     def begin_round(self, weights: np.ndarray) -> None: ...
-    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
+    def grow(self, grower: TreeGrower, features: Integers, index: int, rate: float) -> Grown:
         """The next tree for one row of `scores`, which move by this share of it."""
 
     def row_losses(self, rows: Flags) -> Floats: ...
@@ -50,9 +50,11 @@ class LogLoss:
         self.weights = weights
         class_probabilities(self.scores, self.probabilities)
 
-    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
-        log_loss_slopes(self.probabilities[index], self.labels, self.outputs[index], self.weights, booster.slopes)
-        return booster.grow(features, index, MAX_LOG_ODDS_STEP, rate)
+    def grow(self, grower: TreeGrower, features: Integers, index: int, rate: float) -> Grown:
+        log_loss_gradients(
+            self.probabilities[index], self.labels, self.outputs[index], self.weights, grower.gradients, grower.hessians
+        )
+        return grower.grow(features, index, MAX_LOG_ODDS_STEP, rate)
 
     def row_losses(self, rows: Flags) -> Floats:
         scores = np.zeros((len(self.base), rows.sum()))
@@ -67,7 +69,7 @@ class SquaredError:
     def __init__(self, data: TrainingSet) -> None:
         self.base = np.array([self.centre(data.target, data.weights)])
         offsets = data.target - self.base
-        # Slopes are float32, so the target is brought to a scale where they neither overflow nor vanish.
+        # Gradients are float32, so the target is brought to a scale where they neither overflow nor vanish.
         self.unit = float(np.abs(offsets).mean()) or 1.0
         self.target = offsets / self.unit
         self.outputs = [0]
@@ -79,9 +81,9 @@ class SquaredError:
     def begin_round(self, weights: np.ndarray) -> None:
         self.weights = weights
 
-    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
-        residual_slopes(self.target, self.scores[0], self.clip, self.weights, booster.slopes)
-        return booster.grow(features, index, np.inf, rate)
+    def grow(self, grower: TreeGrower, features: Integers, index: int, rate: float) -> Grown:
+        huber_gradients(self.target, self.scores[0], self.clip, self.weights, grower.gradients, grower.hessians)
+        return grower.grow(features, index, np.inf, rate)
 
     def row_losses(self, rows: Flags) -> Floats:
         return (self.unit * (self.target[rows] - self.scores[0, rows])) ** 2
@@ -95,11 +97,13 @@ class AbsoluteError(SquaredError):
     def centre(self, values: Floats, weights: np.ndarray) -> float:
         return weighted_quantile(values, weights, 0.5)
 
-    def grow(self, booster: Booster, features: Integers, index: int, rate: float) -> Grown:
-        tree = super().grow(booster, features, index, 0.0)
-        for leaf, rows in booster.leaf_rows():
-            tree.scores[leaf] = self.leaf_value(self.target[rows] - self.scores[0, rows], self.weights[rows])
-            self.scores[0, rows] += rate * tree.scores[leaf]
+    def grow(self, grower: TreeGrower, features: Integers, index: int, rate: float) -> Grown:
+        tree = super().grow(grower, features, index, 0.0)
+
+        def value_of(rows: Integers) -> float:
+            return self.leaf_value(self.target[rows] - self.scores[0, rows], self.weights[rows])
+
+        grower.refit_leaves(tree, index, rate, value_of)
         return tree
 
     def leaf_value(self, residuals: Floats, weights: np.ndarray) -> float:

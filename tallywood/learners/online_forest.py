@@ -11,12 +11,12 @@ from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import THRESHOLD_TESTS
 from tallywood.engine.numerics import random_state
 from tallywood.engine.online.grower import random_subsets
-from tallywood.engine.online.state import Habit, Shoot, Stream
+from tallywood.engine.online.state import GrowerState, Stream, TreeParams
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.members.online import OnlineTrees
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted
-from tallywood.learners.base.online_tree import Recoding, Resting, join, learn, seedling, wake, widened
+from tallywood.learners.base.online_tree import Recoding, StoredTree, join, learn, new_tree, resume, widened
 from tallywood.learners.base.tree import UNLIMITED, Count, LeafCount
 from tallywood.learners.voting_rule import VotingParams, with_voting_rule
 from tallywood.run import Run
@@ -57,17 +57,23 @@ class OnlineForestParams(VotingParams):
     def leaves_rows_out(self, n_rows: int) -> bool:
         return True
 
-    def habit(self) -> Habit:
+    def tree_params(self) -> TreeParams:
         depth = self.max_depth or UNLIMITED
-        return Habit(self.min_samples_split, float(self.min_gain), depth, self.max_leaf_nodes, self.replant)
+        return TreeParams(
+            min_split_rows=self.min_samples_split,
+            min_gain=float(self.min_gain),
+            max_depth=depth,
+            max_leaves=self.max_leaf_nodes,
+            replant=self.replant,
+        )
 
 
 @with_voting_rule
 def fit(examples: Examples, params: OnlineForestParams, run: Run) -> Fitted:
-    def plant(index: int) -> Shoot:
-        return seedling(examples.n_features, params.n_tests)
+    def start(index: int) -> GrowerState:
+        return new_tree(examples.n_features, params.n_tests)
 
-    return _learn_batch(examples, params, run, widened(None, examples), random_subsets(run.random()), plant, 0)
+    return _learn_batch(examples, params, run, widened(None, examples), random_subsets(run.random()), start, 0)
 
 
 def fit_more(trees: OnlineTrees, outputs: Integers, examples: Examples, params: OnlineForestParams, run: Run) -> Fitted:
@@ -75,11 +81,11 @@ def fit_more(trees: OnlineTrees, outputs: Integers, examples: Examples, params: 
     bins = widened(trees.bins, examples)
     recode = Recoding(trees.bins, bins)
 
-    def awake(index: int) -> Shoot:
-        return wake(trees, index, recode, outputs)
+    def resumed(index: int) -> GrowerState:
+        return resume(trees, index, recode, outputs)
 
     params = params.model_copy(update={"n_estimators": len(trees)})
-    return _learn_batch(examples, params, run, bins, trees.subsets, awake, trees.rows_learnt)
+    return _learn_batch(examples, params, run, bins, trees.subsets, resumed, trees.rows_learnt)
 
 
 def _learn_batch(
@@ -88,7 +94,7 @@ def _learn_batch(
     run: Run,
     bins: Bins,
     subsets: Bytes,
-    shoot_of: Callable[[int], Shoot],
+    state_of: Callable[[int], GrowerState],
     earlier_rows: int,
 ) -> Fitted:
     params, n_rows = params.resolved(examples.n_features, examples.n_classes), len(examples)
@@ -105,17 +111,19 @@ def _learn_batch(
         counts[0] = max(counts[0], earlier_rows == 0)
         return counts
 
-    def online_tree(index: int) -> Resting:
-        state = random_state(run.random(earlier_rows, index, TESTS))
-        return learn(shoot_of(index), stream._replace(first=first_row(index)), repeats(index), params.habit(), state)
+    def online_tree(index: int) -> StoredTree:
+        random = random_state(run.random(earlier_rows, index, TESTS))
+        return learn(
+            state_of(index), stream._replace(first=first_row(index)), repeats(index), params.tree_params(), random
+        )
 
     def out_of_bag(index: int) -> Flags:
         skipped = np.empty(n_rows, np.bool_)
         skipped[np.roll(order, -first_row(index))] = repeats(index) == 0
         return skipped
 
-    resting = run.map(online_tree, range(params.n_estimators))
-    trees = join(bins, subsets, resting, examples.n_outputs, earlier_rows + n_rows)
+    stored = run.map(online_tree, range(params.n_estimators))
+    trees = join(bins, subsets, stored, examples.n_outputs, earlier_rows + n_rows)
     weights, base = np.full(len(trees), 1 / len(trees)), np.zeros(examples.n_outputs)
     notes = {"impurity_decrease": np.sum([memory.gains for memory in trees.memories], axis=0).tolist()}
     return Fitted(Ensemble(trees, weights, base, "identity", params.voting), notes, out_of_bag)
@@ -127,12 +135,12 @@ def _stream(examples: Examples, order: Integers, bins: Bins, subsets: Bytes, thr
     if examples.weights.max() > LARGEST or np.abs(amounts).max() > LARGEST:
         raise InvalidInput(f"An online forest takes weights and targets up to {LARGEST:g}. Give them in a larger unit.")
     return Stream(
-        np.ascontiguousarray(bins.columns(examples.matrix, threads).T[order]),
-        outputs.astype(np.int32),
-        amounts.astype(np.float64),
-        examples.weights[order].astype(np.float64),
-        bins.sizes,
-        bins.categorical,
-        np.concatenate([THRESHOLD_TESTS, subsets]),
-        int(examples.n_classes),
+        codes=np.ascontiguousarray(bins.columns(examples.matrix, threads).T[order]),
+        outputs=outputs.astype(np.int32),
+        amounts=amounts.astype(np.float64),
+        weights=examples.weights[order].astype(np.float64),
+        sizes=bins.sizes,
+        categorical=bins.categorical,
+        bitsets=np.concatenate([THRESHOLD_TESTS, subsets]),
+        n_classes=int(examples.n_classes),
     )

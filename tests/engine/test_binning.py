@@ -63,12 +63,15 @@ def test_bundled_features_have_the_histograms_that_they_would_have_alone():
     columns = bins.columns(matrix)
     layout = lay_out(columns, len(matrix), bins.sizes, bins.categorical)
     cells, rows = random.integers(-99, 99, len(matrix)), np.arange(1, len(matrix), 3, dtype=np.uint32)
-    histogram = np.empty(layout.n_bins, np.int64)
+    histogram = np.empty((2, layout.n_bins), np.int64)
     spans = np.array([[0, 1001], [1001, len(rows)]], np.uint32)
     njit(lambda a, b, c, d, e: fill_histogram(a, b, c, d, e))(layout, cells, rows, spans, histogram)
     expected = [np.bincount(column[rows], cells[rows], size) for column, size in zip(columns, bins.sizes, strict=True)]
     assert layout.codes.shape[1] < 10
-    np.testing.assert_array_equal(histogram[: layout.offsets[-1]], np.concatenate(expected))
+    counts = [np.bincount(column[rows], minlength=size) for column, size in zip(columns, bins.sizes, strict=True)]
+    np.testing.assert_array_equal(
+        histogram[:, : layout.offsets[-1]], [np.concatenate(expected), np.concatenate(counts)]
+    )
 
 
 def test_a_flag_in_one_row_of_a_long_table_gets_its_own_bin():

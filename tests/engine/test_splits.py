@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
+from tallywood.engine.criteria import CRITERIA
 from tests.examples import examples_of, fit, single_tree
 
 
@@ -16,7 +17,7 @@ def impurity(examples, rows, criterion):
     if not examples.n_classes:
         return (weights * (target - np.average(target, weights=weights)) ** 2).sum()
     shares = np.bincount(target.astype(int), weights) / weights.sum()
-    return weights.sum() * (entropy(shares) if criterion == "entropy" else 1 - (shares**2).sum())
+    return weights.sum() * ({"entropy": entropy(shares), "gini": 1 - (shares**2).sum()}[criterion])
 
 
 def impurity_after(examples, left, criterion):
@@ -58,7 +59,12 @@ def assert_is_the_best_split(examples, ensemble, criterion):
 
 @pytest.mark.parametrize(
     ("n_classes", "criterion"),
-    [(0, "squared_error"), (2, "gini"), (4, "gini"), (11, "gini"), (2, "entropy"), (11, "entropy")],
+    [
+        (n_classes, name)
+        for name, criterion in CRITERIA.items()
+        for n_classes in ([2, 4, 11] if criterion.for_classes else [0])
+        if not criterion.is_ratio
+    ],
 )
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(seed=st.integers(0, 10_000), n_rows=st.integers(2, 32) | st.integers(33, 120) | st.just(1300))

@@ -1,9 +1,11 @@
-"""Gradients and Hessians for boosting, and their packing into pairs. Scores are outputs × rows."""
+"""Gradients and Hessians for boosting, and their packing into gradient pairs. Scores are outputs × rows."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.criteria import FULL_SCALE, pair
-from tallywood.engine.jit import Array, kernel, single
+from tallywood.engine.criteria import FULL_SCALE, pair, target_of, weight_of
+from tallywood.engine.jit import Array, inline, kernel, single
 from tallywood.engine.numerics import exp
 from tallywood.engine.simd import bits_of_floats, floats_from_bits, load, repeat, sum_of
 
@@ -37,33 +39,59 @@ def class_probabilities(scores: Array, probabilities: Array) -> None:
 
 
 @kernel
-def log_loss_slopes(probabilities: Array, labels: Array, label: int, weights: Array, slopes: Array) -> None:
-    """Fill `slopes` with each row's descent (the negative gradient) and curvature for one class."""
+def log_loss_gradients(
+    probabilities: Array, labels: Array, label: int, weights: Array, gradients: Array, hessians: Array
+) -> None:
+    """For one class: gradient w (p − y), Hessian w p (1 − p)."""
     for row in range(len(labels)):
         chance = probabilities[row]
-        slopes[0, row] = weights[row] * (single(labels[row] == label) - chance)
-        slopes[1, row] = weights[row] * max(chance * (single(1) - chance), single(1e-12))
+        gradients[row] = weights[row] * (chance - single(labels[row] == label))
+        hessians[row] = weights[row] * max(chance * (single(1) - chance), single(1e-12))
 
 
 @kernel
-def residual_slopes(target: Array, scores: Array, clip: float, weights: Array, slopes: Array) -> None:
-    """The same for Huber's loss in units of `clip`, or with an infinite one for squared error."""
+def huber_gradients(
+    target: Array, scores: Array, clip: float, weights: Array, gradients: Array, hessians: Array
+) -> None:
+    """Gradient w (score − y) / clip, within ±w, and Hessian w. An infinite clip gives squared error: w (score − y)."""
     per_unit, limit = (1.0, np.inf) if np.isinf(clip) else (1 / clip, 1.0)
     for row in range(len(target)):
-        slopes[0, row] = weights[row] * min(max((target[row] - scores[row]) * per_unit, -limit), limit)
-        slopes[1, row] = weights[row]
+        gradients[row] = weights[row] * min(max((scores[row] - target[row]) * per_unit, -limit), limit)
+        hessians[row] = weights[row]
+
+
+class PairScale(NamedTuple):
+    """What gradients and Hessians were multiplied by, to become integers."""
+
+    gradient: float
+    hessian: float
 
 
 @kernel
-def pack_slopes(slopes: Array, cells: Array) -> tuple[float, float]:
-    """Round to pairs that use the whole range. Gives the scale of each half; a row without weight stays 0."""
-    descent_scale = FULL_SCALE / max(absolute_sum(slopes[0]), 1e-28)
-    curvature_scale = FULL_SCALE / max(absolute_sum(slopes[1]), 1e-28)
-    for row in range(len(cells)):
-        descent = np.int32(np.rint(slopes[0, row] * single(descent_scale)))
-        curvature = np.int32(np.rint(slopes[1, row] * single(curvature_scale)))
-        cells[row] = pair(int(descent), int(max(curvature, np.int32(slopes[1, row] > 0))))
-    return descent_scale, curvature_scale
+def pack_gradients(gradients: Array, hessians: Array, gradient_pairs: Array) -> PairScale:
+    """Round to pairs that use the whole range; a row without weight stays 0.
+
+    A pair's target is the negative gradient and its weight the Hessian, so that target / weight is a Newton step.
+    """
+    scale = PairScale(
+        gradient=FULL_SCALE / max(absolute_sum(gradients), 1e-28),
+        hessian=FULL_SCALE / max(absolute_sum(hessians), 1e-28),
+    )
+    for row in range(len(gradient_pairs)):
+        target = np.int32(np.rint(gradients[row] * single(-scale.gradient)))
+        weight = np.int32(np.rint(hessians[row] * single(scale.hessian)))
+        gradient_pairs[row] = pair(int(target), int(max(weight, np.int32(hessians[row] > 0))))
+    return scale
+
+
+@inline
+def gradient_of(sums: int) -> int:
+    return -target_of(sums)
+
+
+@inline
+def hessian_of(sums: int) -> int:
+    return weight_of(sums)
 
 
 @kernel

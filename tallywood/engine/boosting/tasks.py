@@ -1,55 +1,67 @@
-"""What the threads that grow one boosted tree share.
-
-The tasks of a boosted tree that threads share out: each takes a shard of the rows, or of the features.
-"""
+"""The state of a growing boosted tree, and the tasks that threads share: each takes a shard of the rows or features."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.boosting.histogram import (
-    Layout,
-    Ordering,
-    Penalties,
-    add_scaled,
-    cumulate_numbers,
-    fill_histogram,
-    search_histogram,
-)
-from tallywood.engine.boosting.threads import DISMISSED, FIRST_TASK, IDLE, TAKEN, await_post, replace_post
-from tallywood.engine.criteria import CHANCE_PER_CATEGORY, weight_of
+from tallywood.engine.boosting.histogram import COUNTS, Layout, add_histogram, cumulate_numbers, fill_histogram
+from tallywood.engine.boosting.loss import hessian_of
+from tallywood.engine.boosting.splitting import CategoryScratch, SplitRules, find_split, no_split
+from tallywood.engine.boosting.threads import FIRST_TASK, IDLE, RUNNING, STOP, compare_and_swap, spin_while
+from tallywood.engine.criteria import CHANCE_PER_CATEGORY
 from tallywood.engine.jit import Array, inline, kernel, signed, subroutine
 from tallywood.engine.nodes import Nodes, partition_rows
 
+FILL, PARTITION, SEARCH, UPDATE_SCORES = range(FIRST_TASK, FIRST_TASK + 4)
+CATEGORY_SMOOTHING = 10
+"""In rows."""
+LEAST_SHARED_WORK = 8_000
+"""A task of fewer additions is done before another core would have heard of it and answered."""
+
 LEAF_STATE = np.dtype(
-    [("total", "i8"), ("rows", "i8"), ("depth", "i8"), ("histogram", "i8"), ("left_total", "i8"), ("value", "f8")]
+    [
+        ("sums", "i8"),
+        ("n_rows", "i8"),
+        ("depth", "i8"),
+        ("histogram", "i8"),
+        ("left_sums", "i8"),
+        ("seed", "i8"),
+        ("lower", "f8"),
+        ("upper", "f8"),
+        ("value", "f8"),
+    ]
 )
-FINDING = np.dtype([("score", "f8"), ("feature", "i8"), ("test", "i8"), ("left_total", "i8")])
-ORDERS = np.dtype(
+SPLIT_INFO = np.dtype([("gain", "f8"), ("feature", "i8"), ("test", "i8"), ("left_sums", "i8")])
+TASK_ARGUMENTS = np.dtype(
     [
         ("parent", "i8"),
-        ("light", "i8"),
-        ("heavy", "i8"),
+        ("smaller", "i8"),
+        ("larger", "i8"),
         ("n_fillers", "i8"),
         ("n_nodes", "i8"),
         ("n_features", "i8"),
         ("output", "i8"),
         ("min_leaf_rows", "f8"),
+        ("min_hessian", "f8"),
         ("l2", "f8"),
-        ("noise", "f8"),
-        ("min_curvature", "f8"),
+        ("chance_gain", "f8"),
+        ("random_cuts", "?"),
     ]
 )
-"""What the leader tells the crew about the task at hand."""
+"""`chance_gain` is Σ gradient² / Σ Hessian: what a split of pure noise gains, on average."""
 
 
-class Site(NamedTuple):
-    """Everything that the crew of one tree shares. It is used again for each round."""
+class GrowerState(NamedTuple):
+    """Everything that the threads of one tree share. It is used again for each round."""
 
     layout: Layout
+    directions: Array
     scores: Array
-    cells: Array
+    gradient_pairs: Array
     features: Array
+    """The ones that this tree may use."""
+    is_drawn: Array
+    """Nodes × features: which of those each node may use."""
     nodes: Nodes
     leaves: Array
     spans: Array
@@ -58,117 +70,139 @@ class Site(NamedTuple):
     spare_rows: Array
     histograms: Array
     shard_histograms: Array
-    findings: Array
+    best_splits: Array
     """Shards × the two children: the best split among that shard's share of the features."""
     subsets: Array
-    ordering: Ordering
-    orders: Array
-    board: Array
-
-
-FILL, SPLIT, SEARCH, ADD_VALUES = range(FIRST_TASK, FIRST_TASK + 4)
-CATEGORY_SMOOTHING = 10
-"""In rows."""
-LEAST_SHARED_WORK = 8_000
-"""A task of fewer additions is done before another core would have heard of it and answered."""
+    scratch: CategoryScratch
+    arguments: Array
+    task_slots: Array
 
 
 @kernel
-def help_until_dismissed(site: Site, shard: int) -> None:
-    post, task = site.board[shard], signed(IDLE)
-    while task != DISMISSED:
-        task = await_post(post, IDLE)
-        if task >= FIRST_TASK and replace_post(post, task, TAKEN):
-            perform(site, task, shard)
-            replace_post(post, TAKEN, IDLE)
+def run_worker(state: GrowerState, shard: int) -> None:
+    slot, task = state.task_slots[shard], signed(IDLE)
+    while task != STOP:
+        task = spin_while(slot, IDLE)
+        if task >= FIRST_TASK and compare_and_swap(slot, task, RUNNING):
+            run_shard(state, task, shard)
+            compare_and_swap(slot, RUNNING, IDLE)
 
 
 @subroutine
-def delegate(site: Site, task: int, work: int) -> None:
-    """`work` is about how many additions to a histogram the task is worth."""
-    is_shared = work >= LEAST_SHARED_WORK
+def run_task(state: GrowerState, task: int, work: int) -> None:
+    """Run every shard of a task. `work` is about how many additions to a histogram it is worth."""
+    slots, is_shared = state.task_slots, work >= LEAST_SHARED_WORK
     if task == FILL:
-        site.orders[0].n_fillers = len(site.board) if is_shared else 1
+        state.arguments[0].n_fillers = len(slots) if is_shared else 1
     if not is_shared:
-        for shard in range(1 if task == FILL else len(site.board)):
-            perform(site, task, shard)
+        for shard in range(1 if task == FILL else len(slots)):
+            run_shard(state, task, shard)
         return
-    for shard in range(len(site.board)):
-        replace_post(site.board[shard], IDLE, task)
-    for shard in range(len(site.board)):
-        if replace_post(site.board[shard], task, IDLE):
-            perform(site, task, shard)
-    for shard in range(len(site.board)):
-        await_post(site.board[shard], TAKEN)
+    for shard in range(len(slots)):
+        compare_and_swap(slots[shard], IDLE, task)
+    for shard in range(len(slots)):
+        if compare_and_swap(slots[shard], task, IDLE):
+            run_shard(state, task, shard)
+    for shard in range(len(slots)):
+        spin_while(slots[shard], RUNNING)
 
 
 @subroutine
-def perform(site: Site, task: int, shard: int) -> None:
-    orders, spans = site.orders[0], site.spans[shard]
+def run_shard(state: GrowerState, task: int, shard: int) -> None:
     if task == SEARCH:
-        search_children(site, shard)
-    elif task == ADD_VALUES:
-        scores = site.scores[orders.output]
-        for node in range(orders.n_nodes):
-            if site.nodes.left[node] == 0:
-                value = site.leaves[node].value
-                for row in site.rows[spans[node, 0] : spans[node, 1]]:
-                    scores[row] += value
-    elif task == SPLIT:
-        split_rows(site, orders.parent, spans)
+        search_children(state, shard)
+    elif task == UPDATE_SCORES:
+        update_scores(state, state.spans[shard])
+    elif task == PARTITION:
+        partition_parent(state, state.spans[shard])
     else:
-        fill_light_leaf(site, shard)
+        fill_smaller_child(state, shard)
 
 
 @inline
-def fill_light_leaf(site: Site, shard: int) -> None:
+def update_scores(state: GrowerState, spans: Array) -> None:
+    scores = state.scores[state.arguments[0].output]
+    for node in range(state.arguments[0].n_nodes):
+        if state.nodes.left[node] == 0:
+            value = state.leaves[node].value
+            for row in state.rows[spans[node, 0] : spans[node, 1]]:
+                scores[row] += value
+
+
+@inline
+def fill_smaller_child(state: GrowerState, shard: int) -> None:
     """A lone filler takes every shard's rows, and leaves no histograms to add up."""
-    light, n_fillers = site.orders[0].light, site.orders[0].n_fillers
-    spans = site.spans[shard : shard + len(site.board) // n_fillers, light]
-    for span in range(len(spans) if light == 0 else 0):
+    node, n_fillers = state.arguments[0].smaller, state.arguments[0].n_fillers
+    spans = state.spans[shard : shard + len(state.task_slots) // n_fillers, node]
+    for span in range(len(spans) if node == 0 else 0):
         for row in range(spans[span, 0], spans[span, 1]):
-            site.rows[row] = row
-    histogram = site.shard_histograms[shard] if shard else site.histograms[site.leaves[light].histogram]
-    fill_histogram(site.layout, site.cells, site.rows, spans, histogram)
+            state.rows[row] = row
+    histogram = state.shard_histograms[shard] if shard else state.histograms[state.leaves[node].histogram]
+    fill_histogram(state.layout, state.gradient_pairs, state.rows, spans, histogram)
 
 
 @inline
-def split_rows(site: Site, node: int, spans: Array) -> None:
-    nodes, start, end = site.nodes, spans[node, 0], spans[node, 1]
-    column, left = site.layout.columns[nodes.feature[node]], nodes.left[node]
-    middle = start + partition_rows(
-        site.rows[start:end], column, nodes.sides, nodes.test[node], site.spare_rows[start:]
-    )
+def partition_parent(state: GrowerState, spans: Array) -> None:
+    nodes, node = state.nodes, state.arguments[0].parent
+    start, end, left = spans[node, 0], spans[node, 1], nodes.left[node]
+    column, spare = state.layout.columns[nodes.feature[node]], state.spare_rows[start:]
+    middle = start + partition_rows(state.rows[start:end], column, nodes.bitsets, nodes.test[node], spare)
     spans[left, 0], spans[left, 1], spans[left + 1, 0], spans[left + 1, 1] = start, middle, middle, end
 
 
 @inline
-def search_children(site: Site, shard: int) -> None:
+def search_children(state: GrowerState, shard: int) -> None:
     """Finish both children's histograms for this shard's share of the features, and search them."""
-    orders, n_shards = site.orders[0], len(site.board)
-    features = site.features[orders.n_features * shard // n_shards : orders.n_features * (shard + 1) // n_shards]
-    start, end = site.layout.offsets[features[0]], site.layout.offsets[features[-1] + 1]
-    light = site.histograms[site.leaves[orders.light].histogram, start:end]
-    for other in range(1, orders.n_fillers):
-        add_scaled(light, site.shard_histograms[other, start:end], 1)
-    cumulate_numbers(site.layout, site.histograms[site.leaves[orders.light].histogram], features)
-    if orders.heavy != orders.light:
-        add_scaled(site.histograms[site.leaves[orders.heavy].histogram, start:end], light, -1)
-    ordering = Ordering(site.ordering.order[shard], site.ordering.keys[shard], site.ordering.running[shard])
-    for node in range(min(orders.light, orders.heavy), max(orders.light, orders.heavy) + 1):
-        leaf, finding = site.leaves[node], site.findings[shard, node & 1]
-        # As in LightGBM, a side's rows are estimated from its share of the curvature, not counted.
-        per_row = weight_of(leaf.total) / max(leaf.rows, 1)
-        min_weight = int(min(max((orders.min_leaf_rows - 0.5) * per_row, orders.min_curvature, 1.0), 2.0**30))
-        finding.score = 0
-        if 2 * min_weight <= weight_of(leaf.total):
-            penalties = Penalties(
-                min_weight,
-                orders.l2,
-                CATEGORY_SMOOTHING * per_row,
-                CHANCE_PER_CATEGORY * orders.noise * weight_of(leaf.total),
-            )
-            histogram, subset = site.histograms[leaf.histogram], site.subsets[shard, node & 1]
-            finding.score, finding.feature, finding.test, finding.left_total = search_histogram(
-                site.layout, histogram, features, leaf.total, penalties, ordering, subset
-            )
+    arguments, n_shards, n_features = state.arguments[0], len(state.task_slots), state.arguments[0].n_features
+    features = state.features[n_features * shard // n_shards : n_features * (shard + 1) // n_shards]
+    finish_histograms(state, features)
+    scratch = CategoryScratch(
+        order=state.scratch.order[shard], keys=state.scratch.keys[shard], running=state.scratch.running[shard]
+    )
+    for node in range(min(arguments.smaller, arguments.larger), max(arguments.smaller, arguments.larger) + 1):
+        rules, split = split_rules(state, node), no_split()
+        if 2 * rules.min_hessian <= hessian_of(rules.sums):
+            histogram, subset = state.histograms[state.leaves[node].histogram], state.subsets[shard, node & 1]
+            split = find_split(state.layout, histogram, features, rules, scratch, subset)
+        best = state.best_splits[shard, node & 1]
+        best.gain, best.feature, best.test, best.left_sums = split.gain, split.feature, split.test, split.left_sums
+
+
+@inline
+def finish_histograms(state: GrowerState, features: Array) -> None:
+    """Add up the shards' parts of the smaller child's, and take it from the parent's to leave the larger child's."""
+    arguments, start, end = (
+        state.arguments[0],
+        state.layout.offsets[features[0]],
+        state.layout.offsets[features[-1] + 1],
+    )
+    smaller = state.histograms[state.leaves[arguments.smaller].histogram]
+    for other in range(1, arguments.n_fillers):
+        add_histogram(smaller, state.shard_histograms[other], start, end, 1)
+    cumulate_numbers(state.layout, smaller, features)
+    if arguments.larger != arguments.smaller:
+        add_histogram(state.histograms[state.leaves[arguments.larger].histogram], smaller, start, end, -1)
+
+
+@inline
+def split_rules(state: GrowerState, node: int) -> SplitRules:
+    arguments, leaf = state.arguments[0], state.leaves[node]
+    hessian = hessian_of(leaf.sums)
+    per_row = hessian / max(leaf.n_rows, 1)
+    # Without counts, a side's rows are read from its share of the Hessian, as in LightGBM.
+    for_rows = 0.0 if state.histograms.shape[1] > COUNTS else (arguments.min_leaf_rows - 0.5) * per_row
+    return SplitRules(
+        sums=leaf.sums,
+        n_rows=leaf.n_rows,
+        min_rows=int(arguments.min_leaf_rows + 0.5),
+        min_hessian=int(min(max(for_rows, arguments.min_hessian, 1.0), 2.0**30)),
+        l2=arguments.l2,
+        category_smoothing=CATEGORY_SMOOTHING * per_row,
+        category_penalty=CHANCE_PER_CATEGORY * arguments.chance_gain * hessian,
+        lower=leaf.lower,
+        upper=leaf.upper,
+        random_cuts=arguments.random_cuts,
+        seed=leaf.seed,
+        is_drawn=state.is_drawn[node],
+        directions=state.directions,
+    )

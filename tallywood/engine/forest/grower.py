@@ -1,7 +1,4 @@
-"""Which nodes of a deep tree end as leaves, and what they predict.
-
-Grow one deep tree on weighted rows. A bootstrap is a weight per row, so forests, FLT and AdaBoost all come here.
-"""
+"""Grow one deep tree on weighted rows. A bootstrap is a weight per row, so forests, FLT and AdaBoost all come here."""
 
 import heapq
 from typing import NamedTuple
@@ -9,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tallywood.engine.criteria import FULL_SCALE, pair, weight_of
-from tallywood.engine.forest.histogram import CLASSES_UNKNOWN, fill_cells, prepare_cells
+from tallywood.engine.forest.histogram import CLASSES_UNKNOWN, fill_pairs, prepare_pairs
 from tallywood.engine.forest.splitting import find_split
-from tallywood.engine.forest.state import Binned, Growth, Node, Scratch, new_scratch
+from tallywood.engine.forest.state import BinnedData, GrowerParams, Node, Scratch, new_scratch
 from tallywood.engine.jit import Array, inline, kernel, pasted, signed, subroutine, unsigned
 from tallywood.engine.nodes import (
     FIRST_SUBSET,
@@ -32,7 +29,7 @@ Z = 0.6745
 
 @kernel
 def score_leaves(
-    data: Binned, nodes: Nodes, order: Array, spans: Array, rows: Array, weights: Array, least_cover: float
+    data: BinnedData, nodes: Nodes, order: Array, spans: Array, rows: Array, weights: Array, least_cover: float
 ) -> Array:
     """Set each leaf's cover and test, and return the rows of scores that the tests name.
 
@@ -58,7 +55,7 @@ def score_leaves(
 
 @kernel
 def class_shares(
-    data: Binned, nodes: Nodes, leaves: Array, spans: Array, rows: Array, weights: Array, least_cover: float
+    data: BinnedData, nodes: Nodes, leaves: Array, spans: Array, rows: Array, weights: Array, least_cover: float
 ) -> Array:
     n_mixed, mixed_leaves, covers = 0, np.empty_like(leaves), np.empty(len(leaves))
     for node in leaves:
@@ -83,12 +80,12 @@ def prune(left: Array, spans: Array, rows: Array, weights: Array, labels: Array,
     class_weights = np.empty(n_classes)
     for node in range(len(left) - 1, -1, -1):
         class_weights[:] = 0
-        total = heaviest = 0.0
+        total = majority = 0.0
         for row in rows[spans[node, 0] : spans[node, 1]]:
             class_weights[labels[row]] += weights[row]
             total += weights[row]
-            heaviest = max(heaviest, class_weights[labels[row]])
-        errors[node] = pessimistic_errors(max(total - heaviest, 0.0), total)
+            majority = max(majority, class_weights[labels[row]])
+        errors[node] = pessimistic_errors(max(total - majority, 0.0), total)
         if left[node]:
             below = errors[left[node]] + errors[left[node] + 1]
             if errors[node] <= below + 0.1:
@@ -113,86 +110,96 @@ LEAST_WEIGHT = 1e-20
 """A lighter sample is scaled up, or its nodes' float32 covers would be 0."""
 
 
-class Sapling(NamedTuple):
+PENDING_NODE = np.dtype([("node", "i8"), ("depth", "i8"), ("n_constant", "i8"), ("sums", "i8")])
+N_NODES, BITSETS_END = range(2)
+
+
+class Sample(NamedTuple):
+    n_rows: int
+    weight: float
+
+
+class GrowerState(NamedTuple):
     nodes: Nodes
     rows: Array
     spans: Array
     """Per node, where its rows start and end in `rows`."""
     weights: Array
     weight_scale: float
-    """From a row's weight to the integer in its cell."""
+    """From a row's weight to the integer in its pair."""
     used: Array
-    """How many nodes, and how many bytes of `sides`."""
+    """At N_NODES and BITSETS_END."""
     candidates: Array
     spare_rows: Array
     stack: Array
 
 
 @kernel
-def grow_trees(data: Binned, weights: Array, allowed: Array, growth: Growth, seeds: Array) -> list[Grown]:
+def grow_trees(data: BinnedData, weights: Array, allowed: Array, params: GrowerParams, seeds: Array) -> list[Grown]:
     """A tree for each seed, on that row of `weights` (0 leaves a row out) and of the features `allowed` to split."""
     grown = []
     for tree in range(len(seeds)):
         features, random = np.flatnonzero(allowed[tree]), seeds[tree : tree + 1].copy()
-        grown.append(grow_tree(data, weights[tree], features, growth, random))
+        grown.append(grow_tree(data, weights[tree], features, params, random))
     return grown
 
 
 @pasted
-def grow_tree(data: Binned, weights: Array, features: Array, growth: Growth, random: Array) -> Grown:
-    rows, cells = np.zeros(len(weights) + 8, np.uint32), np.empty(len(weights), np.int64)
-    n_rows, total = list_rows(weights, rows)
+def grow_tree(data: BinnedData, weights: Array, features: Array, params: GrowerParams, random: Array) -> Grown:
+    rows, pairs = np.zeros(len(weights) + 8, np.uint32), np.empty(len(weights), np.int64)
+    sample = list_rows(weights, rows)
+    n_rows, total = sample.n_rows, sample.weight
     if total < LEAST_WEIGHT:
         weights, total = weights / total, 1.0
     weight_scale = 2.0 ** np.floor(np.log2(FULL_SCALE / total))  # A power of two keeps a bootstrap's counts exact.
-    scratch = new_scratch(cells, fill_cells(cells, data.labels, weights, weight_scale), data, features, random)
-    max_nodes = 2 * min(n_rows, 2 * growth.max_leaves or n_rows, 1 << min(growth.max_depth, 32)) + 1
-    sapling = Sapling(
-        new_nodes(max_nodes, data.sizes, data.categorical),
-        rows,
-        np.empty((max_nodes, 2), np.uint32),
-        weights,
-        weight_scale,
-        np.array([1, FIRST_SUBSET]),
-        np.zeros((TOP_LEVELS, len(data.sizes)), np.int32),
-        np.empty(n_rows + 8, np.uint32),
-        np.empty((max_nodes // 2 + 2, 4), np.int64),
+    scratch = new_scratch(pairs, fill_pairs(pairs, data.labels, weights, weight_scale), data, features, random)
+    max_nodes = 2 * min(n_rows, 2 * params.max_leaves or n_rows, 1 << min(params.max_depth, 32)) + 1
+    state = GrowerState(
+        nodes=new_nodes(max_nodes, data.sizes, data.categorical),
+        rows=rows,
+        spans=np.empty((max_nodes, 2), np.uint32),
+        weights=weights,
+        weight_scale=weight_scale,
+        used=np.array([1, FIRST_SUBSET]),
+        candidates=np.zeros((TOP_LEVELS, len(data.sizes)), np.int32),
+        spare_rows=np.empty(n_rows + 8, np.uint32),
+        stack=np.empty(max_nodes // 2 + 2, PENDING_NODE),
     )
-    nodes, spans = sapling.nodes, sapling.spans
+    nodes, spans = state.nodes, state.spans
     nodes.left[0], spans[0, 0], spans[0, 1] = 0, 0, n_rows
-    if growth.max_leaves:
-        grow_best_first(data, growth, scratch, sapling)
+    if params.max_leaves:
+        grow_best_first(data, params, scratch, state)
     else:
-        expand(data, growth, scratch, sapling, signed(0), signed(0))
-    if growth.prune:
-        prune(nodes.left[: sapling.used[0]], spans, rows, weights, data.labels, data.n_classes)
-    order = breadth_first(nodes.left[: sapling.used[0]])
+        expand(data, params, scratch, state, signed(0), signed(0))
+    if params.prune:
+        prune(nodes.left[: state.used[N_NODES]], spans, rows, weights, data.labels, data.n_classes)
+    order = breadth_first(nodes.left[: state.used[N_NODES]])
     scores = score_leaves(data, nodes, order, spans, rows, weights, 1 / weight_scale)
-    return compact(nodes, order, sapling.used[1], scores, sapling.candidates)
+    return compact(nodes, order, state.used[BITSETS_END], scores, state.candidates)
 
 
 @inline
-def list_rows(weights: Array, rows: Array) -> tuple[int, float]:
-    """List the rows that have weight; gives their count and their weight."""
+def list_rows(weights: Array, rows: Array) -> Sample:
+    """List the rows that have weight."""
     n_rows, total = 0, 0.0
     for row in range(len(weights)):
         rows[unsigned(n_rows)] = row
         n_rows += weights[row] > 0
         total += weights[row]
-    return n_rows, total
+    return Sample(n_rows=n_rows, weight=total)
 
 
 @pasted
-def grow_best_first(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling) -> None:
+def grow_best_first(data: BinnedData, params: GrowerParams, scratch: Scratch, state: GrowerState) -> None:
     """Each leaf's split is made ready, and the one that gains most is taken."""
-    nodes = sapling.nodes
+    nodes = state.nodes
     ready = [(0.0, 0, 0, 0)][:0]
     first, end, depth = signed(0), 1, signed(0)
-    for _ in range(growth.max_leaves - 1):
+    for _ in range(params.max_leaves - 1):
         for node in range(first, end):
-            for row in sapling.rows[sapling.spans[node, 0] : sapling.spans[node, 1]]:
-                scratch.cells[row] = pair(data.labels[row], weight_of(scratch.cells[row]))  # As in a new tree.
-            expand(data, growth, scratch, sapling, node, depth)
+            for row in state.rows[state.spans[node, 0] : state.spans[node, 1]]:
+                scratch.pairs[row] = pair(data.labels[row], weight_of(scratch.pairs[row]))  # As in a new tree.
+            expand(data, params, scratch, state, node, depth)
             if nodes.left[node]:
                 heapq.heappush(ready, (-nodes.gain[node], node, signed(nodes.left[node]), depth))
                 nodes.left[node] = 0
@@ -203,45 +210,55 @@ def grow_best_first(data: Binned, growth: Growth, scratch: Scratch, sapling: Sap
 
 
 @subroutine
-def expand(data: Binned, growth: Growth, scratch: Scratch, sapling: Sapling, root: int, root_depth: int) -> None:
+def expand(
+    data: BinnedData, params: GrowerParams, scratch: Scratch, state: GrowerState, root: int, root_depth: int
+) -> None:
     """Split a leaf, and unless leaves are limited, its descendants too, depth first."""
-    nodes, spans, stack, used = sapling.nodes, sapling.spans, sapling.stack, sapling.used
+    nodes, spans, stack, used = state.nodes, state.spans, state.stack, state.used
     height = push(stack, 0, root, root_depth, 0, CLASSES_UNKNOWN)
     while height:
         height -= 1
-        index, depth, n_constant, total = (stack[height, 0], stack[height, 1], stack[height, 2], stack[height, 3])
+        index, depth, n_constant = stack[height].node, stack[height].depth, stack[height].n_constant
         start, end = spans[index, 0], spans[index, 1]
-        rows = sapling.rows[start:end]
-        if len(rows) < 2 * growth.min_leaf_rows or depth >= growth.max_depth:
+        rows = state.rows[start:end]
+        if len(rows) < 2 * params.min_leaf_rows or depth >= params.max_depth:
             continue
-        total, width, noise, gain_scale = prepare_cells(data, growth, scratch, sapling.weight_scale, rows, total)
-        if gain_scale == 0:
+        totals = prepare_pairs(data, params.criterion, scratch, state.weight_scale, rows, stack[height].sums)
+        if totals.gain_scale == 0:
             continue
         codes = data.columns.T if DENSE_NODE * len(rows) > len(data.codes) else data.codes
-        node = Node(rows, codes, total, width, noise)
-        split, now_constant, tried = find_split(data, growth, scratch, node, n_constant, nodes.sides, used[1])
+        node = Node(
+            rows=rows,
+            codes=codes,
+            sums=totals.sums,
+            padded_classes=totals.padded_classes,
+            chance_gain=totals.chance_gain,
+        )
+        search = find_split(data, params, scratch, node, n_constant, nodes.bitsets, used[BITSETS_END])
+        split = search.split
         if depth < TOP_LEVELS:
-            for feature in tried:
-                sapling.candidates[depth, feature] += 1
-        if split.score < 0:
+            for feature in search.tried:
+                state.candidates[depth, feature] += 1
+        if split.gain < 0:
             continue
-        middle = start + partition_rows(rows, codes[:, split.feature], nodes.sides, split.test, sapling.spare_rows)
-        left, right = used[0], used[0] + 1
-        used[0] += 2
-        used[1] += subset_bytes(data.sizes[split.feature]) * data.categorical[split.feature]
+        middle = start + partition_rows(rows, codes[:, split.feature], nodes.bitsets, split.test, state.spare_rows)
+        left, right = used[N_NODES], used[N_NODES] + 1
+        used[N_NODES] += 2
+        used[BITSETS_END] += subset_bytes(data.sizes[split.feature]) * data.categorical[split.feature]
         nodes.left[index], nodes.feature[index], nodes.test[index] = left, split.feature, split.test
-        nodes.gain[index] = split.score * gain_scale
+        nodes.gain[index] = split.gain * totals.gain_scale
         nodes.left[left], spans[left, 0], spans[left, 1] = 0, start, middle
         nodes.left[right], spans[right, 0], spans[right, 1] = 0, middle, end
-        if not growth.max_leaves:
-            left_total, right_total = split.left_total, node.total - split.left_total
-            if node.width:
-                left_total = right_total = CLASSES_UNKNOWN
-            height = push(stack, height, right, depth + 1, now_constant, right_total)
-            height = push(stack, height, left, depth + 1, now_constant, left_total)
+        if not params.max_leaves:
+            left_sums, right_sums = split.left_sums, node.sums - split.left_sums
+            if node.padded_classes:
+                left_sums = right_sums = CLASSES_UNKNOWN
+            height = push(stack, height, right, depth + 1, search.n_constant, right_sums)
+            height = push(stack, height, left, depth + 1, search.n_constant, left_sums)
 
 
 @inline
-def push(stack: Array, height: int, node: int, depth: int, n_constant: int, total: int) -> int:
-    stack[height, 0], stack[height, 1], stack[height, 2], stack[height, 3] = node, depth, n_constant, total
+def push(stack: Array, height: int, node: int, depth: int, n_constant: int, sums: int) -> int:
+    pending = stack[height]
+    pending.node, pending.depth, pending.n_constant, pending.sums = node, depth, n_constant, sums
     return height + 1

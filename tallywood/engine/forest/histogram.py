@@ -1,66 +1,90 @@
-"""The cell that each row adds to a deep tree's histograms. What it holds beside the weight depends on the node.
+"""A deep tree's histograms, and the pair that each row adds to them.
 
-Among several classes it is the row's class; between two, the weight again if it is of the second; in regression,
-its weighted distance from the node's mean.
+What a pair holds beside the weight depends on the node. Among several classes it is the row's class; between two, the
+weight again if the row is of the second; in regression, its weighted distance from the node's mean.
 
-A deep tree's histograms. Most of its nodes are small, so only the bins that their rows touch are visited.
+Most nodes are small, so only the bins that their rows touch are visited.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from tallywood.engine.criteria import BIN_ROOM, FULL_SCALE, pair, target_of, weight_of
-from tallywood.engine.forest.state import ENTROPY, GAIN_RATIO, GINI, Binned, Growth, Node, Scratch
+from tallywood.engine.criteria import BIN_ROOM, FULL_SCALE, Criterion, pair, target_of, weight_of
+from tallywood.engine.forest.state import BinnedData, Node, Scratch
 from tallywood.engine.jit import Array, inline, signed, unsigned
 from tallywood.engine.nodes import SET_BITS, list_set_bits
 from tallywood.engine.simd import bit_mask, load, low_halves, repeat, store, sum_of, where
 
 CLASSES_UNKNOWN = 0
-"""In place of a node's total, until the node has just two classes and its cells become pairs."""
+"""In place of a node's sums, until the node has just two classes and its pairs hold a target."""
+
+
+class NodeTotals(NamedTuple):
+    """The first three are as in `Node`."""
+
+    sums: int
+    padded_classes: int
+    chance_gain: float
+    gain_scale: float
+    """From the integer units of the node's gains to a fall in impurity; 0 if the node is pure."""
+
+
+class ClassCount(NamedTuple):
+    n_present: int
+    weight: int
 
 
 @inline
-def fill_cells(cells: Array, labels: Array, weights: Array, weight_scale: float) -> int:
+def fill_pairs(pairs: Array, labels: Array, weights: Array, weight_scale: float) -> int:
     """Give each row its class and a whole weight of at least 1; returns the greatest."""
-    heaviest = 0
-    for row in range(len(cells)):
+    max_weight = 0
+    for row in range(len(pairs)):
         weight = max(signed(np.int32(weights[row] * weight_scale + 0.5)), 1)
-        cells[row], heaviest = pair(labels[row], weight), max(heaviest, weight)
-    return heaviest
+        pairs[row], max_weight = pair(labels[row], weight), max(max_weight, weight)
+    return max_weight
 
 
 @inline
-def prepare_cells(
-    data: Binned, growth: Growth, scratch: Scratch, weight_scale: float, rows: Array, total: int
-) -> tuple[int, int, float, float]:
-    """The node's total, width and noise, and what turns its scores into gains: 0 if the node is pure."""
+def prepare_pairs(
+    data: BinnedData, criterion: Criterion, scratch: Scratch, weight_scale: float, rows: Array, sums: int
+) -> NodeTotals:
     if data.n_classes == 0:
-        return centre_targets(data.target, scratch.cells, weight_scale, rows)
-    if total == CLASSES_UNKNOWN:
-        n_present, total = count_classes(scratch, rows)
-        if n_present != 2 or growth.criterion == GAIN_RATIO:
-            # Per degree of freedom: Gini's impurity is about 1 / classes, and a likelihood ratio's is ½.
-            noise = total / len(rows) / (n_present if growth.criterion == GINI else 2)
-            return total, (n_present + 7) & ~7, noise, (n_present > 1) / weight_scale
+        return centre_targets(data.target, scratch.pairs, weight_scale, rows)
+    if sums == CLASSES_UNKNOWN:
+        classes = count_classes(scratch, rows)
+        if classes.n_present != 2 or criterion.is_ratio:
+            return NodeTotals(
+                sums=classes.weight,
+                padded_classes=(classes.n_present + 7) // 8 * 8,
+                # Per degree of freedom: Gini's impurity is about 1 / classes, and a likelihood ratio's is ½.
+                chance_gain=classes.weight / len(rows) / (2 if criterion.uses_entropy else classes.n_present),
+                gain_scale=(classes.n_present > 1) / weight_scale,
+            )
+        # Either class can be the target, but a monotonic direction is that of class 1.
+        second = signed(1) if scratch.is_constrained else signed(scratch.present[1])
         for row in rows:
-            weight = weight_of(scratch.cells[row])
-            scratch.cells[row] = pair(weight * scratch.class_slot[data.labels[row]], weight)
-        total = pair(scratch.class_totals[1], total)
-    noise = target_of(total) * (weight_of(total) - target_of(total)) / len(rows)
-    if growth.criterion == ENTROPY:
-        return total, 0, weight_of(total) / len(rows) / 2, (noise > 0) / weight_scale
+            row_weight = weight_of(scratch.pairs[row])
+            scratch.pairs[row] = pair(row_weight * (data.labels[row] == second), row_weight)
+        sums = pair(scratch.class_totals[scratch.class_slot[second]], classes.weight)
+    target, weight = target_of(sums), weight_of(sums)
+    chance_gain = target * (weight - target) / len(rows)
     # The Gini impurity of two classes is twice the variance of one's indicator.
-    return total, 0, noise, 2 * (noise > 0) / (weight_of(total) * weight_scale)
+    gain_scale = 2 * (chance_gain > 0) / (weight * weight_scale)
+    if criterion.uses_entropy:
+        chance_gain, gain_scale = weight / len(rows) / 2, (chance_gain > 0) / weight_scale
+    return NodeTotals(sums=sums, padded_classes=signed(0), chance_gain=chance_gain, gain_scale=gain_scale)
 
 
 @inline
-def count_classes(scratch: Scratch, rows: Array) -> tuple[int, int]:
-    """Number the classes that are present from 0 and total their weights; gives their count and the whole weight."""
+def count_classes(scratch: Scratch, rows: Array) -> ClassCount:
+    """Number the classes that are present from 0, and total their weights."""
     present, is_present, weights = scratch.present, scratch.is_present, scratch.class_weights
     n_present, total = 0, 0
     for index in range(len(rows)):
-        cell = scratch.cells[rows[index]]
-        label = unsigned(target_of(cell))
-        weights[label, unsigned(index & 3)] += weight_of(cell)
+        row_pair = scratch.pairs[rows[index]]
+        label = unsigned(target_of(row_pair))
+        weights[label, unsigned(index & 3)] += weight_of(row_pair)
         if not is_present[label]:
             is_present[label], present[unsigned(n_present)] = True, label
             n_present += 1
@@ -71,29 +95,34 @@ def count_classes(scratch: Scratch, rows: Array) -> tuple[int, int]:
         total += scratch.class_totals[slot]
         is_present[label] = False
         store(weights, 4 * label, repeat(np.int32(0), 4))
-    return n_present, total
+    return ClassCount(n_present=n_present, weight=total)
 
 
 @inline
-def centre_targets(target: Array, cells: Array, weight_scale: float, rows: Array) -> tuple[int, int, float, float]:
+def centre_targets(target: Array, pairs: Array, weight_scale: float, rows: Array) -> NodeTotals:
     """Pairs around the node's own mean and at its own scale, so that neither depth nor outliers cost precision."""
     origin = target[rows[0]]
     weight, moment, spread = 0, 0.0, 0.0
     for row in rows:
-        offset = (target[row] - origin) * weight_of(cells[row])
-        weight += weight_of(cells[row])
+        offset = (target[row] - origin) * weight_of(pairs[row])
+        weight += weight_of(pairs[row])
         moment += offset
         spread += abs(offset)
     if spread < 1e-290:
-        return 0, 0, 0.0, 0.0
+        return NodeTotals(sums=signed(0), padded_classes=signed(0), chance_gain=0.0, gain_scale=0.0)
     shift, scale = moment / weight, FULL_SCALE / (spread + abs(moment))
     total, squares = 0, 0.0
     for row in rows:
-        deviation, row_weight = (target[row] - origin - shift) * scale, weight_of(cells[row])
-        cells[row] = pair(signed(deviation * row_weight), row_weight)
-        total += cells[row]
+        deviation, row_weight = (target[row] - origin - shift) * scale, weight_of(pairs[row])
+        pairs[row] = pair(signed(deviation * row_weight), row_weight)
+        total += pairs[row]
         squares += deviation * row_weight * deviation
-    return total, 0, squares * weight / len(rows), max(1 / (scale * scale * weight * weight_scale), 1e-300)
+    return NodeTotals(
+        sums=total,
+        padded_classes=signed(0),
+        chance_gain=squares * weight / len(rows),
+        gain_scale=max(1 / (scale * scale * weight * weight_scale), 1e-300),
+    )
 
 
 SET_BYTES = SET_BITS.astype(np.uint8)
@@ -102,7 +131,7 @@ SET_BYTES = SET_BITS.astype(np.uint8)
 @inline
 def fill_histograms(sizes: Array, scratch: Scratch, node: Node, batch: Array) -> None:
     # With enough rows it is cheaper to look for the filled bins afterwards than to mark them.
-    marking = len(node.rows) < 128 + 64 * node.width
+    marking = len(node.rows) < 128 + 64 * node.padded_classes
     # A tuple's length is known when compiling, so each case gets its own unrolled loop.
     if len(batch) == 1:
         fill_batch(scratch, node, (batch[0],), marking)
@@ -113,15 +142,15 @@ def fill_histograms(sizes: Array, scratch: Scratch, node: Node, batch: Array) ->
     else:
         fill_batch(scratch, node, (batch[0], batch[1], batch[2], batch[3]), marking)
     for slot in range(0 if marking else len(batch)):
-        mark_filled(scratch, node.width, slot * BIN_ROOM, sizes[batch[slot]])
+        mark_filled(scratch, node.padded_classes, slot * BIN_ROOM, sizes[batch[slot]])
 
 
 @inline
 def fill_batch(scratch: Scratch, node: Node, features: tuple[int, ...], marking: bool) -> None:
-    if node.width and marking:
-        add_rows(scratch, node, features, scratch.class_histograms, node.width, True)
-    elif node.width:
-        add_rows(scratch, node, features, scratch.class_histograms, node.width, False)
+    if node.padded_classes and marking:
+        add_rows(scratch, node, features, scratch.class_histograms, node.padded_classes, True)
+    elif node.padded_classes:
+        add_rows(scratch, node, features, scratch.class_histograms, node.padded_classes, False)
     elif marking:
         add_rows(scratch, node, features, scratch.pair_histograms, signed(0), True)
     else:
@@ -130,28 +159,30 @@ def fill_batch(scratch: Scratch, node: Node, features: tuple[int, ...], marking:
 
 @inline
 def add_rows(
-    scratch: Scratch, node: Node, features: tuple[int, ...], histograms: Array, width: int, marking: bool
+    scratch: Scratch, node: Node, features: tuple[int, ...], histograms: Array, padded_classes: int, marking: bool
 ) -> None:
     """Each call is compiled apart, with its constant arguments folded in."""
     rows, codes, touched = node.rows, node.codes, scratch.touched
     for index in range(len(rows)):
         row = rows[index]
-        cell = scratch.cells[row]
-        place = unsigned(scratch.class_slot[unsigned(target_of(cell))] if width else 0)
+        row_pair = scratch.pairs[row]
+        place = unsigned(scratch.class_slot[unsigned(target_of(row_pair))] if padded_classes else 0)
         for slot in range(len(features)):
             code = unsigned(slot * BIN_ROOM) + codes[row, features[slot]]
-            histograms[code * unsigned(max(width, 1)) + place] += cell  # A class's weight takes only the low half.
+            histograms[code * unsigned(max(padded_classes, 1)) + place] += (
+                row_pair  # A class's weight takes only the low half.
+            )
             if marking:
                 touched[code] = 1
 
 
 @inline
-def mark_filled(scratch: Scratch, width: int, first: int, n_codes: int) -> None:
-    if width:
+def mark_filled(scratch: Scratch, padded_classes: int, first: int, n_codes: int) -> None:
+    if padded_classes:
         for code in range(first, first + n_codes):
             weights = repeat(np.int32(0), 8)
-            for lane in range(0, width, 8):
-                weights = weights | load(scratch.class_histograms, code * width + lane, 8)
+            for lane in range(0, padded_classes, 8):
+                weights = weights | load(scratch.class_histograms, code * padded_classes + lane, 8)
             scratch.touched[unsigned(code)] = bit_mask(weights > 0) != 0
     else:
         for code in range(first, first + n_codes, 8):
@@ -172,10 +203,10 @@ def list_touched(touched: Array, first: int, n_codes: int, order: Array) -> int:
 
 @inline
 def clear_histogram(scratch: Scratch, node: Node, slot: int, count: int) -> None:
-    if node.width:
+    if node.padded_classes:
         for index in range(count):
-            for lane in range(0, node.width, 8):
-                place = (slot * BIN_ROOM + scratch.order[index]) * node.width + lane
+            for lane in range(0, node.padded_classes, 8):
+                place = (slot * BIN_ROOM + scratch.order[index]) * node.padded_classes + lane
                 store(scratch.class_histograms, place, repeat(np.int32(0), 8))
     else:
         for index in range(count):

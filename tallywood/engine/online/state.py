@@ -3,7 +3,7 @@
 A leaf tries a few random tests. It sums the weight that each sends right, in all and for each output that it has
 met, so its size does not grow with the number of classes. In regression the one output is the target.
 
-Whether a tree's error on rows that it has not learnt has risen well above the lowest that it sustained.
+A tree has drifted if its error on rows that it has not learnt rises well above the lowest that it sustained.
 """
 
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from tallywood.engine.nodes import goes_right
 TRIED, EVER = -2, -1
 """After one sum for each test: the sum since the tests were drawn, and the one that includes what was inherited."""
 NONE = -1
+N_NODES, N_ENTRIES = range(2)
 
 
 class Stream(NamedTuple):
@@ -25,14 +26,14 @@ class Stream(NamedTuple):
     weights: Array
     sizes: Array
     categorical: Array
-    sides: Array
+    bitsets: Array
     n_classes: int
     first: int = 0
 
 
-class Habit(NamedTuple):
-    least_rows: int
-    least_gain: float
+class TreeParams(NamedTuple):
+    min_split_rows: int
+    min_gain: float
     max_depth: int
     max_leaves: int
     replant: bool
@@ -42,7 +43,7 @@ class Nodes(NamedTuple):
     left: Array
     feature: Array
     test: Array
-    first_tally: Array
+    first_entry: Array
     seen: Array
     """Rows since the tests were drawn. At 0, the next row draws them."""
     squares: Array
@@ -53,8 +54,8 @@ class Nodes(NamedTuple):
     weights: Array
 
 
-class Tallies(NamedTuple):
-    """Linked lists, one for each leaf."""
+class OutputSums(NamedTuple):
+    """An entry for each output that a leaf has met, in a linked list for each leaf."""
 
     following: Array
     leaf: Array
@@ -62,53 +63,60 @@ class Tallies(NamedTuple):
     sums: Array
 
 
-class Shoot(NamedTuple):
+class GrowerState(NamedTuple):
     nodes: Nodes
-    tallies: Tallies
+    entries: OutputSums
     used: Array
-    """How many nodes, and how many tallies."""
-    health: Array
+    """At N_NODES and N_ENTRIES."""
+    drift: Array
     gains: Array
 
 
-@inline
-def plant(shoot: Shoot) -> None:
-    shoot.used[:] = 0
-    shoot.health[:] = 0
-    shoot.gains[:] = 0
-    new_leaf(shoot, 0.0)
+class Position(NamedTuple):
+    leaf: int
+    depth: int
 
 
 @inline
-def new_leaf(shoot: Shoot, weight: float) -> int:
-    nodes, leaf = shoot.nodes, shoot.used[0]
-    shoot.used[0] += 1
-    nodes.left[leaf], nodes.first_tally[leaf], nodes.seen[leaf] = 0, NONE, 0
+def reset_tree(state: GrowerState) -> None:
+    state.used[:] = 0
+    state.drift[:] = 0
+    state.gains[:] = 0
+    new_leaf(state, 0.0)
+
+
+@inline
+def new_leaf(state: GrowerState, weight: float) -> int:
+    nodes, leaf = state.nodes, state.used[N_NODES]
+    state.used[N_NODES] += 1
+    nodes.left[leaf], nodes.first_entry[leaf], nodes.seen[leaf] = 0, NONE, 0
     nodes.weights[leaf] = 0
     nodes.weights[leaf, EVER] = weight
     return leaf
 
 
 @inline
-def link(shoot: Shoot, tally: int, leaf: int, output: int, inherited: float) -> None:
-    tallies = shoot.tallies
-    tallies.following[tally], tallies.leaf[tally], tallies.output[tally] = shoot.nodes.first_tally[leaf], leaf, output
-    shoot.nodes.first_tally[leaf] = tally
-    tallies.sums[tally] = 0
-    tallies.sums[tally, EVER] = inherited
+def add_entry(state: GrowerState, entry: int, leaf: int, output: int, inherited: float) -> None:
+    entries = state.entries
+    entries.following[entry], entries.leaf[entry], entries.output[entry] = state.nodes.first_entry[leaf], leaf, output
+    state.nodes.first_entry[leaf] = entry
+    entries.sums[entry] = 0
+    entries.sums[entry, EVER] = inherited
 
 
 @inline
 def child_for(nodes: Nodes, stream: Stream, row: int, node: int) -> int:
-    return nodes.left[node] + signed(goes_right(stream.sides, nodes.test[node], stream.codes[row, nodes.feature[node]]))
+    return nodes.left[node] + signed(
+        goes_right(stream.bitsets, nodes.test[node], stream.codes[row, nodes.feature[node]])
+    )
 
 
 @inline
-def descend(nodes: Nodes, stream: Stream, row: int) -> tuple[int, int]:
+def find_leaf(nodes: Nodes, stream: Stream, row: int) -> Position:
     node, depth = signed(0), 0
     while nodes.left[node]:
         node, depth = child_for(nodes, stream, row, node), depth + 1
-    return node, depth
+    return Position(leaf=node, depth=depth)
 
 
 @kernel
@@ -121,32 +129,32 @@ def sum_covers(cover: Array, is_leaf: Array) -> None:
             right -= 2
 
 
-JUDGED, LASTING, LOWEST, RISE = range(4)
-HEALTH_SIZE = 4
-RECENT_ROWS, LASTING_ROWS = 100, 500
-YOUNG_ROWS = 200
+N_ERRORS, MEAN_ERROR, LOWEST_ERROR, RISE = range(4)
+DRIFT_SIZE = 4
+RECENT_ROWS, MEAN_ROWS = 100, 500
+WARM_UP_ROWS = 200
 """Until it has been judged on this many rows, a tree is left alone."""
-MOST_RISE = 0.2
+MAX_RISE = 0.2
 """Of an error rate: four standard errors of the recent mean, and room for a lowest rate that was luck."""
 RISE_PER_FOLD = 0.4
 """Makes an absolute error that is up by half count as that much."""
 
 
 @inline
-def note_error(health: Array, error: float, is_rate: bool) -> None:
-    health[JUDGED] += 1
-    health[LASTING] += (error - health[LASTING]) / min(health[JUDGED], LASTING_ROWS)
-    if health[JUDGED] <= YOUNG_ROWS:
-        health[LOWEST] = health[LASTING]
+def note_error(drift: Array, error: float, is_rate: bool) -> None:
+    drift[N_ERRORS] += 1
+    drift[MEAN_ERROR] += (error - drift[MEAN_ERROR]) / min(drift[N_ERRORS], MEAN_ROWS)
+    if drift[N_ERRORS] <= WARM_UP_ROWS:
+        drift[LOWEST_ERROR] = drift[MEAN_ERROR]
         return
-    rise = error - health[LOWEST]
+    rise = error - drift[LOWEST_ERROR]
     if rise and not is_rate:
-        # Capped, so that one outlier cannot fell a tree.
-        rise = RISE_PER_FOLD * min(rise / health[LOWEST], 2.0)
-    health[RISE] += (rise - health[RISE]) / RECENT_ROWS
-    health[LOWEST] = min(health[LOWEST], health[LASTING])
+        # Capped, so that one outlier cannot restart a tree.
+        rise = RISE_PER_FOLD * min(rise / drift[LOWEST_ERROR], 2.0)
+    drift[RISE] += (rise - drift[RISE]) / RECENT_ROWS
+    drift[LOWEST_ERROR] = min(drift[LOWEST_ERROR], drift[MEAN_ERROR])
 
 
 @inline
-def has_drifted(health: Array) -> bool:
-    return health[RISE] > MOST_RISE
+def has_drifted(drift: Array) -> bool:
+    return drift[RISE] > MAX_RISE

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tallywood.arrays import Flags, Floats, Integers
 from tallywood.engine.nodes import FIRST_SUBSET, LEAF, TEST_BYTES
 from tallywood.engine.online.grower import SUBSETS
-from tallywood.engine.online.state import EVER, HEALTH_SIZE
+from tallywood.engine.online.state import DRIFT_SIZE, EVER
 from tallywood.ensemble.members.base import check_array
 from tallywood.ensemble.members.trees import Trees
 
@@ -43,7 +43,7 @@ class Memory:
         check_array("the tallies' leaves", self.tally_leaves, np.int32, None)
         check_array("the tallies' outputs", self.tally_outputs, np.int32, len(self.tally_leaves))
         check_array("the tallies' sums", self.sums, np.float64, len(self.tally_leaves), n_tests + 2)
-        check_array("a tree's errors", self.health, np.float64, HEALTH_SIZE)
+        check_array("a tree's errors", self.health, np.float64, DRIFT_SIZE)
         check_array("a tree's gains", self.gains, np.float64, len(trees.bins.sizes))
         if np.any((self.seen < 0) | (self.seen > MOST_ROWS) | (self.weights[:, EVER] <= 0)) or self.weights.min() < 0:
             raise ValueError("a leaf's count or weight is out of range")

@@ -26,7 +26,7 @@ class Trees(Members):
     """Each tree's first node, then the number of nodes."""
     feature: NDArray[np.uint16]
     test: NDArray[np.uint32]
-    """A split's place in the sides (see engine.nodes). A leaf's class if it has just one, else its row of `values`."""
+    """A split's place in the bitsets (see engine.nodes). A leaf's class if it has one, else its row of `values`."""
     cover: NDArray[np.float32]
     """The training weight that reached each node."""
     subsets: Bytes
@@ -72,12 +72,12 @@ class Trees(Members):
 
     @cached_property
     def routes(self) -> Routes:
-        sides = np.concatenate([THRESHOLD_TESTS, self.subsets])
-        return plan_routes(self.feature, self.test, self.cover, self.starts, sides, self.bins.sizes)
+        bitsets = np.concatenate([THRESHOLD_TESTS, self.subsets])
+        return plan_routes(self.feature, self.test, self.cover, self.starts, bitsets, self.bins.sizes)
 
     @cached_property
     def _parts(self) -> tuple:
-        return tuple(self.bins.ladders), tuple(self.routes)
+        return tuple(self.bins.edge_index), tuple(self.routes)
 
     @cached_property
     def _scores(self) -> Floats:
@@ -95,15 +95,15 @@ class Trees(Members):
         return parents
 
     def split(self, feature: int, test: int) -> "Split":
-        bins, sides = self.bins, self.routes.sides
-        missing_left = not sides[test] & 1
+        bins, bitsets = self.bins, self.routes.bitsets
+        missing_left = not bitsets[test] & 1
         if bins.categorical[feature]:
-            left = np.unpackbits(sides[test : test + TEST_BYTES], bitorder="little") == 0
+            left = np.unpackbits(bitsets[test : test + TEST_BYTES], bitorder="little") == 0
             codes = np.minimum(np.arange(bins.categories[feature]) + 1, MAX_BINS)
-            return Split(feature, None, left[codes], missing_left)
+            return Split(feature=feature, threshold=None, left_categories=left[codes], missing_left=missing_left)
         code = last_left_code(test)
         threshold = float(bins.edges[bins.starts[feature] + code - 1]) if code else -np.inf
-        return Split(feature, threshold, None, missing_left)
+        return Split(feature=feature, threshold=threshold, left_categories=None, missing_left=missing_left)
 
     def leaves(self, matrix: Floats) -> Integers:
         """Rows × trees: the node that each row ends in."""
@@ -167,7 +167,9 @@ class Trees(Members):
         return len(self.feature)
 
     def contributions(self, matrix: Floats, weights: Floats, outputs: Integers) -> Floats:
-        scoring = Scoring(self.starts, self.test, self.cover, self.values, self.outputs)
+        scoring = Scoring(
+            starts=self.starts, test=self.test, cover=self.cover, values=self.values, outputs=self.outputs
+        )
         codes, weights = self.bins.columns(matrix), np.array(weights, np.float64, order="C")
         return shapley_values(self.routes, scoring, codes, weights, outputs.astype(np.int64), QUADRATURES)
 

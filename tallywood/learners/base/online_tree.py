@@ -11,7 +11,17 @@ from tallywood.engine.binning import MAX_BINS, Bins
 from tallywood.engine.jit import Array
 from tallywood.engine.nodes import FIRST_SUBSET, LEAF, TEST_BYTES, breadth_first
 from tallywood.engine.online.grower import learn_rows
-from tallywood.engine.online.state import EVER, HEALTH_SIZE, NONE, Habit, Nodes, Shoot, Stream, Tallies, sum_covers
+from tallywood.engine.online.state import (
+    DRIFT_SIZE,
+    EVER,
+    NONE,
+    GrowerState,
+    Nodes,
+    OutputSums,
+    Stream,
+    TreeParams,
+    sum_covers,
+)
 from tallywood.ensemble.members.online import Memory, OnlineTrees
 from tallywood.tables.examples import Examples
 
@@ -73,26 +83,26 @@ class Recoding:
         return tests + (self._cuts[features, cuts] - cuts) * 2 * TEST_BYTES
 
 
-Arrays = TypeVar("Arrays", Nodes, Tallies)
+Arrays = TypeVar("Arrays", Nodes, OutputSums)
 LEAF_FIELDS = ("seen", "squares", "tried_features", "tried_tests", "met_missing", "weights")
 """What Nodes and Memory share."""
 LEAST_COVER = 1e-20
 
 
-class Resting(NamedTuple):
+class StoredTree(NamedTuple):
     feature: Integers
     test: Integers
     cover: Floats
     memory: Memory
 
 
-def seedling(n_features: int, n_tests: int, n_nodes: int = 0) -> Shoot:
+def new_tree(n_features: int, n_tests: int, n_nodes: int = 0) -> GrowerState:
     """A tree that has learnt nothing."""
     nodes = Nodes(
         left=np.zeros(n_nodes, np.int32),
         feature=np.zeros(n_nodes, np.uint16),
         test=np.zeros(n_nodes, np.uint32),
-        first_tally=np.zeros(n_nodes, np.int32),
+        first_entry=np.zeros(n_nodes, np.int32),
         seen=np.zeros(n_nodes, np.int64),
         squares=np.zeros(n_nodes),
         tried_features=np.zeros((n_nodes, n_tests), np.uint16),
@@ -100,14 +110,21 @@ def seedling(n_features: int, n_tests: int, n_nodes: int = 0) -> Shoot:
         met_missing=np.zeros((n_nodes, n_tests), np.bool_),
         weights=np.zeros((n_nodes, n_tests + 2)),
     )
-    tallies = Tallies(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros((0, n_tests + 2)))
-    return Shoot(nodes, tallies, np.zeros(2, np.int64), np.zeros(HEALTH_SIZE), np.zeros(n_features))
+    entries = OutputSums(
+        following=np.zeros(0, np.int32),
+        leaf=np.zeros(0, np.int32),
+        output=np.zeros(0, np.int32),
+        sums=np.zeros((0, n_tests + 2)),
+    )
+    return GrowerState(
+        nodes=nodes, entries=entries, used=np.zeros(2, np.int64), drift=np.zeros(DRIFT_SIZE), gains=np.zeros(n_features)
+    )
 
 
-def wake(trees: OnlineTrees, index: int, recode: Recoding, outputs: Integers) -> Shoot:
+def resume(trees: OnlineTrees, index: int, recode: Recoding, outputs: Integers) -> GrowerState:
     """One of the trees, ready for more rows. `outputs` is the new number of each of its outputs."""
     tree, memory = trees.tree(index), trees.memories[index]
-    nodes = seedling(0, memory.tried_tests.shape[1], len(tree)).nodes
+    nodes = new_tree(0, memory.tried_tests.shape[1], len(tree)).nodes
     leaves, splits = np.flatnonzero(tree.left == 0), np.flatnonzero(tree.left)
     nodes.left[:], nodes.feature[:] = tree.left, tree.feature
     nodes.test[splits] = recode(tree.feature[splits], trees.test[trees.starts[index] + splits])
@@ -118,21 +135,27 @@ def wake(trees: OnlineTrees, index: int, recode: Recoding, outputs: Integers) ->
     nodes.tried_tests[trying] = recode(nodes.tried_features[trying], nodes.tried_tests[trying])
 
     firsts = np.flatnonzero(np.diff(memory.tally_leaves, prepend=NONE))
-    nodes.first_tally[leaves] = firsts
+    nodes.first_entry[leaves] = firsts
     following = np.arange(1, len(memory.sums) + 1, dtype=np.int32)
     following[firsts - 1] = NONE
     owners, renumbered = leaves[memory.tally_leaves].astype(np.int32), outputs[memory.tally_outputs].astype(np.int32)
-    tallies = Tallies(following, owners, renumbered, memory.sums.copy())
-    return Shoot(nodes, tallies, np.array([len(tree), len(following)]), memory.health.copy(), memory.gains.copy())
+    entries = OutputSums(following=following, leaf=owners, output=renumbered, sums=memory.sums.copy())
+    return GrowerState(
+        nodes=nodes,
+        entries=entries,
+        used=np.array([len(tree), len(following)]),
+        drift=memory.health.copy(),
+        gains=memory.gains.copy(),
+    )
 
 
-def learn(shoot: Shoot, stream: Stream, repeats: Bytes, habit: Habit, state: Array) -> Resting:
+def learn(state: GrowerState, stream: Stream, repeats: Bytes, tree_params: TreeParams, random: Array) -> StoredTree:
     done = 0
     while done < len(repeats):
-        n_nodes, n_tallies = 2 * shoot.used + min(len(repeats) // 8, 2_000) + stream.n_classes + 2
-        shoot = shoot._replace(nodes=_with_room(shoot.nodes, n_nodes), tallies=_with_room(shoot.tallies, n_tallies))
-        done = learn_rows(shoot, stream, repeats, done, habit, state)
-    return _rest(shoot)
+        n_nodes, n_entries = 2 * state.used + min(len(repeats) // 8, 2_000) + stream.n_classes + 2
+        state = state._replace(nodes=_with_room(state.nodes, n_nodes), entries=_with_room(state.entries, n_entries))
+        done = learn_rows(state, stream, repeats, done, tree_params, random)
+    return _store(state)
 
 
 def _with_room(arrays: Arrays, length: int) -> Arrays:
@@ -142,31 +165,33 @@ def _with_room(arrays: Arrays, length: int) -> Arrays:
     return type(arrays)(*map(longer, arrays))
 
 
-def _rest(shoot: Shoot) -> Resting:
-    nodes, tallies = shoot.nodes, shoot.tallies
+def _store(state: GrowerState) -> StoredTree:
+    nodes, entries = state.nodes, state.entries
     order = breadth_first(nodes.left)
     is_leaf = nodes.left[order] == 0
     leaves = order[is_leaf]
     places = np.full(len(nodes.left), NONE, np.int32)
     places[leaves] = np.arange(len(leaves))
-    owners = places[tallies.leaf[: shoot.used[1]]]
-    kept = np.lexsort((tallies.output[: len(owners)], owners))[np.count_nonzero(owners == NONE) :]
+    owners = places[entries.leaf[: state.used[1]]]
+    kept = np.lexsort((entries.output[: len(owners)], owners))[np.count_nonzero(owners == NONE) :]
     memory = Memory(
         **{name: getattr(nodes, name)[leaves] for name in LEAF_FIELDS},
         tally_leaves=owners[kept],
-        tally_outputs=tallies.output[kept],
-        sums=tallies.sums[kept],
-        health=shoot.health,
-        gains=shoot.gains,
+        tally_outputs=entries.output[kept],
+        sums=entries.sums[kept],
+        health=state.drift,
+        gains=state.gains,
     )
     cover = np.zeros(len(order))
     cover[is_leaf] = np.maximum(memory.weights[:, EVER] / memory.weights[:, EVER].sum(), LEAST_COVER)
     sum_covers(cover, is_leaf)
-    return Resting(np.where(is_leaf, LEAF, nodes.feature[order]), nodes.test[order], cover, memory)
+    return StoredTree(
+        feature=np.where(is_leaf, LEAF, nodes.feature[order]), test=nodes.test[order], cover=cover, memory=memory
+    )
 
 
-def join(bins: Bins, subsets: Bytes, resting: Sequence[Resting], n_outputs: int, rows_learnt: int) -> OnlineTrees:
-    features, tests, covers, memories = zip(*resting, strict=True)
+def join(bins: Bins, subsets: Bytes, stored: Sequence[StoredTree], n_outputs: int, rows_learnt: int) -> OnlineTrees:
+    features, tests, covers, memories = zip(*stored, strict=True)
     feature, test = np.concatenate(features), np.concatenate(tests)
     outputs = np.concatenate([memory.tally_outputs for memory in memories])
     means = np.concatenate([memory.sums[:, EVER] / memory.weights[memory.tally_leaves, EVER] for memory in memories])
@@ -179,5 +204,5 @@ def join(bins: Bins, subsets: Bytes, resting: Sequence[Resting], n_outputs: int,
     values[np.repeat(rows, sizes)[in_mixed], outputs[in_mixed]] = means[in_mixed]
     starts = np.cumsum([0, *map(len, features)], dtype=np.int64)
     cover = (np.concatenate(covers) * rows_learnt).astype(np.float32)
-    firsts = np.zeros(len(resting), np.int32)
+    firsts = np.zeros(len(stored), np.int32)
     return OnlineTrees(bins, starts, feature, test, cover, subsets, values, firsts, n_outputs, memories, rows_learnt)

@@ -67,11 +67,9 @@ class RotatingTrainer(Trainer[OnAxes[Member]]):
 
     def principal_axes(self, random: np.random.Generator) -> Axes:
         n_columns, size, state = len(self.design), self.group_size, random_state(random)
-        groups, covariances = group_covariances(
-            self.points, self.labels, self.weights, self.examples.n_outputs, size, state
-        )
-        loadings = np.linalg.eigh(covariances, UPLO="L").eigenvectors.transpose(0, 2, 1)[:, ::-1]
-        return Axes(groups.repeat(size, axis=0)[:n_columns], loadings.reshape(-1, size)[:n_columns].copy())
+        groups = group_covariances(self.points, self.labels, self.weights, self.examples.n_outputs, size, state)
+        loadings = np.linalg.eigh(groups.covariances, UPLO="L").eigenvectors.transpose(0, 2, 1)[:, ::-1]
+        return Axes(groups.columns.repeat(size, axis=0)[:n_columns], loadings.reshape(-1, size)[:n_columns].copy())
 
     def per_feature(self, gains: Floats, axes: Axes) -> Floats:
         """An axis's gain is shared among its columns by their squared loadings."""
@@ -125,10 +123,13 @@ class RotatedTreeTrainer(RotatingTrainer[AxisTree]):
 
     def fit(self, weights: Floats, random: np.random.Generator, features: Integers | None = None) -> OnAxes[AxisTree]:
         axes, codes, first = self.principal_axes(random), self.codes.copy(), len(self.unrotated)
-        edges, counts = bin_axes(self.by_column, axes.columns, axes.loadings, codes[first:])
-        grown = TrainingSet.of_codes(self.examples, self._bins(edges, counts), codes).grow(weights, self.params, random)
-        kept, edges, counts = keep_used(grown.feature, grown.test, first, edges, counts)
-        return OnAxes(AxisTree(grown, edges, counts), axes.take(kept), self.per_feature(grown.gains, axes))
+        binned = bin_axes(self.by_column, axes.columns, axes.loadings, codes[first:])
+        bins = self._bins(binned.edges, binned.counts)
+        grown = TrainingSet.of_codes(self.examples, bins, codes).grow(weights, self.params, random)
+        used = keep_used(grown.feature, grown.test, first, binned.edges, binned.counts)
+        return OnAxes(
+            AxisTree(grown, used.edges, used.counts), axes.take(used.is_kept), self.per_feature(grown.gains, axes)
+        )
 
     def join(self, pieces: Sequence[OnAxes[AxisTree]]) -> Rotated:
         size = max(1, AXES_PER_ROTATION // max(len(piece.axes) for piece in pieces))

@@ -10,15 +10,15 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from tallywood.arrays import Bytes, Floats, Integers
 from tallywood.engine.binning import Bins, transposed
+from tallywood.engine.criteria import CRITERIA
 from tallywood.engine.forest.grower import grow_trees
-from tallywood.engine.forest.state import BLOCK, ENTROPY, GAIN_RATIO, GINI, Binned, Growth
+from tallywood.engine.forest.state import BLOCK, BinnedData, GrowerParams
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import count_draws, random_state
 from tallywood.learners.algorithm import Params, check_choice
 from tallywood.tables.examples import Examples
 
 UNLIMITED = 2**31 - 1
-CRITERIA = {"gini": GINI, "squared_error": GINI, "entropy": ENTROPY, "gain_ratio": GAIN_RATIO}
 
 Count = Annotated[int, Field(ge=1, le=UNLIMITED)]
 LeafCount = Annotated[int, Field(ge=2, le=UNLIMITED)]
@@ -56,14 +56,14 @@ class TreeParams(Params):
     """C4.5's pessimistic pruning, for classes. By default only with `gain_ratio`."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        criteria = ["gini", "entropy", "gain_ratio"] if n_classes else ["squared_error"]
+        criteria = [name for name, criterion in CRITERIA.items() if criterion.for_classes == bool(n_classes)]
         params = self.with_defaults(criterion=criteria[0], prune=self.criterion == "gain_ratio", max_features=1.0)
         check_choice("criterion", params.criterion, criteria, n_classes)
         check_choice("prune", params.prune, [False, True] if n_classes else [False], n_classes)
         return params
 
-    def growth(self, n_features: int) -> Growth:
-        return Growth(
+    def grower_params(self, n_features: int) -> GrowerParams:
+        return GrowerParams(
             max_features=count_of(self.max_features, n_features),
             max_depth=self.max_depth or UNLIMITED,
             max_leaves=self.max_leaf_nodes or 0,
@@ -86,6 +86,8 @@ class TrainingSet:
     n_classes: int
     weights: Floats
     """The rows' own weights, with a mean of 1."""
+    directions: Integers
+    """Each feature's monotonic direction: 1, -1, or 0 for none."""
 
     @classmethod
     def of(cls, examples: Examples, threads: int = 1) -> Self:
@@ -96,12 +98,22 @@ class TrainingSet:
     def of_codes(cls, examples: Examples, bins: Bins, columns: Bytes) -> Self:
         target = np.array(examples.target, np.float64)
         labels = target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
-        return cls(bins, columns, target, labels, int(examples.n_classes), unit_weights(examples.weights))
+        directions = np.zeros(len(columns), np.int8)
+        return cls(bins, columns, target, labels, int(examples.n_classes), unit_weights(examples.weights), directions)
 
     @cached_property
-    def binned(self) -> Binned:
+    def binned(self) -> BinnedData:
         codes, bins = transposed(self.columns, len(self), BLOCK), self.bins
-        return Binned(codes, self.columns, bins.sizes, bins.categorical, self.target, self.labels, self.n_classes)
+        return BinnedData(
+            codes=codes,
+            columns=self.columns,
+            sizes=bins.sizes,
+            categorical=bins.categorical,
+            directions=self.directions,
+            target=self.target,
+            labels=self.labels,
+            n_classes=self.n_classes,
+        )
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -116,7 +128,7 @@ class TrainingSet:
 
     def grow_each(self, weights: Floats, params: TreeParams, seeds: Integers, features: Integers) -> list[Grown]:
         """A tree for each seed, with that row of the weights and of the counts of features drawn."""
-        return grow_trees(self.binned, weights, features, params.growth(int(features[0].sum())), seeds)
+        return grow_trees(self.binned, weights, features, params.grower_params(int(features[0].sum())), seeds)
 
 
 def unit_weights(weights: Floats) -> Floats:
