@@ -63,6 +63,7 @@ def answers(n_rows, choices, seed=0):
         (noise(300), [200] * 5 + [1] * 295),
         (noise(30), [50] * 30),
         (answers(600, [45, 2, 4, 4, 3]), [3] * 600),
+        (answers(100, [3, 3, 4, 5]), [10] * 100),
         (answers(600, [45, 2, 4, 4, 3]), [12] * 50 + [1] * 550),
     ],
 )
@@ -70,6 +71,15 @@ def test_copies_stay_together_however_many_there_are(examples, counts):
     records = np.repeat(np.arange(len(examples)), counts)
     units = find_originals(examples.take(records))
     assert len(set(zip(records, units, strict=True))) == len(examples)
+
+
+@pytest.mark.parametrize(("choices", "minority"), [([3, 3, 4, 5], 50), ([4] * 5, 200), ([2] * 10, 60)])
+def test_an_oversampled_class_is_found_where_chance_repeats_rows_too(choices, minority):
+    random = np.random.default_rng(0)
+    records = np.r_[minority:800, random.integers(minority, size=800 - minority)]
+    units = find_originals(examples_of(answers(800, choices).matrix, np.arange(800) < minority).take(records))
+    assert len(set(zip(records, units, strict=True))) == len(set(records))
+    assert len(set(units[: 800 - minority])) == 800 - minority
 
 
 def test_columns_that_follow_from_others_do_not_turn_natural_repeats_into_copies():

@@ -12,6 +12,9 @@ from tallywood.arrays import Flags, Floats, Integers, row_blocks
 from tallywood.tables.examples import Examples
 
 UNLIKELY = 0.01
+LEEWAY = 2
+"""Columns that go together make some rows this much commoner than expected."""
+NOTABLE_EXCESS = 1.25
 FEWEST_RECORDS = 10
 """With fewer distinct rows, each many times over, a table lists the few situations that there are."""
 VALUES_PER_CELL = 20
@@ -43,7 +46,8 @@ def find_originals(examples: Examples) -> Integers:
         classes, seen = examples.target[first].astype(np.int64) + 1, np.bincount(cells, sizes)[cells] - sizes - 1
     else:
         classes, seen = np.zeros(len(first), np.int64), (np.bincount(cells)[cells] - 1) / VALUES_PER_CELL
-    return np.where(_are_too_many(sizes, np.maximum(expected, seen), classes)[sets], first[sets], rows)
+    copied = _are_too_many(sizes, np.maximum(expected, seen), classes) | _are_resampled(sizes, expected, classes)
+    return np.where(copied[sets], first[sets], rows)
 
 
 def count_shared(learnt: Examples, others: Examples) -> int:
@@ -61,13 +65,30 @@ def numbered(values: np.ndarray) -> Integers:
 
 
 def _are_too_many(sizes: Integers, expected: Floats, classes: Integers) -> Flags:
-    """Whether chance fails to explain each set of equal rows, alone or together with the others of its class."""
-    # Geometric, not Poisson: `expected` is only a rough guess.
-    once_more = expected / (1 + expected)
+    """Whether chance fails to explain each set of equal rows: by its size, or as one of many that should be single."""
     is_rare = expected < 1
-    repeated, by_chance = np.bincount(classes, is_rare & (sizes > 1)), np.bincount(classes, is_rare * once_more)
-    is_resampled = repeated > 1.5 * by_chance + 3
-    return (once_more ** (sizes - 1) < UNLIKELY) | (is_rare & is_resampled[classes])
+    repeated = np.bincount(classes, is_rare & (sizes > 1))
+    by_chance = np.bincount(classes, is_rare * _chance_of_one_more(expected))
+    is_one_of_many = is_rare & (repeated > 1.5 * by_chance + 3)[classes]
+    return is_one_of_many | (_chance_of_one_more(LEEWAY * expected) ** (sizes - 1) < UNLIKELY)
+
+
+def _chance_of_one_more(expected: Floats) -> Floats:
+    """Geometric, not Poisson: `expected` is only a rough guess."""
+    return expected / (1 + expected)
+
+
+def _are_resampled(sizes: Integers, expected: Floats, classes: Integers) -> Flags:
+    """Whether each set is of an oversampled class or a repeated table, which shows even where chance repeats rows."""
+    # A set that occurs at all has expected / (1 − exp(−expected)) rows on average.
+    excess = sizes * -np.expm1(-expected.clip(min=UNLIKELY)) / expected.clip(min=UNLIKELY)
+    n_sets = np.bincount(classes)
+    usual = np.bincount(classes, np.log(excess)) / n_sets.clip(min=1)
+    if np.gcd.reduce(sizes) > 1:
+        return np.full(len(sizes), np.median(excess) > NOTABLE_EXCESS)
+    # A wrong guess of `expected` would inflate the class with the most distinct rows too.
+    is_oversampled = (usual > np.log(NOTABLE_EXCESS)) & (usual > usual[n_sets.argmax()] + np.log(2))
+    return (is_oversampled & (n_sets >= FEWEST_RECORDS))[classes]
 
 
 def _expected_repeats(examples: Examples, distinct: Integers, with_target: bool) -> Floats:
@@ -82,7 +103,7 @@ def _expected_repeats(examples: Examples, distinct: Integers, with_target: bool)
         implied = _implied_share(sampled, contexts, finer)
         expected *= implied + (1 - implied) * shares[codes[distinct]]
         contexts = finer
-        if (expected < UNLIKELY).all():
+        if (LEEWAY * expected < UNLIKELY).all():
             break
     return expected
 

@@ -123,7 +123,8 @@ def test_training_rows_among_those_that_score_a_model_are_counted(tmp_path):
     training = cells_of(houses(), tmp_path)
     for warnings in (result.warnings, evaluate(result.model, mixed, training=training)["warnings"]):
         assert "trained on 20 of the 50 rows" in warnings[-1]
-    assert not evaluate(result.model, cells_of(houses(30, seed=1), tmp_path), training=training)["warnings"]
+    warnings = evaluate(result.model, cells_of(houses(30, seed=1), tmp_path), training=training)["warnings"]
+    assert not any("trained on" in warning for warning in warnings)
 
 
 def test_rows_that_repeat_by_nature_are_not_taken_for_training_rows(tmp_path):
