@@ -56,15 +56,15 @@ _NAMED_PART = r"(?P<kind>[qhmw]|cw|kw|wk|week|quarter|qtr) ?(?P<number>[0-9]{1,2
 _PERIODS = [
     re.compile(pattern)
     for pattern in (
-        rf"{_YEAR}[-/](?P<number>[0-9]{{1,2}})",
+        rf"{_YEAR}[-/_](?P<number>[0-9]{{1,2}})",
         rf"(?P<number>[0-9]{{1,2}})[-/]{_YEAR}",
-        rf"{_YEAR}[-/ ]?(?P<month>[a-z]{{3,9}})",
+        rf"{_YEAR}[-/ _]?(?P<month>[a-z]{{3,9}})",
         rf"(?P<month>[a-z]{{3,9}})\.?,?(?:[-/']| '|(?= ?[0-9]{{4}}) ?){_ANY_YEAR}",
-        rf"{_YEAR}[-/ :]?{_NAMED_PART}(?:-(?P<weekday>[1-7]))?",
+        rf"{_YEAR}[-/ :._]?{_NAMED_PART}(?:-(?P<weekday>[1-7]))?",
         rf"{_NAMED_PART},?[-/ ]{_YEAR}",
-        rf"(?P<kind>[qh])(?P<number>[1-4])(?:[-/ ']| '|(?=fy)){_ANY_YEAR}",
+        rf"(?P<kind>[qh])(?P<number>[1-4])(?:[-/ '_]| '|(?=fy|[0-9]{{4}})){_ANY_YEAR}",
         rf"(?P<number>[1-4])(?P<kind>[qh])[- ']?{_ANY_YEAR}",
-        r"fy ?(?P<year>(?:19|20)?[0-9]{2})(?:[- ]?(?P<kind>[qh])(?P<number>[1-4]))?",
+        r"(?:fy ?|(?=[0-9]{2}q))(?P<year>(?:19|20)?[0-9]{2})(?:[- ]?(?P<kind>[qh])(?P<number>[1-4]))?",
     )
 ]
 _DAYS_FROM_TO = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})/[0-9]{4}-[0-9]{2}-[0-9]{2}")

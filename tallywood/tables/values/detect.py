@@ -39,12 +39,12 @@ _ALSO_UNITS = ("m", "mm", "t", " m", " mm", " t", " mil", " K", " M", " B", " T"
 """Alone in a column, these words of scale are as likely metres, kelvins or part of a code."""
 _FEWEST_QUANTITIES = 10
 _QUANTITY = re.compile(
-    r"\W*(?:(?:[A-Z]{3}|Rs\.?|kr) |[A-Z]{1,2}\$|(?i:about|approx|ca|over|under|up to|day|week|wk|month|year|fy|"
+    r"\W*(?:(?:[A-Z]{3}|Rs\.?|kr) |[A-Z]{1,2}\$ ?|(?i:about|approx|ca|over|under|up to|day|week|wk|month|year|fy|"
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|spring|summer|autumn|fall|winter|[^\W\d]+(?=\W+(?:19|20)[0-9]{2}$))"
-    r"[a-z]*\W*)?(?:[0-9]+(?:[.,][0-9]+)*+[^0-9]{0,12}){1,3}"
+    r"[a-z]*\W*)?(?:[0-9]+(?:[.,][0-9]+)*+[^0-9]{0,12}){1,4}"
 )
-"""Up to three numbers with short words between, after nothing but a currency, a hedge or a word of the calendar."""
-_KEY = re.compile(r"[0-9]+|[-+()0-9 ]{11,}|[0-9]{5}-[0-9]{4}|[0-9]+(?:\.[0-9]+){3}")
+"""Up to four numbers with short words between, after nothing but a currency, a hedge or a word of the calendar."""
+_KEY = re.compile(r"[0-9]+|(?![0-9]{4}-[0-9]{2}-)[-+()0-9 ]{11,}|[0-9]{5}-[0-9]{4}|[0-9]+(?:\.[0-9]+){3}")
 """Bare codes, and the numbers of phones, postcodes and networks."""
 _MOST_SHAPES = 12
 
