@@ -64,16 +64,24 @@ def remember(
 
 def recognise(asked: pl.DataFrame, learnt: pl.DataFrame) -> Recognised:
     """Equal rows are paired in their order, so that each learnt row stands for one row only."""
-    nth = pl.int_range(pl.len()).over("values", "label").alias("nth")
     found = (
-        asked.select("values", "label", nth)
-        .join(learnt.with_columns(nth), on=["values", "label", "nth"], how="left", maintain_order="left")
+        _numbering_equals(asked)
+        .join(_numbering_equals(learnt), on=["values", "label", "nth"], how="left", maintain_order="left")
         .join(learnt.group_by("values").len(), on="values", how="left", maintain_order="left")
     )
     is_complete = len(learnt) < MOST_KEPT
     is_known = (asked["values"] <= learnt["values"].max()).to_numpy() | is_complete
     units, times = (found[name].fill_null(0).to_numpy() for name in ("unit", "len"))
     return Recognised(found["row"].fill_null(NO_ROW).to_numpy(), units, times, is_known)
+
+
+def _numbering_equals(fingerprints: pl.DataFrame) -> pl.DataFrame:
+    """With `nth`: how many equal ones come before each. A window in Polars is several times slower."""
+    keys = fingerprints["values"].to_numpy() + fingerprints["label"].to_numpy()
+    order = keys.argsort(kind="stable")
+    nth = np.empty(len(keys), np.int64)
+    nth[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+    return fingerprints.with_columns(nth=nth)
 
 
 def _bits(values: Floats) -> np.ndarray:

@@ -57,6 +57,8 @@ class Paired(NamedTuple):
 
     served: Outcomes
     new: Outcomes
+    handicapped: int
+    """How many more of the rows the new model than the served one answers by a fit on only part of its table."""
     fingerprints: np.ndarray
     """Of all the table's rows, as the served model reads them."""
 
@@ -109,15 +111,18 @@ def pair(
         return None
     chosen = np.random.default_rng(0).permutation(usable)[: min(MOST_ROWS, MOST_SCORES // examples.n_outputs)]
     ours_at, theirs_at = ours_at[chosen], theirs_at[chosen]
+    ours_held_out, theirs_held_out = ours.place[ours_at] >= 0, theirs.place[theirs_at] >= 0
     # Rows that an evaluation kept together are one piece of evidence. The three numberings must not collide.
     units = np.select(
-        [ours.place[ours_at] >= 0, theirs.place[theirs_at] >= 0],
+        [ours_held_out, theirs_held_out],
         [3 * ours.units[ours_at], 3 * theirs.units[theirs_at] + 1],
         3 * theirs_at + 2,
     )
     rows = Outcomes(examples.target[theirs_at], theirs.predict(theirs_at, threads), examples.weights[theirs_at], units)
     predicted = _in_classes_of(served.model, new.model, ours.predict(ours_at, threads))
-    return Paired(rows, rows.answering(predicted), theirs.fingerprints)
+    return Paired(
+        rows, rows.answering(predicted), int(ours_held_out.sum() - theirs_held_out.sum()), theirs.fingerprints
+    )
 
 
 def _read(model: Model, cells: Cells) -> Labelled:

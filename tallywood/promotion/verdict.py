@@ -15,9 +15,10 @@ from tallywood.tables.messages import counted
 
 SIGNIFICANCE = 0.01
 """Two-sided, and stricter than elsewhere: this test runs at every retraining, and a false alarm stops a release."""
-SHARE_OF_LEAD, SHARE_OF_ERROR = 0.02, 0.1
-"""Fits also differ by their seeds, and by the rows held out of them. So a gap must pass one of these: a share of the
-served model's lead over the baseline, or of its own error."""
+SEED_ALLOWANCE = 0.02
+"""Fits also differ by their seeds, which a test on rows cannot see. A gap must pass this share of what is at stake."""
+FOLD_ALLOWANCE = 0.1
+"""Likewise, for a fit that lacked the rows which it held out, against a model that had its whole table."""
 NEXT_TO_NOTHING = 0.1
 """With this share of the served model's skill or less, a model is no better than its baseline."""
 
@@ -112,7 +113,10 @@ def _clearly_worse(metric: Metric, recent: list[Paired], earlier: list[Paired]) 
     served, new = _joined([rows.served for rows in recent + earlier]), _joined([rows.new for rows in recent + earlier])
     constant = metric.best_constant(served.target, served.weights, served.n_classes)
     ours, theirs, baseline = (_error(metric, metric.score(rows)) for rows in (new, served, served.answering(constant)))
-    margin = min(SHARE_OF_LEAD * abs(baseline - theirs), SHARE_OF_ERROR * theirs)
+    # The served model's lead over the baseline would excuse too much where it is nearly perfect.
+    at_stake = min(abs(baseline - theirs), 2 * theirs)
+    handicapped = max(sum(rows.handicapped for rows in recent + earlier), 0) / len(new.target)
+    margin = at_stake * (SEED_ALLOWANCE + FOLD_ALLOWANCE * handicapped)
     if not (ours - theirs > margin and p_value(metric, new, served) < SIGNIFICANCE):
         return []
     return [

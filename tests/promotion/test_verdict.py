@@ -110,6 +110,14 @@ def test_a_model_of_unknown_past_can_lose_but_not_pass():
     assert verdict(contender(LOANS), replace(served, **unknown), training=LOANS).warnings == [SKIPPED]
 
 
+def test_a_fit_is_not_blamed_for_the_rows_that_its_evaluation_kept_from_it():
+    def sample(seed):
+        columns = np.random.default_rng(seed).random((2, 4_000))
+        return pl.DataFrame(dict(zip("ab", columns, strict=True)) | {"y": np.sin(30 * columns).sum(axis=0)})
+
+    assert not verdict(contender(sample(1), MEMORISING), contender(sample(0), MEMORISING), training=sample(1)).reasons
+
+
 def test_a_model_that_followed_a_change_in_the_world_goes_live():
     assert not retrain(LOANS, loans(200, seed=1, slope=-1)).reasons
 
