@@ -6,6 +6,7 @@ so hot loops index with `unsigned`.
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -37,7 +38,11 @@ def kernel(function: Function) -> Function:
     """Compile an entry point, and keep it on disk."""
     # Numba misses changes to helpers in other files; it does name its cache files after the function.
     function.__qualname__ += "_" + _fingerprint()
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=True)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", _nrt=True)
+    if not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError):  # Numba found no folder to write to, so each process compiles its own.
+            compiled.enable_caching()
+    return compiled
 
 
 def pasted(function: Function) -> Function:
