@@ -4,9 +4,8 @@ import os
 from itertools import count
 
 import schemathesis
-
-from app.api.examples import FLOWER
-from app.api.inference.routes import EXAMPLE
+from tallywood_server.api.examples import FLOWER
+from tallywood_server.api.inference.routes import EXAMPLE
 
 REAL = {"name": "iris", "version": "1", "id": os.environ["SCORING_JOB"]}
 numbers = count()
