@@ -26,4 +26,5 @@ def _identity(totals: Floats) -> Floats:
 LINKS: dict[str, Link] = {
     "identity": Link(_identity, lambda graph, totals: totals, is_linear=True),
     "softmax": Link(softmax, lambda graph, totals: graph.add("Softmax", totals, axis=-1)),
+    "exp": Link(np.exp, lambda graph, totals: graph.add("Exp", totals)),
 }
