@@ -7,14 +7,17 @@ from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 import msgspec
+import numpy as np
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tallywood.ensemble.answers import PredictOptions, answer, check_limits
+from tallywood.arrays import Floats
+from tallywood.ensemble.answers import PredictOptions, check_limits, predict_and_answer
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Encoded
 
 from ..problems import Invalid, Oversized
+from ..services.monitoring.traffic import Answered
 from ..services.runtime import Runtime
 from ..services.serving import Batcher, Served
 from . import PREDICT_PATH
@@ -53,7 +56,8 @@ class Predictions:
         self._runtime = runtime
         self._workload = workload
         self._settings = runtime.backend.settings
-        self._batcher = Batcher(lambda model, matrix: answer(model, matrix, NO_OPTIONS, self._settings))
+        self._report = runtime.traffic.report
+        self._batcher = Batcher(lambda model, matrix: predict_and_answer(model, matrix, NO_OPTIONS, self._settings))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         match = PREDICT_PATH.fullmatch(scope.get("path", ""))
@@ -75,7 +79,8 @@ class Predictions:
         if OPTIONS_OF(request) != DEFAULTS or len(request.rows) * served.row_seconds > QUICK_SECONDS:
             return await self._workload.answer(self._listing(served, is_admin(scope), encoded, request), receive, send)
         response = _heading(served, encoded)
-        response["predictions"] = await self._batcher.run(served.model, encoded.matrix)
+        predicted, response["predictions"] = await self._batcher.run(served.model, encoded.matrix)
+        self._report(Answered(served, encoded.matrix, predicted))
         return await send_whole(send, ENCODER.encode(response))
 
     def _decode(self, decoder: "msgspec.json.Decoder[Any]", body: bytes, query: Query) -> PredictRequest:
@@ -108,13 +113,22 @@ class Predictions:
 
     def _listing(self, served: Served, admin: bool, encoded: Encoded, options: PredictOptions) -> Listing:
         def predictions(rows: slice) -> list[Any]:
-            return answer(served.model, matrix[rows], options, self._settings, self._settings.threads, not admin)
+            predicted, answers = predict_and_answer(
+                served.model, matrix[rows], options, self._settings, self._settings.threads, not admin
+            )
+            slices.append(predicted)
+            return answers
 
+        def report() -> None:
+            self._report(Answered(served, matrix, np.concatenate(slices)))
+
+        slices: list[Floats] = []
         if not admin:
             require_no_rows_shown(served.model, options)
         matrix = encoded.matrix
         check_limits(served.model, len(matrix), options, self._settings)
-        return Listing(_heading(served, encoded), "predictions", len(matrix), served.row_cost(options), predictions)
+        cost = served.row_cost(options)
+        return Listing(_heading(served, encoded), "predictions", len(matrix), cost, predictions, when_whole=report)
 
     def _too_many_rows(self) -> Oversized:
         return Oversized(

@@ -74,11 +74,14 @@ class Listing(Answer):
     item_cost: Cost
     build: Callable[[slice], list[Any]]
     remedy: str = Answer.remedy
+    when_whole: Callable[[], None] = lambda: None
+    """Called on the event loop, and only if every item was built."""
 
     def encode(self, items: slice) -> Part:
         return [json_items(self.build(items), items)]
 
     def assemble(self, parts: list[Part]) -> Reply:
+        self.when_whole()
         return Reply([open_list(self.fields, self.name), *(part[0] for part in parts), b"]}"])
 
 

@@ -17,6 +17,7 @@ from tallywood.ensemble import model
 from ..problems import Unavailable
 from .backend import Backend
 from .directory import Directory, wait_at_most
+from .monitoring.traffic import Traffic
 from .parsing import Parsers
 from .serving import ModelCache, Served
 from .transfer import Transfers
@@ -32,6 +33,7 @@ class Runtime:
         self.backend = backend
         self.directory = Directory(backend)
         self._models = ModelCache(backend, self.directory)
+        self.traffic = Traffic([])
         self.parsers = Parsers(backend.settings)
         self.transfers = Transfers(backend)
         # Each kind of slow request has its own threads, so that none can starve another.
@@ -48,7 +50,8 @@ class Runtime:
         # A daemon, so that Ctrl-C need not wait for a first compile.
         threading.Thread(target=self._warm_up, args=[asyncio.get_running_loop()], daemon=True).start()
         following = asyncio.create_task(self.directory.follow())
-        yield
+        async with self.traffic.flushing():
+            yield
         following.cancel()
 
     async def served(self, name: str, reference: str | None) -> Served:

@@ -139,8 +139,8 @@ class ModelCache:
 LONE_CALLS = 30
 """Gathering costs a lone caller a fifth of its time. After a batch of one, this many calls go straight through."""
 
-Work = Callable[[Model, Floats], Any]
-"""Gives a list or an array with an item for each row, whatever other rows come with it."""
+Work = Callable[[Model, Floats], tuple[Any, ...]]
+"""Gives lists or arrays, each with an item for each row, whatever other rows come with it."""
 
 
 class Batcher:
@@ -177,5 +177,6 @@ class Batcher:
             return
         start = 0
         for future, matrix in batch.items():
-            future.set_result(results[start : start + len(matrix)])
-            start += len(matrix)
+            rows = slice(start, start + len(matrix))
+            future.set_result([result[rows] for result in results])
+            start = rows.stop

@@ -45,7 +45,14 @@ ValuePrediction = as_struct(Prediction, "value")
 def answer(
     model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1, hide_rare: bool = False
 ) -> list[Any]:
-    """One `Prediction` for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`.
+    """One `Prediction` for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
+    return predict_and_answer(model, matrix, options, limits, threads, hide_rare)[1]
+
+
+def predict_and_answer(
+    model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1, hide_rare: bool = False
+) -> tuple[Floats, list[Any]]:
+    """The predictions as rows × outputs, and as callers get them.
 
     `hide_rare` is for a caller who may not read the training rows: paths then leave out rare categories.
     """
@@ -74,7 +81,7 @@ def answer(
         by_column = model.sum_by_column(shares).tolist()
         _add(predictions, "baseline", baselines.tolist())
         _add(predictions, "contributions", [dict(zip(names, row, strict=True)) for row in by_column])
-    return predictions
+    return predicted, predictions
 
 
 def predictions_frame(model: Model, matrix: Floats, options: PredictOptions, threads: int = 1) -> pl.DataFrame:

@@ -16,7 +16,7 @@ def together(batcher, *requests, cancelled=None):
             tasks[cancelled].cancel()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    return asyncio.run(ask())
+    return [result[0] if isinstance(result, list | tuple) else result for result in asyncio.run(ask())]
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def batcher(calls):
 
     def divide(model, rows):
         calls.append(model)
-        return [row / model for row in rows.tolist()]
+        return ([row / model for row in rows.tolist()],)
 
     return Batcher(divide)
 

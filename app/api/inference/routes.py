@@ -31,7 +31,7 @@ class OpenInference:
         self._runtime = runtime
         self._workload = workload
         self._settings = runtime.backend.settings
-        self._batcher = Batcher(lambda model, matrix: model.ensemble.predict(matrix))
+        self._batcher = Batcher(lambda model, matrix: (model.ensemble.predict(matrix),))
         self._metadata = {"name": "tallywood", "version": version("tallywood"), "extensions": EXTENSIONS}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,7 +51,8 @@ class OpenInference:
         return await send_whole(send, msgspec.json.encode(about))
 
     async def _infer(self, served: Served, scope: Scope, receive: Receive, send: Send) -> None:
-        read = partial(Inference, served, is_admin(scope), header(scope, JSON_LENGTH_HEADER), self._settings)
+        json_length, report = header(scope, JSON_LENGTH_HEADER), self._runtime.traffic.report
+        read = partial(Inference, served, is_admin(scope), json_length, self._settings, report)
         body = Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES")
         start = await body.read(SMALL_BODY_BYTES + 1)
         if len(start) > SMALL_BODY_BYTES:
@@ -59,9 +60,8 @@ class OpenInference:
         inference = read(start)
         if inference.rule or not inference.takes_at_most(QUICK_SECONDS):
             return await self._workload.answer(inference, receive, send)
-        reply = inference.assemble(
-            [inference.write(await self._batcher.run(served.model, inference.matrix), slice(None))]
-        )
+        (predicted,) = await self._batcher.run(served.model, inference.matrix)
+        reply = inference.assemble([inference.write(predicted, slice(None))])
         return await send_whole(send, b"".join(reply.pieces), reply.headers)
 
     def _about_server(self, path: str) -> dict[str, Any]:

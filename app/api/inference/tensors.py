@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import msgspec
@@ -16,6 +17,7 @@ from tallywood.tables.messages import listed, quote
 
 from ...config import Settings
 from ...problems import Invalid, Oversized
+from ...services.monitoring.traffic import Answered
 from ...services.serving import Cost, Served
 from ..bodies import count_bytes
 from ..middleware.access import require_no_rows_shown
@@ -135,8 +137,17 @@ class InferRequest(msgspec.Struct):
 class Inference(Answer):
     """One request, read as far as the rows that it asks about."""
 
-    def __init__(self, served: Served, admin: bool, json_length: bytes, settings: Settings, body: bytes) -> None:
-        self._served, self._threads = served, settings.threads
+    def __init__(
+        self,
+        served: Served,
+        admin: bool,
+        json_length: bytes,
+        settings: Settings,
+        report: Callable[[Answered], None],
+        body: bytes,
+    ) -> None:
+        self._served, self._threads, self._report = served, settings.threads, report
+        self._slices: list[Floats] = []
         self._request, binary = _decode(body, json_length, settings)
         self._parameters = asked = self._request.parameters or RequestParameters()
         if not admin:
@@ -154,6 +165,7 @@ class Inference(Answer):
 
     def write(self, predicted: Floats, rows: slice) -> Part:
         """What the predictions for these rows add to each output."""
+        self._slices.append(predicted)
         arrays = _outputs(self._served.model, predicted)
         self._headings, part = [], []
         for output in self._request.outputs or map(RequestedOutput, arrays):
@@ -164,6 +176,8 @@ class Inference(Answer):
         return part
 
     def assemble(self, parts: list[Part]) -> Reply:
+        predicted = self._slices[0] if len(parts) == 1 else np.concatenate(self._slices)
+        self._report(Answered(self._served, self.matrix, predicted))
         reply: dict[str, Any] = {"model_name": self._served.name, "model_version": str(self._served.version)}
         if self._request.id is not None:
             reply["id"] = self._request.id

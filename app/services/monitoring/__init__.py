@@ -1,0 +1,1 @@
+"""What becomes of a model once it answers: what it is sent, what it says, and whether it is right."""
