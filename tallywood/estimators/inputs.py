@@ -134,6 +134,9 @@ def read_labels(labels: Any) -> tuple[np.ndarray, Integers]:
 
 
 def read_values(values: Any) -> Floats:
+    """Durations are seconds, whatever unit they are stored in."""
+    if (given := np.asarray(values)).dtype.kind == "m":
+        values = given / np.timedelta64(1, "s")
     array = np.array(column_or_1d(values, dtype=np.float64, warn=True))
     assert_all_finite(array, input_name="y")
     return array

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallywood.errors import InvalidInput
+from tallywood.estimators.inputs import read_values
 from tallywood.limits import Limits
 from tallywood.tables.formats.frames import cells_of
 from tallywood.tables.options import ReadOptions
@@ -264,3 +265,8 @@ def test_the_example_in_the_docs_reads_as_they_say(values):
         "revenue": [1_200_000, 850_000],
         "handling time": [5400, 2700],
     }
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_an_estimators_target_of_durations_is_seconds(series):
+    assert read_values(series([timedelta(minutes=90), timedelta(seconds=0.5)])).tolist() == [5400, 0.5]

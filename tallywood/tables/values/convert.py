@@ -97,6 +97,13 @@ def _amounts(texts: pl.Series, decimal: str, currencies: str) -> pl.Series:
     return bare.str.replace(",", ".", literal=True).cast(pl.Float64)
 
 
+def plain_seconds(texts: pl.Series) -> pl.Series:
+    """The cells that are durations or times of day with three whole fields, as `1:23:45`; null for the rest."""
+    fields = texts.str.extract_groups(r"^([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])$").struct.unnest()
+    hours, minutes, seconds = (field.cast(pl.Int64) for field in fields)
+    return ((hours * 60 + minutes) * 60 + seconds).alias("")
+
+
 def plain_instants(texts: pl.Series, day_first: bool | None, local: bool) -> pl.Series:
     """The cells that are dates in digits, of the same shape as the first such cell; null for the rest."""
     shapes = map(_DATE_SHAPE.fullmatch, texts.drop_nulls().head(100))
@@ -132,6 +139,8 @@ def parse_numbers(series: pl.Series, spelling: Spelling) -> pl.Series:
     else:
         texts = as_text(series)
         plain = plain_numbers(texts, spelling.decimal or ".", spelling.currency or CURRENCIES)
+        if spelling.duration:
+            plain = plain.fill_null(plain_seconds(texts))
         numbers = _complete(texts, plain, spelling.number)
     for marker in spelling.missing_numbers():
         numbers = numbers.set(numbers.cast(pl.Float64) == marker, None)

@@ -14,7 +14,7 @@ import polars as pl
 from tallywood.tables.cells import MOST_FAULTS, Cells, refusal
 from tallywood.tables.messages import quote
 from tallywood.tables.options import DecimalMark, ReadOptions
-from tallywood.tables.values.convert import BadCells, as_text, leftovers, plain_instants, plain_numbers
+from tallywood.tables.values.convert import BadCells, as_text, leftovers, plain_instants, plain_numbers, plain_seconds
 from tallywood.tables.values.dates import (
     PIVOT,
     WrittenDate,
@@ -41,7 +41,7 @@ _FEWEST_QUANTITIES = 10
 _QUANTITY = re.compile(
     r"\W*(?:(?:[A-Z]{3}|Rs\.?|kr) |[A-Z]{1,2}\$ ?|(?i:about|approx|ca|over|under|up to|day|week|wk|month|year|fy|"
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|spring|summer|autumn|fall|winter|[^\W\d]+(?=\W+(?:19|20)[0-9]{2}$))"
-    r"[a-z]*\W*)?(?:[0-9]+(?:[.,][0-9]+)*+[^0-9]{0,12}){1,4}"
+    r"[a-z]*\W*)?(?:[0-9]++(?:[.,][0-9]+)*+[^0-9]{0,12}){1,4}"
 )
 """Up to four numbers with short words between, after nothing but a currency, a hedge or a word of the calendar."""
 _KEY = re.compile(r"[0-9]+|(?![0-9]{4}-[0-9]{2}-)[-+()0-9 ]{11,}|[0-9]{5}-[0-9]{4}|[0-9]+(?:\.[0-9]+){3}")
@@ -163,7 +163,11 @@ def _are_measured(texts: Collection[str]) -> bool:
 
 
 def guess_durations(texts: pl.Series, base: Spelling) -> Guess | None:
-    present, markers = _split_off_missing(leftovers(texts, texts.clear(len(texts))), base)
+    plain = plain_seconds(texts)
+    # The longest stands for all that are plain.
+    if (longest := plain.arg_max()) is not None:
+        plain = plain.scatter(longest, None)
+    present, markers = _split_off_missing(leftovers(texts, plain), base)
     durations = {text: duration for text in present if (duration := read_duration(text.strip()))}
     forms = {duration.form for duration in durations.values()}
     # 90 among "1h 30m" has no unit, and 45m alone may be metres.
@@ -174,7 +178,7 @@ def guess_durations(texts: pl.Series, base: Spelling) -> Guess | None:
         return None
     strays = {text: count for text, count in present.items() if text not in durations and text not in bare}
     spelling = base.model_copy(update={"duration": True, "minutes_first": starts_with_minutes(durations)})
-    return Guess("durations", spelling, sum(present.values()) - sum(strays.values()), strays, markers)
+    return Guess("durations", spelling, plain.count() + sum(present.values()) - sum(strays.values()), strays, markers)
 
 
 def looks_like_quantities(sample: Collection[str]) -> bool:
