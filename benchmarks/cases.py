@@ -23,6 +23,8 @@ class Case(NamedTuple):
     batches: Sequence[int] = (1, 100, 10_000)
     """Rows per call, where predictions are timed."""
     explain: bool = False
+    monotonic: bool = False
+    """Constrain each column of numbers that trends with the target."""
 
     @property
     def contenders(self) -> list[type[Contender]]:
@@ -31,6 +33,7 @@ class Case(NamedTuple):
 
 SOME = ["magic", "adult", "letter", "california_housing"]
 ONE_OUTPUT = ["magic", "adult", "california_housing"]
+TRENDING = ["adult", "credit_default", "magic", "california_housing", "diamonds", "bike_sharing_hourly"]
 BROAD = ["2000_columns", "100_classes"]
 ODD = ["150_rows", "5000_categories", "mostly_missing", "heavy_tail"]
 FORESTS = [scikit.IntelForest, scikit.Forest, YdfForest]
@@ -49,6 +52,7 @@ TRAINING = {
     "flt": Case("flt", [LocalTrees], SOME),
     "boosting-1-thread": Case("gradient_boosting", BOOSTERS, threads=1),
     "boosting": Case("gradient_boosting", BOOSTERS),
+    "boosting-monotonic": Case("gradient_boosting", [LightGbm], TRENDING, monotonic=True),
     "adaboost": Case("adaboost", [scikit.AdaBoost], SOME, trees=50),
     "extra-trees": Case("extra_trees", [scikit.IntelForest, scikit.Forest]),
     "bagging": Case("bagging", [scikit.Bagging], SOME, trees=20),

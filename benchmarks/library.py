@@ -95,7 +95,20 @@ def enter(kind: type[Contender], case: Case, train: Examples, options: Options) 
             raise
         print(f"{kind.name}: {error!r:.500}", file=sys.stderr)
         return f"failed with {type(error).__name__}"
-    return kind(train, case.algorithm, {"n_estimators": trees(case, options)}, threads)
+    constraints = {"monotonic_cst": trends(train)} if case.monotonic else {}
+    return kind(train, case.algorithm, {"n_estimators": trees(case, options)} | constraints, threads)
+
+
+def trends(train: Examples) -> dict[str, int]:
+    """The direction of each column of numbers whose rank correlation with the target is beyond ±0.1."""
+    from scipy.stats import spearmanr
+
+    correlations = {
+        name: spearmanr(column, train.target, nan_policy="omit").statistic
+        for name, column in zip(train.number_names(), train.matrix.T, strict=True)
+        if name is not None and train.n_classes <= 2
+    }
+    return {name: int(np.sign(correlation)) for name, correlation in correlations.items() if abs(correlation) > 0.1}
 
 
 def present(entered: Entries) -> list[Contender]:

@@ -71,6 +71,7 @@ def check(spec: TrainingSpec, columns: list[Column], limits: Limits) -> Checked:
     target = next(column for column in columns if column.name == spec.target)
     if isinstance(learner.params, VotingParams) and len(target.commonest) == target.distinct:
         learner.params.veto_number([each.value for each in target.commonest])
+    learner.check_constraints(planned, columns, spec.target)
     return Checked(planned.task, learner.params.model_dump(mode="json"), planned.warnings)
 
 

@@ -30,6 +30,8 @@ class LightGbm(Contender):
         if n_classes > 2:
             task = {"objective": "multiclass", "num_class": n_classes}
         categories = np.flatnonzero(self.train.categories).tolist() if self.takes_categories else []
+        if self.params.constraints:
+            task["monotone_constraints"] = self.params.directions(self.train).tolist()
         data = lightgbm.Dataset(self.rows, self.target, categorical_feature=categories)
         settings = self.settings() | task | {"num_threads": self.threads, "verbose": -1}
         self.model = lightgbm.train(settings, data, self.params.n_estimators)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Algorithm, Fitted, Params, parse_params
 from tallywood.learners.catalog import ALGORITHMS
+from tallywood.learners.monotonic import MonotonicParams
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -24,6 +25,14 @@ class Learner:
 
     def fit(self, examples: Examples, run: Run) -> Fitted:
         return self.algorithm.fit(examples, self.params, run)
+
+    def check_constraints(self, planned: Plan, columns: list[Column], target_name: str) -> None:
+        """Raise InvalidInput for a monotonic constraint that names no fitting column or class."""
+        if isinstance(self.params, MonotonicParams):
+            by_name = {column.name: column for column in columns}
+            self.params.check_columns([name for name in planned.features if by_name[name].type == "number"])
+            if len(by_name[target_name].commonest) == planned.n_classes:
+                self.params.class_sign([each.value for each in by_name[target_name].commonest])
 
     def sharing_time(self, share: float) -> "Learner":
         return Learner(self.algorithm, self.params.sharing_time(share))

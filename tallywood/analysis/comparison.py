@@ -42,7 +42,8 @@ def check_comparison(
             raise InvalidInput(f"A comparison takes {least} to {most} {name}, not {count}.", "invalid_comparison")
     planned = plan(columns, roles, limits)
     for candidate in candidates:
-        candidate.learner(count_features(planned, columns), planned.n_classes, limits)
+        learner = candidate.learner(count_features(planned, columns), planned.n_classes, limits)
+        learner.check_constraints(planned, columns, roles.target)
 
 
 def compare(

@@ -42,6 +42,8 @@ class Ensemble:
     locality: Locality | None = None
     veto_class: int | None = None
     veto_votes: int = 1
+    is_monotonic: bool = False
+    """Whether it keeps to monotonic constraints, which no voting rule may then break."""
     competence: Competence | None = None
     neighbours: Neighbours | None = None
 

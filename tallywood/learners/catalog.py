@@ -1,5 +1,7 @@
 """Every algorithm, by its name in the API."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tallywood.engine.boosting.grower import CELLS_PER_SHARD
@@ -32,3 +34,6 @@ def warm_up() -> None:
                 examples, algorithm.params.model_validate({"n_estimators": 2, **params}), Run(threads=2)
             )
             fitted.ensemble.predict(matrix[:2])
+    forest = ALGORITHMS["random_forest"]
+    constrained = forest.params.model_validate({"n_estimators": 1, "monotonic_cst": {"x0": 1}})
+    forest.fit(replace(examples, n_classes=0), constrained, Run())

@@ -15,9 +15,10 @@ from tallywood.engine.numerics import random_state
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.voting.rules import BOOSTED
-from tallywood.learners.algorithm import Fitted, Params, check_choice, tree_notes
+from tallywood.learners.algorithm import Fitted, check_choice, tree_notes
 from tallywood.learners.base.tree import UNLIMITED, Count, FeatureCount, Share, TrainingSet, count_of, draw_samples
 from tallywood.learners.divergence import check_convergence
+from tallywood.learners.monotonic import MonotonicParams, with_directions
 from tallywood.learners.objectives import OBJECTIVES, Objective
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -26,7 +27,7 @@ MAX_LEAVES = 4096
 """Each leaf holds a histogram while its tree grows."""
 
 
-class GradientBoostingParams(Params):
+class GradientBoostingParams(MonotonicParams):
     n_estimators: Count = 100
     """Rounds. With three or more classes, each round grows one tree per class."""
     learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.1
@@ -58,7 +59,7 @@ class GradientBoostingParams(Params):
         losses = ["log_loss"] if n_classes else ["squared_error", "absolute_error", "huber"]
         params = self.with_defaults(loss=losses[0])
         check_choice("loss", params.loss, losses, n_classes)
-        return params
+        return MonotonicParams.resolved(params, n_features, n_classes)
 
     def tree_count(self, n_classes: int) -> int:
         return self.n_estimators * (n_classes if n_classes > 2 else 1)
@@ -73,6 +74,7 @@ class GradientBoostingParams(Params):
         )
 
 
+@with_directions
 def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
     data = TrainingSet.of(examples, run.threads)

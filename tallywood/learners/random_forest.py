@@ -10,6 +10,7 @@ from tallywood.ensemble.voting.locality import Locality
 from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.trainer import Trainer, TreeTrainer
 from tallywood.learners.base.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, draw_samples
+from tallywood.learners.monotonic import MonotonicParams, with_monotonic_leaves
 from tallywood.learners.voting_rule import VotingParams, with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -37,7 +38,7 @@ class ForestParams(VotingParams, TreeParams):
         return self.bootstrap or count_of(self.max_samples, n_rows) < n_rows
 
 
-class RandomForestParams(ForestParams):
+class RandomForestParams(MonotonicParams, ForestParams):
     max_features: FeatureCount | None = None
     """Columns tried at each node: a count, a share, `sqrt` or `log2`. By default `sqrt`, or half for regression."""
     max_tree_features: CountOrShare | None = None
@@ -47,10 +48,11 @@ class RandomForestParams(ForestParams):
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
         params = self.with_defaults(max_features="sqrt" if n_classes else 0.5)
-        return ForestParams.resolved(params, n_features, n_classes)
+        return super(RandomForestParams, params).resolved(n_features, n_classes)
 
 
 @with_voting_rule
+@with_monotonic_leaves
 def fit(examples: Examples, params: RandomForestParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
     trainer = TreeTrainer(examples, params, run.threads)

@@ -5,6 +5,7 @@ from typing import Self
 
 from tallywood.arrays import Floats, Integers
 from tallywood.metrics import Metric, choose_metric
+from tallywood.tables.formats.frames import array_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,10 @@ class Examples:
     """Positive and finite."""
     classes: tuple[bool | int | float | str, ...] = ()
     """The labels behind the class numbers, for parameters that name a class. Without them, they name its number."""
+    number_columns: tuple[str | None, ...] = ()
+    """Per feature, its column's name if that holds numbers. Without them, features are named x0, x1 and so on."""
+    directions: Integers | None = None
+    """Per feature, its monotonic direction, once a learner has read that from its parameters."""
     groups: Integers | None = None
     """Rows that share a number here belong together, and no split may part them."""
     times: Floats | None = None
@@ -39,6 +44,10 @@ class Examples:
     @property
     def n_outputs(self) -> int:
         return max(self.n_classes, 1)
+
+    def number_names(self) -> list[str | None]:
+        names = self.number_columns or map(array_name, range(self.n_features))
+        return [None if size else name for name, size in zip(names, self.categories, strict=True)]
 
     @property
     def metric(self) -> Metric:

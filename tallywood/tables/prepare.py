@@ -110,6 +110,7 @@ def examples_of(schema: Schema, target: Target, matrix: Floats, values: Floats, 
         n_classes=len(target.classes),
         weights=weights,
         classes=tuple(target.classes),
+        number_columns=schema.number_columns,
         times=dates[time_line].copy() if time_line else None,
     )
 

@@ -70,6 +70,12 @@ class Schema(BaseModel):
         return features
 
     @cached_property
+    def number_columns(self) -> tuple[str | None, ...]:
+        """Per feature, its column's name if that holds numbers. Such a column has no other feature."""
+        columns = (self.columns[feature.column] for feature in self.features)
+        return tuple(column.name if column.type == "number" else None for column in columns)
+
+    @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.columns)
 

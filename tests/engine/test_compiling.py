@@ -24,6 +24,10 @@ VARIANTS = [
     ("gradient_boosting", {"subsample": 0.5, "max_features": 0.5, "early_stopping": True, "l2_regularization": 1}),
     ("gradient_boosting", {"loss": "huber"}),
     ("online_forest", {"replant": True}),
+    ("gradient_boosting", {"monotonic_cst": {"x0": 1, "x1": -1}}),
+    ("gradient_boosting", {"monotonic_cst": {"x0": 1}, "loss": "absolute_error"}),
+    ("random_forest", {"monotonic_cst": {"x0": 1, "x1": -1}}),
+    ("extra_trees", {"monotonic_cst": {"x0": 1, "x1": -1}}),
 ]
 
 
@@ -31,7 +35,8 @@ def use_every_kernel():
     for n_rows, n_classes in [(40, 0), (700, 2), (700, 11), (13_000, 0)]:
         examples = mixed_examples(n_rows, n_classes)
         for name, params in VARIANTS:
-            if ("criterion" not in params or n_classes) and not ("loss" in params and n_classes):
+            unfit = {0: {"criterion"}, 2: {"loss"}, 11: {"loss", "monotonic_cst"}}[n_classes]
+            if unfit.isdisjoint(params):
                 ensemble = fit(name, examples, threads=2, n_estimators=3, **params).ensemble
                 for rows in (examples.matrix[:1], examples.matrix[:300]):
                     ensemble.predict(rows, threads=2)

@@ -33,6 +33,7 @@ RuleName = Literal[
 """The rules that any averaging algorithm can be trained with."""
 VETO_RULES = ("veto", "trusted_veto")
 DYNAMIC_RULES = ("dynamic_voting", "dynamic_selection", "dynamic_voting_selection")
+ROW_DEPENDENT_RULES = ("distance", *DYNAMIC_RULES, *VETO_RULES)
 COMPETENCE_RULES = ("weighted", "trusted_veto", *DYNAMIC_RULES)
 FOR_CLASSES_ONLY = ("majority", *VETO_RULES)
 
@@ -63,6 +64,8 @@ def obstacle(ensemble: "Ensemble", name: str) -> str | None:
         return None if name == ensemble.voting else "its members were not trained to vote that way"
     if name in FOR_CLASSES_ONLY and len(ensemble.base) == 1:
         return "it predicts no classes"
+    if name in ROW_DEPENDENT_RULES and ensemble.is_monotonic:
+        return "weights that differ from row to row would break its monotonic constraints"
     if name == "distance" and ensemble.locality is None:
         return "its members have no centroids"
     if name in DYNAMIC_RULES and ensemble.neighbours is None:

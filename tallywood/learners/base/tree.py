@@ -98,7 +98,7 @@ class TrainingSet:
     def of_codes(cls, examples: Examples, bins: Bins, columns: Bytes) -> Self:
         target = np.array(examples.target, np.float64)
         labels = target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
-        directions = np.zeros(len(columns), np.int8)
+        directions = np.zeros(len(columns), np.int8) if examples.directions is None else examples.directions
         return cls(bins, columns, target, labels, int(examples.n_classes), unit_weights(examples.weights), directions)
 
     @cached_property

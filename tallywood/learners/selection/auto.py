@@ -11,7 +11,8 @@ from pydantic import Field
 from tallywood.arrays import Floats
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.members.submodels import Submodels
-from tallywood.learners.algorithm import Fitted, Params
+from tallywood.learners.algorithm import Fitted
+from tallywood.learners.monotonic import MonotonicParams, with_directions
 from tallywood.learners.selection.submodel import Submodel, score_submodels, shared_notes
 from tallywood.run import Run
 from tallywood.splits.splitter import Fold, Method, Splitter, on_folds, tested_rows
@@ -75,10 +76,19 @@ def candidates_for(examples: Examples) -> list[Submodel]:
     return [member for member in members if member.parsed(n_classes)[1].tree_count(n_classes) <= MOST_TREES]
 
 
+def under_constraints(candidates: list[Submodel], params: MonotonicParams, n_classes: int) -> list[Submodel]:
+    """Those that can keep to the monotonic constraints, each told to. A blend of them keeps to them too."""
+    if not params.constraints:
+        return candidates
+    given = params.model_dump(include=set(MonotonicParams.model_fields), exclude_none=True)
+    able = [member for member in candidates if isinstance(member.parsed(n_classes)[1], MonotonicParams)]
+    return [member.model_copy(update={"params": member.params | given}) for member in able]
+
+
 BLEND_STEPS = 20
 
 
-class AutoParams(Params):
+class AutoParams(MonotonicParams):
     time_budget: Annotated[float, Field(gt=0, le=86_400)] = 20
     """Seconds for the search, the final fit and the evaluation together. It ends sooner once all is tried."""
     max_members: Annotated[int, Field(ge=1, le=5)] = 5
@@ -103,9 +113,10 @@ class OutOfTime(Exception):
     pass
 
 
+@with_directions
 def fit(examples: Examples, params: AutoParams, run: Run) -> Fitted:
     deadline = time.time() + params.time_budget
-    candidates = candidates_for(examples)
+    candidates = under_constraints(candidates_for(examples), params, examples.n_classes)
     method: Method = "cross_validation" if len(examples) <= SMALL_TABLE else "holdout"
     folds = Splitter.of(examples).split(method, run.random()).folds
     if not folds:

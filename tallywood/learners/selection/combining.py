@@ -18,6 +18,7 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Algorithm, Fitted, Params
 from tallywood.learners.base.trainer import one_blas_thread
 from tallywood.learners.base.tree import Count, unit_weights
+from tallywood.learners.monotonic import MonotonicParams
 from tallywood.learners.selection import auto
 from tallywood.learners.selection.submodel import Submodel, score_submodels, shared_notes
 from tallywood.learners.tree_ensembles import TREE_ENSEMBLES
@@ -43,6 +44,8 @@ class Member(Submodel):
         params = self.parsed(n_classes)[1]
         if isinstance(params, CombiningParams) and any(each.combines(n_classes) for each in params.estimators):
             raise InvalidInput("Voting and stacking nest two deep at most. Give this member plain algorithms.")
+        if isinstance(params, MonotonicParams) and params.constraints:
+            raise InvalidInput("monotonic_cst on a member would not bind the others. Use auto, which takes it for all.")
         if n_estimators and "n_estimators" in type(params).model_fields:
             params = params.unless_given(n_estimators=n_estimators)
         return Member(algorithm=self.algorithm, params=params.resolved(n_features, n_classes).model_dump(mode="json"))
