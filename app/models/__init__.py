@@ -79,6 +79,50 @@ class AliasRow(Row):
     model: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     version: Mapped[int]
+    challenger: Mapped[int | None]
+    """Another version, which answers `challenger_share` of the alias's requests."""
+    challenger_share: Mapped[float | None]
+
+
+class LogRow(Row):
+    """A model's prediction log. Its id is its own, so that nothing reaches a later model of the same name."""
+
+    __tablename__ = "logs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(ForeignKey("models.name"), unique=True)
+    keep: Mapped[str]
+    days: Mapped[float]
+
+
+class SegmentRow(Row):
+    """A stored batch of one day's predictions or outcomes. It never changes, and is only ever replaced whole."""
+
+    __tablename__ = "log_segments"
+
+    folder: Mapped[str] = mapped_column(primary_key=True)
+    log: Mapped[str] = mapped_column(ForeignKey("logs.id"), index=True)
+    kind: Mapped[str]
+    first_at: Mapped[datetime]
+    last_at: Mapped[datetime]
+    entries: Mapped[int]
+    kept_rows: Mapped[int]
+    fullness: Mapped[float]
+    """From 1 up, it is not merged with others."""
+    versions: Mapped[dict[str, Any]]
+    """How many of the predictions each version made."""
+    filter_words: Mapped[int]
+    id_filter: Mapped[bytes] = mapped_column(deferred=True)
+    """A Bloom filter, so that the database holds no id that would have to be erased."""
+
+
+class ErasureRow(Row):
+    """Stops an erased id's predictions that an API process has yet to store."""
+
+    __tablename__ = "log_erasures"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    erased_at: Mapped[datetime]
 
 
 class JobState(StrEnum):

@@ -64,13 +64,7 @@ def predict_and_answer(
     predicted = model.ensemble.predict(matrix, rule, threads)
     bounds = None if options.interval is None else _bounds(model, matrix, predicted, options.interval, rule)
 
-    predictions: list
-    if labels := model.labels:
-        chosen = labels.by_number[predicted.argmax(axis=1)].tolist()
-        predictions = list(map(ClassPrediction, chosen, starmap(labels.per_class, predicted.tolist())))
-    else:
-        predictions = list(map(ValuePrediction, predicted[:, 0].tolist()))
-
+    predictions = plain_predictions(model, predicted)
     if votes is not None:
         _add(predictions, "votes", votes)
     if bounds is not None:
@@ -82,6 +76,14 @@ def predict_and_answer(
         _add(predictions, "baseline", baselines.tolist())
         _add(predictions, "contributions", [dict(zip(names, row, strict=True)) for row in by_column])
     return predicted, predictions
+
+
+def plain_predictions(model: Model, predicted: Floats) -> list[Any]:
+    """A `Prediction` for each row, with its value, or its label and probabilities."""
+    if not (labels := model.labels):
+        return list(map(ValuePrediction, predicted[:, 0].tolist()))
+    chosen = labels.by_number[predicted.argmax(axis=1)].tolist()
+    return list(map(ClassPrediction, chosen, starmap(labels.per_class, predicted.tolist())))
 
 
 def predictions_frame(model: Model, matrix: Floats, options: PredictOptions, threads: int = 1) -> pl.DataFrame:
