@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
 
 from tallywood.engine.boosting.grower import TreeGrower, TreeParams
 from tallywood.engine.boosting.histogram import lay_out
@@ -38,8 +39,9 @@ def test_weighted_rows_are_counted_as_scikit_learn_counts_them(n_classes):
     examples = examples_of(matrix, signal > 28 if n_classes else signal, n_classes, weights=weights)
     settings = {"min_samples_leaf": 60, "max_leaf_nodes": 8, "learning_rate": 0.1, "l2_regularization": 0.0}
     kind = HistGradientBoostingClassifier if n_classes else HistGradientBoostingRegressor
-    theirs = kind(max_iter=5, **settings).fit(matrix, examples.target, weights)
-    expected = theirs.predict_proba(matrix) if n_classes else theirs.predict(matrix)[:, None]
+    with threadpool_limits(1):
+        theirs = kind(max_iter=5, **settings).fit(matrix, examples.target, weights)
+        expected = theirs.predict_proba(matrix) if n_classes else theirs.predict(matrix)[:, None]
     ours = fit("gradient_boosting", examples, n_estimators=5, **settings).ensemble
     np.testing.assert_allclose(ours.predict(matrix), expected, atol=1e-3)
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from threadpoolctl import threadpool_limits
 
 import tallywood
 from tallywood.engine.nodes import LEAF
@@ -116,12 +117,14 @@ def test_constrained_models_predict_as_well_as_scikit_learns(algorithm, peer):
     matrix = random.random((3000, 4))
     truth = 3 * matrix[:, 0] * matrix[:, 2] - 2 * matrix[:, 1] ** 2 + np.sin(6 * matrix[:, 3])
     examples = examples_of(matrix[:1500], truth[:1500] + random.normal(0, 0.5, 1500))
-    theirs = peer.set_params(monotonic_cst=[1, -1, 0, 0], random_state=0).fit(examples.matrix, examples.target)
+    with threadpool_limits(1):
+        peer.set_params(monotonic_cst=[1, -1, 0, 0], random_state=0).fit(examples.matrix, examples.target)
+        theirs = peer.predict(matrix[1500:])
     params = {"n_estimators": 30} | (
         {"learning_rate": 0.1} if algorithm == "gradient_boosting" else {"max_features": 1.0}
     )
     ours = fit(algorithm, examples, monotonic_cst={"x0": 1, "x1": -1}, **params).ensemble
-    errors = ours.predict(matrix[1500:])[:, 0] - truth[1500:], theirs.predict(matrix[1500:]) - truth[1500:]
+    errors = ours.predict(matrix[1500:])[:, 0] - truth[1500:], theirs - truth[1500:]
     assert np.mean(errors[0] ** 2) < 1.05 * np.mean(errors[1] ** 2)
 
 
