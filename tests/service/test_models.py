@@ -143,3 +143,15 @@ def test_a_failed_job_names_the_bad_cell_and_leaves_no_model(api, name):
     assert "wide" in job["error"]
     assert (job["errors"][0]["line"], job["errors"][0]["column"]) == (2, "sepal_length")
     problem(api.get(f"/models/{name}"), 404)
+
+
+def test_a_monotonic_constraint_holds_when_served_and_is_refused_where_it_could_not(api, name):
+    measured, *others = FLOWER
+    request = {"target": measured, "algorithm": "extra_trees", "evaluation": "none"}
+    api.train(name, params={"n_estimators": 10, "monotonic_cst": {others[1]: 1}}, **request)
+    rows = [{**FLOWER, "species": "versicolor", others[1]: step / 10} for step in range(10, 70)]
+    values = [each["value"] for each in api.predict(name, rows).json()["predictions"]]
+
+    assert values == sorted(values) != sorted(values, reverse=True)
+    refusal = problem(api.submit(name, params={"monotonic_cst": {"species": 1}}, **request), 422, "invalid_params")
+    assert 'names "species"' in refusal["detail"]
