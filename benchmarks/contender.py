@@ -9,6 +9,9 @@ from tallywood.learners.catalog import ALGORITHMS
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
+SAME_WORK: dict[str, Any] = {"calibrate": False}
+"""No peer fits a pilot first, so here Tallywood does not either. The accuracy benchmark times it with its defaults."""
+
 
 class Contender:
     """Only `fit`, `predict` and `explain` are timed. They get rows in the form that the library likes best."""
@@ -21,6 +24,7 @@ class Contender:
         self.train, self.algorithm, self.threads, self.seed = train, algorithm, threads, seed
         # Peers read Tallywood's resolved parameters, so the two sides cannot drift apart.
         kind = ALGORITHMS[algorithm].params
+        settings = SAME_WORK | settings
         params = kind.model_validate({name: value for name, value in settings.items() if name in kind.model_fields})
         self.params: Any = params.resolved(train.n_features, train.n_classes)
         self.target: Any = train.target.astype(np.int32) if train.n_classes else train.target

@@ -9,7 +9,17 @@ Label = str | int | float | bool
 
 class Condition(TypedDict):
     column: str
-    part: NotRequired[Annotated[str, Meta(description="The calendar part of a date that is tested, such as month.")]]
+    part: NotRequired[
+        Annotated[
+            str,
+            Meta(
+                description="What is tested, if not the value itself: a date's `month` or other calendar part; the "
+                "`mean` target of a category's training rows, or their `frequency`; a text's `length`, or the target "
+                "that its wording suggests, its `score`."
+            ),
+        ]
+    ]
+    label: NotRequired[Annotated[str, Meta(description="The class whose share a `mean` or a `score` is.")]]
     operator: str
     value: NotRequired[Any]
     unnamed: NotRequired[Annotated[int, Meta(description="For a predict key: how many rare categories `value` omits.")]]

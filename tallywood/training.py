@@ -18,6 +18,7 @@ from tallywood.analysis.report import build_report
 from tallywood.analysis.subjects import Subjects, subject_cautions
 from tallywood.ensemble import model as prediction
 from tallywood.ensemble.model import Model
+from tallywood.features.encoding import prepare_encoded
 from tallywood.learners import catalog as learning
 from tallywood.learners.voting_rule import VotingParams, with_competence
 from tallywood.limits import Limits
@@ -25,7 +26,6 @@ from tallywood.run import Run
 from tallywood.splits.splitter import Splitter
 from tallywood.tables.cells import Cells
 from tallywood.tables.encode import ModelColumn
-from tallywood.tables.prepare import prepare
 from tallywood.tables.roles import Roles, plan
 from tallywood.tables.table import Column, Table
 
@@ -79,9 +79,9 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     """Fit the model on all rows. It is scored on `validation` if given, else as the spec's evaluation says."""
     run = replace(run, seed=spec.seed)
     started = time.perf_counter()
-    prepared = prepare(table, spec, limits)
+    prepared = prepare_encoded(table, spec, limits)
     examples, warnings = prepared.examples, list(prepared.warnings)
-    learnt = Labelled(examples, prepared.rows, [])
+    learnt = Labelled(prepared.as_served(), prepared.rows, [])
     learner = spec.learner(examples.n_features, examples.n_classes, limits)
     seconds = time.perf_counter() - started
 
@@ -109,7 +109,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
 
     if labelled:
         assessment = assess_on_validation(model, fitted.notes, examples, labelled, run)
-        warnings += labelled.warnings + flattery(examples, labelled.examples)
+        warnings += labelled.warnings + flattery(learnt.examples, labelled.examples)
     elif split and split.folds:
         per_fold = learner.sharing_time(FOLDS_TIME / sum(math.ceil(count / run.threads) for count in fits[1:]))
         assessment = assess_on_folds(model, fitted.notes, per_fold, prepared, split, scoring)

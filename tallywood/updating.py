@@ -58,7 +58,7 @@ def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:
     schema, target = extend_schema(model.schema, used), extend_target(model.target, used, limits)
     updated = replace(model, schema=schema, target=target)
     matrix, warnings = schema.encode_cells(used)
-    examples = Examples(matrix, updated.categories, target.encode_cells(used), len(target.classes), weights)
+    examples = Examples(matrix, updated.schema.categories, target.encode_cells(used), len(target.classes), weights)
 
     outputs = np.array([target.classes.index(label) for label in model.target.classes] or [0])
     candidate = Candidate(algorithm="online_forest", params=model.params)

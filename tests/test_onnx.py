@@ -130,7 +130,7 @@ def test_a_value_on_any_threshold_goes_the_same_way():
 def test_a_number_that_marks_missing_values_is_missing():
     model = fit("amount", n_estimators=4)
     columns = [each.model_copy(update={"spelling": Spelling(missing=("-999",))}) for each in model.schema.columns]
-    model = replace(model, schema=type(model.schema)(columns=columns))
+    model = replace(model, schema=replace(model.schema, columns=columns))
     assert_same_answers(model, table().head(50).with_columns(gap=-999.0))
 
 

@@ -114,7 +114,7 @@ def _inspect(folder: Path, settings: Settings) -> tuple[dict[str, Any], dict[str
     model = Model.load(folder / MODEL_FILE)
     _check_limits(model, settings)
     learner = Candidate(algorithm=model.algorithm, params=model.params).learner(
-        len(model.categories), len(model.target.classes), settings
+        len(model.schema.categories), len(model.target.classes), settings
     )
     try_loaded(model)
     (folder / REPORT_FILE).write_bytes(msgspec.json.encode(build_report(model, {})))

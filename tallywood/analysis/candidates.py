@@ -55,7 +55,9 @@ class Candidate(BaseModel):
                 "unknown_algorithm",
             )
         algorithm = ALGORITHMS[self.algorithm]
-        params = parse_params(algorithm, self.params).resolved(n_features, n_classes)
+        params = (
+            parse_params(algorithm, self.params).within(limits.max_trees, n_classes).resolved(n_features, n_classes)
+        )
         if (trees := params.tree_count(n_classes)) > limits.max_trees:
             raise InvalidInput(
                 f"These parameters make {trees:,} trees, over the limit of {limits.max_trees:,}. Lower n_estimators.",

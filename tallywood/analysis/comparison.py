@@ -13,6 +13,7 @@ from tallywood.analysis.measures import figure
 from tallywood.analysis.subjects import Subjects
 from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
+from tallywood.features.encoding import prepare_encoded
 from tallywood.limits import Limits
 from tallywood.metrics import SIGNIFICANCE, Metric, Outcomes
 from tallywood.metrics.significance import proofs_of_skill
@@ -20,7 +21,6 @@ from tallywood.run import Run
 from tallywood.splits.splitter import Fold, Splitter, on_folds
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import quote
-from tallywood.tables.prepare import prepare
 from tallywood.tables.roles import Roles, plan
 from tallywood.tables.table import Column, Table
 
@@ -51,7 +51,7 @@ def compare(
 ) -> dict[str, Any]:
     """Cross-validate every candidate on the same folds. The run's seed draws them."""
     check_comparison(table.columns, roles, candidates, folds, repeats, limits)
-    prepared = prepare(table, roles, limits)
+    prepared = prepare_encoded(table, roles, limits)
     splitter = Splitter.of(prepared.examples)
     examples, metric = splitter.examples, splitter.examples.metric
     learners = [candidate.learner(examples.n_features, examples.n_classes, limits) for candidate in candidates]

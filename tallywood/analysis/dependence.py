@@ -25,16 +25,21 @@ def partial_dependence(model: Model, matrix: Floats, column: str, points: int = 
     check_column(column, names)
     if not 2 <= points <= MOST_POINTS:
         raise InvalidInput(f"points must be from 2 to {MOST_POINTS}, not {points}.")
-    features = np.flatnonzero(model.feature_columns == names.index(column))
+    features = np.flatnonzero(model.schema.feature_columns == names.index(column))
     first = model.schema.features[features[0]]
     known = matrix[:, features][np.isfinite(matrix[:, features[0]])]
     if not len(known):
         raise InvalidInput(f"Column {quote(column)} has no value in these rows. Use other rows.", "empty_column")
 
     values: list[Any]
+    if first.part == "length":
+        raise InvalidInput(
+            f"Column {quote(column)} is text, which has no values to sweep. Choose another.", "text_column"
+        )
     if first.categories:
         values = first.categories[:points]
-        settings = np.arange(len(values), dtype=float)[:, None]
+        blank = dict.fromkeys(names)
+        settings = model.schema.encode_rows([blank | {column: value} for value in values]).matrix[:, features]
     else:
         # Settings are taken from real rows, so that a date's calendar parts move with it.
         ordered = known[known[:, 0].argsort()]

@@ -49,7 +49,7 @@ def read_labelled(
     n_classes = len(target.classes)
     if n_classes and (strangers := int((truth[rows] < 0).sum())):
         warnings.append(f"Counted as wrong: {counted(strangers, 'row')} of a class that training never saw.")
-    categories = np.array([len(feature.categories) for feature in schema.features])
+    categories = schema.categories
     examples = Examples(encoded.matrix[rows], categories, truth[rows], n_classes, unit_weights(weights[rows]))
     if group_column in cells.columns:
         examples = replace(examples, groups=group_numbers(cells.columns[group_column].gather(rows)))

@@ -23,7 +23,7 @@ MOST_REPEATS = 5
 
 def impurity_shares(model: Model, notes: dict[str, Any]) -> Floats:
     """Each column's share of the fall in impurity over all splits."""
-    falls = model.sum_by_column(np.array(notes.get("impurity_decrease", [0.0] * len(model.categories))))
+    falls = model.sum_by_column(np.array(notes.get("impurity_decrease", [0.0] * len(model.schema.categories))))
     return falls / (falls.sum() or 1)
 
 
@@ -39,12 +39,14 @@ class Permutation:
     @classmethod
     def plan(cls, model: Model, notes: dict[str, Any], n_rows: int, n_folds: int = 1) -> Self:
         # Each shuffle predicts the whole sample again, at a cost that grows with the table's width.
-        cheap_rows = CHEAP_CELLS // max(len(model.feature_columns), MOST_COLUMNS_SHUFFLED)
+        cheap_rows = CHEAP_CELLS // max(len(model.schema.feature_columns), MOST_COLUMNS_SHUFFLED)
         n_columns = np.clip(cheap_rows // 100, FEWEST_COLUMNS_SHUFFLED, MOST_COLUMNS_SHUFFLED)
         columns = np.argsort(-impurity_shares(model, notes), kind="stable")[:n_columns].tolist()
         affordable = max(n_rows, cheap_rows) // len(columns)
         sample_size = np.clip(affordable, min(n_rows, FEWEST_ROWS_SAMPLED), MOST_ROWS_SAMPLED)
-        features: dict[int, Integers] = {column: np.flatnonzero(model.feature_columns == column) for column in columns}
+        features: dict[int, Integers] = {
+            column: np.flatnonzero(model.schema.feature_columns == column) for column in columns
+        }
         return cls(model.metric, features, math.ceil(sample_size / n_folds))
 
     def losses(self, ensemble: Ensemble, unseen: Examples, predicted: Floats, run: Run) -> dict[int, float]:

@@ -150,7 +150,7 @@ def out_of_bag_frame(model: Model, fitted: Fitted, prepared: Prepared, threads: 
         blocks,
         threads,
     )
-    outcomes = Outcomes(examples.target[rows], np.concatenate(means), examples.weights[rows])
+    outcomes = Outcomes(examples.target[rows], model.ensemble.finish(np.concatenate(means)), examples.weights[rows])
     return _rows_frame(model, prepared.rows[rows], outcomes)
 
 

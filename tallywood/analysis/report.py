@@ -56,7 +56,7 @@ def _gain(metric: Metric, stack: Outcomes, best_member: Outcomes) -> dict[str, A
 
 def _attributes(model: Model, trees: Trees, candidates: list[list[int]]) -> list[dict[str, Any]]:
     def splits_among(features: np.ndarray) -> list[int]:
-        columns = model.feature_columns[features[features != LEAF]]
+        columns = model.schema.feature_columns[features[features != LEAF]]
         return np.bincount(columns, minlength=len(model.schema.columns)).tolist()
 
     levels = []

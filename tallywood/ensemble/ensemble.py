@@ -1,6 +1,6 @@
 """The one trained form: a prediction is link(base + Σ weight × scores), and the votes are the terms of that sum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from tallywood.ensemble.voting.rules import (
     METHODS,
     Rule,
     Weighting,
+    averages,
     check_veto,
     completed,
     obstacle,
@@ -46,6 +47,14 @@ class Ensemble:
     """Whether it keeps to monotonic constraints, which no voting rule may then break."""
     competence: Competence | None = None
     neighbours: Neighbours | None = None
+    scale: float = 1.0
+    """Multiplies the weights of a forest whose vote is calibrated by a softmax."""
+
+    def under(self, rule: Rule | None) -> "Ensemble":
+        """A calibration holds only for the ensemble's own rule. Another gives its plain average."""
+        if rule is None or rule.name == self.voting or self.scale == 1:
+            return self
+        return replace(self, link="identity", base=np.zeros_like(self.base), scale=1.0)
 
     def rules(self) -> list[str]:
         """The voting rules that fit."""
@@ -75,6 +84,7 @@ class Ensemble:
     def weigh(self, matrix: Floats, rule: Rule | None = None) -> Weighting:
         """Who votes on these rows, and with what weight."""
         members, weights, distances = self._weigh(matrix, rule)
+        weights = weights * self.under(rule).scale
         if self.locality is not None and distances is None:
             distances = self.locality.distances(matrix)
         return Weighting(members, np.broadcast_to(weights, (len(matrix), len(self.weights))), distances)
@@ -102,12 +112,12 @@ class Ensemble:
         """Rows × (features, then the baseline)."""
         members, weights, _ = self.weigh(matrix, rule)
         shares = members.contributions(matrix, weights, outputs)
-        shares[:, -1] += self.base[outputs]
+        shares[:, -1] += self.under(rule).base[outputs]
         return shares
 
     def onnx_predict(self, graph: Graph, matrix: Tensor) -> Tensor:
         members, weights = onnx_weights(self, graph, matrix)
-        totals = members.onnx_total(graph, matrix, weights, len(self.base))
+        totals = graph.add("Mul", members.onnx_total(graph, matrix, weights, len(self.base)), float(self.scale))
         return LINKS[self.link].onnx(graph, graph.add("Add", totals, self.base))
 
     def check(self, categories: Integers, n_outputs: int) -> None:
@@ -116,8 +126,8 @@ class Ensemble:
         check_array("the base scores", self.base, np.float64, n_outputs)
         if not len(self.members) or self.voting not in self.rules():
             raise ValueError("the ensemble has no members, or a voting rule that does not fit it")
-        if self.link not in LINKS:
-            raise ValueError("its link is unknown")
+        if self.link not in LINKS or not 0 < self.scale < np.inf:
+            raise ValueError("its link is unknown, or its scale out of range")
         if self.locality is not None:
             self.locality.check(categories, len(self.members))
         if self.competence is not None:
@@ -143,6 +153,16 @@ class Ensemble:
 
     def _predict_block(self, matrix: Floats, rule: Rule | None) -> Floats:
         members, weights, _ = self._weigh(matrix, rule)
-        totals = members.total(matrix, weights)
+        return self.under(rule).finish(members.total(matrix, weights))
+
+    def finish(self, totals: Floats) -> Floats:
+        """From the members' weighted sum, which is overwritten, to the prediction."""
+        if self.scale != 1:
+            totals *= self.scale
         totals += self._base_row
-        return LINKS[self.link].apply(totals)
+        # Rounding can carry a unanimous vote for a class just past 1.
+        return np.minimum(totals, 1.0, out=totals) if self._averages_classes else LINKS[self.link].apply(totals)
+
+    @cached_property
+    def _averages_classes(self) -> bool:
+        return self.link == "identity" and len(self.base) > 1 and averages(self)

@@ -18,13 +18,8 @@ class Link(NamedTuple):
     """Contributions add up to the sum before the link, so only under a linear one can a blend pass them on."""
 
 
-def _identity(totals: Floats) -> Floats:
-    # Rounding can carry a unanimous vote for a class just past 1.
-    return np.minimum(totals, 1.0, out=totals) if totals.shape[1] > 1 else totals
-
-
 LINKS: dict[str, Link] = {
-    "identity": Link(_identity, lambda graph, totals: totals, is_linear=True),
+    "identity": Link(lambda totals: totals, lambda graph, totals: totals, is_linear=True),
     "softmax": Link(softmax, lambda graph, totals: graph.add("Softmax", totals, axis=-1)),
     "exp": Link(np.exp, lambda graph, totals: graph.add("Exp", totals)),
 }

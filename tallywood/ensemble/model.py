@@ -23,6 +23,7 @@ from tallywood.ensemble.voting.centroids import ANONYMOUS_ROWS
 from tallywood.ensemble.voting.competence import keep_rows
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
+from tallywood.features.text import TextScores
 from tallywood.metrics import Metric, choose_metric
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
@@ -86,16 +87,6 @@ class Model:
         """None for regression."""
         return Labels(self.target.classes, self.target.keys) if self.target.task == "classification" else None
 
-    @cached_property
-    def categories(self) -> Integers:
-        """Per feature, how many categories it has; 0 for a number."""
-        return np.array([len(feature.categories) for feature in self.schema.features], dtype=np.int64)
-
-    @cached_property
-    def feature_columns(self) -> Integers:
-        """Per feature, the place in the schema of the column that it comes from."""
-        return np.array([feature.column for feature in self.schema.features], dtype=np.int64)
-
     @property
     def nbytes(self) -> int:
         """The size of the stored arrays."""
@@ -112,16 +103,16 @@ class Model:
         for feature, codes in zip(self.schema.features, matrix.T, strict=True):
             if feature.categories:
                 new = np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(feature.categories))
-                counts[feature.name] = (self._rows_per_category(feature) + new).tolist()
+                counts[self.schema.columns[feature.column].name] = (self._rows_per_category(feature) + new).tolist()
         return replace(self, category_rows=counts)
 
     def _rows_per_category(self, feature: Feature) -> Integers:
-        known = self.category_rows.get(feature.name, [])[: len(feature.categories)]
+        known = self.category_rows.get(self.schema.columns[feature.column].name, [])[: len(feature.categories)]
         return np.array(known + [0] * (len(feature.categories) - len(known)))
 
     def sum_by_column(self, per_feature: Floats) -> Floats:
         """Add up the last axis, so that a date's features count as the one column that they come from."""
-        return np.add.reduceat(per_feature, np.flatnonzero(np.diff(self.feature_columns, prepend=-1)), axis=-1)
+        return np.add.reduceat(per_feature, np.flatnonzero(np.diff(self.schema.feature_columns, prepend=-1)), axis=-1)
 
     def warm(self) -> None:
         """Build what prediction derives on first use, so that no request waits for it."""
@@ -131,11 +122,7 @@ class Model:
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit together: the kernels check no bounds."""
-        columns = self.schema.columns
-        if len({column.name for column in columns}) < len(columns):
-            raise ValueError("two columns share a name")
-        if any(column.categories and column.type != "category" for column in columns):
-            raise ValueError("a column of numbers or dates has categories")
+        self.schema.check()
         n_outputs = len(self.labels.keys) if self.labels else 1
         if (n_outputs > 1) != bool(self.labels) or len(self.target.classes) != (n_outputs if self.labels else 0):
             raise ValueError("the classes do not fit the task")
@@ -144,7 +131,7 @@ class Model:
         _ = self.metric
         if self.intervals:
             self.intervals.check()
-        self.ensemble.check(self.categories, n_outputs)
+        self.ensemble.check(self.schema.categories, n_outputs)
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).write_bytes(model_file.write(self))
@@ -176,3 +163,4 @@ def warm_up() -> None:
         keep_rows(trees, nearness, kept, np.ones((2, 1), np.bool_)).local_merits(trees, matrix)
     Axes(np.zeros((1, 1), np.uint32), np.ones((1, 1))).rotate(np.zeros((2, 2), np.float32), matrix)
     ensemble.contributions(matrix, ensemble.predict(matrix).argmax(axis=1))
+    TextScores(0, (), np.zeros(0, np.int32), np.zeros((0, 2), np.float32), np.zeros(1), 1.0).encode(matrix, ["a text"])

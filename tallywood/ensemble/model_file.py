@@ -31,6 +31,9 @@ from tallywood.ensemble.scaling import Design, UnitSpace
 from tallywood.ensemble.voting.competence import Competence, LeafNeighbours, PointNeighbours
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
+from tallywood.features.categories import CategoryMeans
+from tallywood.features.text import TextScores
+from tallywood.tables.schema import Schema
 
 FORMAT_VERSION = 2
 MAX_DEPTH = 16
@@ -48,6 +51,9 @@ class Kind(NamedTuple):
 
 ROOT = Kind("Model")
 KINDS: dict[type, Kind] = {
+    Schema: Kind("Schema"),
+    CategoryMeans: Kind("CategoryMeans", {"table": 2}),
+    TextScores: Kind("TextScores", {"table": 2}),
     Ensemble: Kind("Ensemble", stored_as={"competence": "skill"}),
     Trees: Kind("Trees", {"values": 2}),
     Bins: Kind("Bins"),
@@ -116,6 +122,8 @@ def read(content: bytes, kind: type[Root]) -> Root:
             )
         if not np.array_equal(_take(arrays, "checksum"), checksum(arrays)):
             raise ValueError("its checksum does not match")
+        if manifest.format_version == 1:
+            _upgrade_from_format_1(manifest.model)
         root = _restore_part(manifest.model, [kind], arrays, depth=0)
         root.check()
     except (SafetensorError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
@@ -127,6 +135,11 @@ def read(content: bytes, kind: type[Root]) -> Root:
             "invalid_model_file",
         ) from error
     return root
+
+
+def _upgrade_from_format_1(model: Any) -> None:
+    """Its schema had no arrays, and was plain JSON."""
+    model["fields"]["schema"] = {"kind": "Schema", "fields": model["fields"]["schema"]}
 
 
 def checksum(arrays: Arrays) -> np.ndarray:
@@ -153,7 +166,7 @@ def _describe(value: Any, name: str, arrays: Arrays) -> Any:
         return value.item()
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return [_describe(item, f"{name}.{place}", arrays) for place, item in enumerate(value)]
     if is_dataclass(value):
         cls: type = type(value)
@@ -194,8 +207,8 @@ def _restore(held: Any, hint: Any, rank: int, arrays: Arrays, depth: int) -> Any
     if origin is get_origin(NDArray[Any]):
         # NumPy spells this hint ndarray[shape, dtype[type]] before 2.5, and NDArray[type] since.
         return _restore_array(held, (get_args(arguments[-1]) or arguments)[0], rank, arrays)
-    if origin is tuple:
-        return tuple(_restore(item, arguments[0], rank, arrays, depth) for item in msgspec.convert(held, list))
+    if origin in (tuple, list):
+        return origin(_restore(item, arguments[0], rank, arrays, depth) for item in msgspec.convert(held, list))
     if origin is None and issubclass(hint, BaseModel):
         return hint.model_validate(held)
     if origin is None and (allowed := [kind for kind in KINDS if issubclass(kind, hint)]):

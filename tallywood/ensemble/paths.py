@@ -119,7 +119,7 @@ def read_paths(
 def _own_rare_categories(model: Model, matrix: Floats) -> Integers:
     """Rows × features: the row's category if it is a rare one, else −1."""
     own = np.full(matrix.shape, -1)
-    for feature in np.flatnonzero(model.categories):
+    for feature in np.flatnonzero(model.schema.categories):
         is_rare = np.isin(matrix[:, feature], np.flatnonzero(~model.common_categories[feature]))
         own[is_rare, feature] = matrix[is_rare, feature]
     return own
@@ -144,6 +144,7 @@ def _condition(schema: Schema, split: Split, left: bool, nameable: Flags | None 
     fields = {
         "column": schema.columns[feature.column].name,
         "part": None if feature.part == "instant" else feature.part,
+        "label": feature.label,
         "operator": operator,
         "value": value,
         "unnamed": unnamed or None,

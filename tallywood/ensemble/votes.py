@@ -51,7 +51,7 @@ class _VoteLister:
             cycle(members.kinds()),
             self._inner_votes(ensemble, matrix),
         )
-        link, base = ensemble.link, ensemble.base.tolist()
+        link, base = ensemble.under(rule).link, ensemble.under(rule).base.tolist()
 
         if not (labels := self.model.labels):
             values = map(ValueVote, *before, _flat(scores), *after)

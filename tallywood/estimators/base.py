@@ -17,6 +17,7 @@ from tallywood.analysis.importance import impurity_shares
 from tallywood.arrays import Floats
 from tallywood.ensemble.model import Model
 from tallywood.estimators.inputs import as_table, read_features, read_labels, read_values, read_weights
+from tallywood.features.encoding import with_encodings
 from tallywood.learners.base.params import OPTIONS
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.predictor import NO_LIMITS, Predictor, are_records, count_threads
@@ -88,14 +89,13 @@ class Estimator(BaseEstimator):
         table = as_table(rows)
         header = pl.DataFrame(schema=list(map(str, table))) if isinstance(table, Mapping) else table
         validate_data(self, header, y, skip_check_array=True)
-        schema, matrix = read_features(table)
+        schema, matrix, texts = read_features(table)
         name = getattr(y, "name", None)
         names, _ = distinct_names([*schema.encoder.names, name if name and isinstance(name, str) else "target"])
         target, values = self._read_target(names[-1], y, classes)
         check_consistent_length(matrix, values)
-        examples = _with_some_weight(
-            examples_of(schema, target, matrix, values, read_weights(sample_weight, len(values)))
-        )
+        examples = examples_of(schema, target, matrix, values, read_weights(sample_weight, len(values)))
+        schema, examples = with_encodings(schema, *_with_some_weight(examples, texts))
 
         candidate = Candidate(algorithm=self.algorithm, params=self._given_params())
         learner = candidate.learner(examples.n_features, examples.n_classes, NO_LIMITS)
@@ -147,8 +147,11 @@ class Estimator(BaseEstimator):
         return table
 
 
-def _with_some_weight(examples: Examples) -> Examples:
-    return examples if examples.weights.all() else examples.take(np.flatnonzero(examples.weights))
+def _with_some_weight(examples: Examples, texts: dict[str, list[str]]) -> tuple[Examples, dict[str, list[str]]]:
+    if examples.weights.all():
+        return examples, texts
+    rows = np.flatnonzero(examples.weights)
+    return examples.take(rows), {name: [cells[row] for row in rows] for name, cells in texts.items()}
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import type_of_target
 from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import Cells, no_rows
-from tallywood.tables.encode import ModelColumn
+from tallywood.tables.encode import ModelColumn, TextReader
 from tallywood.tables.formats.frames import array_name, cells_of, is_named, named_columns, pandas_factors
 from tallywood.tables.infer import type_cells
 from tallywood.tables.layout import distinct_names
@@ -38,14 +38,16 @@ def as_table(rows: Any) -> Any:
     return array
 
 
-def read_features(table: Any) -> tuple[Schema, Floats]:
-    """Every column is used: the caller chose them."""
+def read_features(table: Any) -> tuple[Schema, Floats, dict[str, list[str]]]:
+    """Every column is used: the caller chose them. Also gives the cells of those that hold text."""
     if not is_named(table) and table.dtype.kind in "fb":
         columns = [ModelColumn(name=array_name(position), type="number") for position in range(table.shape[1])]
     else:
         columns, table = _type_columns(table)
     schema = Schema(columns=columns)
-    return schema, schema.encode_frame(table).matrix
+    texts = {each.name: TextReader(each.spelling) for each in columns if each.type == "text"}
+    cells = {name: list(map(reader.text, table[name])) for name, reader in texts.items()}
+    return schema, schema.encode_frame(table).matrix, cells
 
 
 def _type_columns(table: Any) -> tuple[list[ModelColumn], Any]:

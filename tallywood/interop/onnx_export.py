@@ -11,7 +11,7 @@ from tallywood.ensemble.model import Model
 from tallywood.interop.onnx_graph import ML, OPSETS, OnnxGraph
 from tallywood.tables.encode import CategoryReader, ModelColumn
 from tallywood.tables.messages import quote
-from tallywood.tables.schema import Schema, label_key
+from tallywood.tables.schema import Encoding, Schema, label_key
 from tallywood.tables.values.dates import PARTS, calendar_part
 
 DAY = 86_400.0
@@ -34,8 +34,23 @@ def describe_input(column: ModelColumn) -> ValueInfoProto:
 
 def features(graph: Graph, schema: Schema) -> Tensor:
     """Rows × features, as `Schema.encode_rows` gives them."""
-    makers = {"number": _number, "category": _category, "datetime": _date}
-    return graph.side_by_side([makers[column.type](graph, column) for column in schema.columns])
+    makers = {"number": _number, "category": _category, "datetime": _date, "text": _text}
+    encodings, parts = {each.column: each for each in schema.encodings}, []
+    for index, column in enumerate(schema.columns):
+        parts.append(makers[column.type](graph, column))
+        if encoding := encodings.get(index):
+            parts.append(_looked_up(graph, parts[-1], encoding, len(column.categories)))
+    return graph.side_by_side(parts)
+
+
+def _looked_up(graph: Graph, codes: Tensor, encoding: Encoding, n_categories: int) -> Tensor:
+    table = encoding.encode(np.array([*range(n_categories), np.nan]), ())
+    rows = graph.cast(graph.add("Where", graph.add("IsNaN", codes), float(n_categories), codes), np.int64)
+    return graph.add("Gather", table, graph.add("Squeeze", rows, [1]))
+
+
+def _text(graph: Graph, column: ModelColumn) -> Tensor:
+    raise inexpressible(f"the column {quote(column.name)} is text", "Train with that column in `ignore`")
 
 
 def _number(graph: Graph, column: ModelColumn) -> Tensor:

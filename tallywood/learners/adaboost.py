@@ -1,5 +1,6 @@
 """AdaBoost: SAMME for classes (Zhu et al. 2009) and AdaBoost.R2 for regression (Drucker 1997)."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.params import BaseLearnerParams
 from tallywood.learners.base.trainer import Piece, Trainer
 from tallywood.learners.base.tree import Count
+from tallywood.learners.calibration import FEWEST_MEMBERS_CALIBRATED, PILOT_ROWS, fit_scaling, pilot_folds, run_pilots
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -32,6 +34,8 @@ class AdaBoostParams(BaseLearnerParams):
     """Train on weighted rows, or on rows drawn by weight. By default the first for classes, else the second."""
     loss: Literal["linear", "square", "exponential"] = "linear"
     """For regression: how a row's error, as a share of the largest, raises its weight."""
+    calibrate: bool | None = None
+    """Let held-out rows choose how sure the vote is. By default with 20 rounds or more."""
     voting: Literal["boosted"] = "boosted"
     """Boosted members correct one another, so no other rule fits."""
 
@@ -41,6 +45,7 @@ class AdaBoostParams(BaseLearnerParams):
             max_depth=None if self.max_leaf_nodes or not self.takes("max_depth") else depth,
             sampling="reweighting" if n_classes else "resampling",
             learning_rate=1.0 if n_classes else 0.1,
+            calibrate=self.n_estimators >= FEWEST_MEMBERS_CALIBRATED,
         )
         if n_classes > 3 and params.max_depth != self.max_depth:
             # On a small table a deep tree would be perfect, and its round the only one.
@@ -58,6 +63,20 @@ class Round(NamedTuple):
 
 def fit(examples: Examples, params: AdaBoostParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
+    if not params.calibrate or not (folds := pilot_folds(examples, PILOT_ROWS, run)):
+        return fit_uncalibrated(examples, params, run)
+
+    def pilot(learnt: Examples, unseen: Examples, share: Run) -> Floats:
+        ensemble = fit_uncalibrated(learnt, params, share).ensemble
+        return ensemble.members.total(unseen.matrix, ensemble.weights[None])
+
+    unseen, totals = run_pilots(pilot, examples, folds, run.part(0, 0.5))
+    scale, base = fit_scaling(totals, unseen, examples)
+    fitted = fit_uncalibrated(examples, params, run.part(0.5, 1))
+    return replace(fitted, ensemble=replace(fitted.ensemble, weights=scale * fitted.ensemble.weights, base=base))
+
+
+def fit_uncalibrated(examples: Examples, params: AdaBoostParams, run: Run) -> Fitted:
     trainer = params.trainer(examples, run.threads)
     pieces, rounds = boost(trainer, params, run)
     members = trainer.join(pieces)

@@ -28,6 +28,10 @@ class Params(BaseModel):
         """How many members training makes at most."""
         raise NotImplementedError
 
+    def within(self, max_trees: int, n_classes: int) -> Self:
+        """For an algorithm that finds its own size: with no more trees than this, unless more were asked for."""
+        return self
+
     def sharing_time(self, share: float) -> Self:
         """For a fit that gets this share of the job's time. Only an algorithm with a time budget cares."""
         return self
@@ -58,6 +62,7 @@ class Fitted:
 
     `impurity_decrease`: per feature, summed over the trees.
     `candidates`: for each of the top three levels and each feature, how often split search tried it.
+    `chosen`: the parameters that held-out rows decided.
     `rounds`: per round of boosting, its `error` and `weight` (AdaBoost) or its `validation_loss` (early stopping).
     """
     out_of_bag: Callable[[int], Flags] | None = None

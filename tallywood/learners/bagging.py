@@ -10,6 +10,7 @@ from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.params import BaseLearnerParams
 from tallywood.learners.base.tree import Count, FeatureCount
 from tallywood.learners.random_forest import ForestParams, fit_on_samples
+from tallywood.learners.shrinkage import with_calibration
 from tallywood.learners.voting_rule import with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -23,7 +24,12 @@ class MixedForestParams(ForestParams, BaseLearnerParams):
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
         params = self if self.estimator == "tree" else self.unless_given(n_estimators=FEW_MEMBERS)
+        if not params.can_shrink() and params.shrinkage:
+            raise InvalidInput('shrinkage needs the estimator "tree". Leave it out.', "invalid_params")
         return super(MixedForestParams, params).resolved(n_features, n_classes)
+
+    def can_shrink(self) -> bool:
+        return self.estimator == "tree"
 
 
 class SubspaceParams(MixedForestParams):
@@ -70,7 +76,7 @@ class BaggingParams(SubspaceParams):
 
 
 @with_voting_rule
+@with_calibration
 def fit(examples: Examples, params: SubspaceParams, run: Run) -> Fitted:
-    params = params.resolved(examples.n_features, examples.n_classes)
     trainer = params.model_copy(update={"max_features": 1.0}).trainer(examples, run.threads)
     return fit_on_samples(trainer, params, run, params.max_features, params.bootstrap_features)

@@ -14,7 +14,7 @@ ALGORITHMS = TREE_ENSEMBLES | SELECTING
 
 WARM_UP_FITS: list[tuple[str, dict[str, object]]] = [
     ("flt", {"voting": "dynamic_voting"}),
-    ("random_forest", {"voting": "dynamic_voting"}),
+    ("random_forest", {"voting": "dynamic_voting", "calibrate": True, "shrinkage": 1}),
     ("online_forest", {}),
     ("adaboost", {}),
     ("rotation_forest", {}),

@@ -18,6 +18,7 @@ from tallywood.learners.base.rotation import RotatedTreeTrainer, with_rotation_d
 from tallywood.learners.base.trainer import TreeTrainer
 from tallywood.learners.base.tree import FeatureCount
 from tallywood.learners.random_forest import SPLITS, ForestParams, averaged
+from tallywood.learners.shrinkage import with_calibration
 from tallywood.learners.voting_rule import with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -31,6 +32,8 @@ MOST_PER_TREE = 0.5
 
 
 class FltParams(ForestParams):
+    criterion: Literal["gini", "entropy", "gain_ratio", "squared_error"] | None = None
+    """What a split improves. By default `entropy` for classes and `squared_error` for regression."""
     max_features: FeatureCount | None = None
     """Columns tried at each node: a count, a share, `sqrt` or `log2`. By default 0.3, or half for regression."""
     bootstrap: bool = False
@@ -44,23 +47,23 @@ class FltParams(ForestParams):
     rotate: bool = False
     """Give each tree its own rotation of the columns. For classes, the trees then default to a rotation forest's."""
     smoothing: Annotated[float, Field(ge=0, le=0.5)] | None = None
-    """The share of the probability that is spread equally over the classes. By default 0.02; the paper has 0."""
+    """The share of the probability that is spread equally over the classes. By default 0.02 unless calibrated."""
     voting: Literal["distance", RuleName] = "distance"  # type: ignore[assignment]
     """`distance` gives trees more say near their centroids."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
         params = with_rotation_defaults(self, n_classes) if self.rotate else self
-        if n_classes:
-            params = params.with_defaults(max_features=0.3, smoothing=0.02)
-        else:
-            params = params.with_defaults(max_features=0.5, smoothing=0.0)
+        usual = {"max_features": 0.3, "criterion": "entropy"} if n_classes else {"max_features": 0.5}
+        params = ForestParams.resolved(params.with_defaults(**usual), n_features, n_classes)
+        params = params.with_defaults(smoothing=0.02 if n_classes and not params.calibrate else 0.0)
+        if not n_classes:
             check_choice("smoothing", params.smoothing, [0], n_classes)
-        return ForestParams.resolved(params, n_features, n_classes)
+        return params
 
 
 @with_voting_rule
+@with_calibration
 def fit(examples: Examples, params: FltParams, run: Run) -> Fitted:
-    params = params.resolved(examples.n_features, examples.n_classes)
     trainer = RotatedTreeTrainer(examples, params) if params.rotate else TreeTrainer(examples, params, run.threads)
     space = UnitSpace.fit(examples.matrix, examples.categories)
     points = space.place(examples.matrix)

@@ -1,5 +1,6 @@
 """Random forest (Breiman 2001), and extra trees (Geurts et al. 2006), which draw their thresholds at random."""
 
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.trainer import Trainer, TreeTrainer
 from tallywood.learners.base.tree import Count, CountOrShare, FeatureCount, TreeParams, count_of, draw_samples
 from tallywood.learners.monotonic import MonotonicParams, with_monotonic_leaves
+from tallywood.learners.shrinkage import ShrinkageParams, shrunk, with_calibration
 from tallywood.learners.voting_rule import VotingParams, with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -19,7 +21,7 @@ ROWS, SPLITS, COLUMNS = range(3)
 """A tree's streams of random numbers: its sample can be drawn again without growing it."""
 
 
-class ForestParams(VotingParams, TreeParams):
+class ForestParams(VotingParams, ShrinkageParams, TreeParams):
     n_estimators: Count = 100
     """How many trees."""
     bootstrap: bool = True
@@ -53,8 +55,8 @@ class RandomForestParams(MonotonicParams, ForestParams):
 
 @with_voting_rule
 @with_monotonic_leaves
+@with_calibration
 def fit(examples: Examples, params: RandomForestParams, run: Run) -> Fitted:
-    params = params.resolved(examples.n_features, examples.n_classes)
     trainer = TreeTrainer(examples, params, run.threads)
     return fit_on_samples(trainer, params, run, params.max_tree_features, params.bootstrap_features)
 
@@ -78,7 +80,10 @@ def averaged(
     """The ensemble in which these members have an equal say, unless its voting rule says otherwise."""
     n_rows, base = len(trainer.examples), np.zeros(trainer.examples.n_outputs)
     weights = np.full(len(pieces), 1 / len(pieces))
-    ensemble = Ensemble(trainer.join(pieces), weights, base, "identity", params.voting, locality)
+    members = trainer.join(pieces)
+    if params.shrinkage:
+        members = members.map_trees(partial(shrunk, strength=float(params.shrinkage)))
+    ensemble = Ensemble(members, weights, base, "identity", params.voting, locality)
 
     def out_of_bag(tree: int) -> Flags:
         return params.samples(n_rows, run, range(tree, tree + 1))[0] == 0

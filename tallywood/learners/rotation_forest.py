@@ -15,6 +15,7 @@ from tallywood.learners.base.rotation import (
 )
 from tallywood.learners.base.tree import Count, FeatureCount
 from tallywood.learners.random_forest import fit_on_samples
+from tallywood.learners.shrinkage import with_calibration
 from tallywood.learners.voting_rule import with_voting_rule
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
@@ -41,8 +42,8 @@ class RotationForestParams(MixedForestParams):
 
 
 @with_voting_rule
+@with_calibration
 def fit(examples: Examples, params: RotationForestParams, run: Run) -> Fitted:
-    params = params.resolved(examples.n_features, examples.n_classes)
     assert params.group_size
     if params.estimator == "tree":
         return fit_on_samples(RotatedTreeTrainer(examples, params, params.group_size), params, run)

@@ -2,6 +2,7 @@
 
 from tallywood.learners import adaboost, bagging, flt, gradient_boosting, online_forest, random_forest, rotation_forest
 from tallywood.learners.algorithm import Algorithm
+from tallywood.learners.boosting.params import GradientBoostingParams
 
 TREE_ENSEMBLES = {
     algorithm.name: algorithm
@@ -26,8 +27,8 @@ TREE_ENSEMBLES = {
         ),
         Algorithm(
             "gradient_boosting",
-            "Small trees that each correct the sum of the earlier ones. Often the most accurate on large tables.",
-            gradient_boosting.GradientBoostingParams,
+            "Small trees that each correct the sum of the earlier ones. It sizes itself, and is very accurate.",
+            GradientBoostingParams,
             gradient_boosting.fit,
         ),
         Algorithm(

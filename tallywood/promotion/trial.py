@@ -25,9 +25,11 @@ def try_saved(model: Model, path: Path, matrix: Floats) -> None:
 def try_loaded(model: Model) -> None:
     """Raise InvalidInput unless it answers made-up rows: a model from elsewhere comes with no real ones."""
     random = np.random.default_rng(0)
-    shape = (ROWS_TRIED, len(model.categories))
+    shape = (ROWS_TRIED, len(model.schema.categories))
     numbers = random.normal(size=shape) * 10.0 ** random.integers(-2, 7, (ROWS_TRIED, 1))
-    finite_answers(model, np.where(model.categories > 0, np.floor(random.random(shape) * model.categories), numbers))
+    finite_answers(
+        model, np.where(model.schema.categories > 0, np.floor(random.random(shape) * model.schema.categories), numbers)
+    )
 
 
 def finite_answers(model: Model, matrix: Floats) -> Floats:

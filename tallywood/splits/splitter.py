@@ -136,7 +136,7 @@ def on_folds(
 ) -> list[Result]:
     """Each fold's `work(learnt, unseen, run)`. Several folds run side by side, and share out the threads."""
     if len(folds) == 1:
-        return [work(examples.take(folds[0].train), examples.take(folds[0].test), run)]
+        return [work(*examples.divide(folds[0].train, folds[0].test), run)]
     finished: list[int] = []
 
     def on_fold(place: int) -> Result:
@@ -144,7 +144,7 @@ def on_folds(
         seed, threads = int(run.random(place).integers(2**62)), max(1, run.threads // len(folds))
         # Progress counts whole folds, but a fold reports it all along: that is where a cancelled run ends.
         share = Run(seed, threads, lambda _: run.progress(len(finished) / len(folds)))
-        result = work(examples.take(folds[place].train), examples.take(folds[place].test), share)
+        result = work(*examples.divide(folds[place].train, folds[place].test), share)
         finished.append(place)
         return result
 

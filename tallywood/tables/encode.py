@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import time, timedelta
 from operator import itemgetter
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -39,14 +39,14 @@ _FEW_TEXTS = 4_000
 
 class ModelColumn(BaseModel):
     name: str
-    type: Literal["number", "category", "datetime"]
+    type: Literal["number", "category", "datetime", "text"]
     categories: list[Category] = []
     """From the commonest down; a category's code is its position."""
     spelling: Spelling = Spelling()
     origin: int = 0
     """Subtracted from integers too large for a float to tell apart."""
     optional: bool = False
-    """Whether rows may leave it out, because it was `default` in every training row."""
+    """Whether rows may leave it out: it was `default` in every training row, or is text that nobody asked for."""
     default: bool | int | float | str | None = None
 
     @model_validator(mode="after")
@@ -177,12 +177,39 @@ class CategoryReader:
         return np.array([*self.texts(coded.texts), math.nan]).take(coded.codes)
 
 
-Reader = NumberReader | DateReader | CategoryReader
+class TextReader:
+    """Gives a text's length. A missing text is an empty one."""
+
+    def __init__(self, spelling: Spelling) -> None:
+        self.missing = {*ALWAYS_MISSING, *spelling.missing}
+
+    def text(self, value: Any) -> str:
+        if isinstance(value, list | dict):
+            raise BadCell("is not text. Send a string, or null if there is none.")
+        text = "" if value is None or value != value else str(value).strip()
+        return "" if text in self.missing else text
+
+    def value(self, value: Any) -> float:
+        return float(len(self.text(value)))
+
+    def texts(self, texts: Sequence[str]) -> Sequence[float]:
+        return list(map(self.value, texts))
+
+    def array(self, values: Any) -> None:
+        return None
+
+    def series(self, series: pl.Series) -> Floats:
+        return np.array(self.texts(series.to_list()))
+
+
+Reader = NumberReader | DateReader | CategoryReader | TextReader
 
 
 def reader_for(column: ModelColumn) -> Reader:
     if column.type == "category":
         return CategoryReader(column.categories, column.spelling)
+    if column.type == "text":
+        return TextReader(column.spelling)
     return DateReader(column.spelling) if column.type == "datetime" else NumberReader(column.spelling, column.origin)
 
 
@@ -199,14 +226,22 @@ Unseen = dict[str, dict[Any, None]]
 """By column, the categories that training never saw, in the order met."""
 
 
+class Read(NamedTuple):
+    values: Floats
+    """Rows × columns: a number, a category's code, an instant in seconds or a text's length."""
+    warnings: list[str]
+    texts: dict[str, list[str]]
+
+
 class Encoder:
-    """Turns rows into one float per column: a number, a category's code or an instant in seconds."""
+    """Turns rows into one float per column, and hands on the cells of its text columns."""
 
     def __init__(self, columns: Sequence[ModelColumn]) -> None:
         self.names = [column.name for column in columns]
         self.readers = [reader_for(column) for column in columns]
         self._by_name = dict(zip(self.names, self.readers, strict=True))
         self._zoned = {column.name: column.spelling.zones for column in columns if column.spelling.zones}
+        self._text_readers = {name: each for name, each in self._by_name.items() if isinstance(each, TextReader)}
         self.defaults = {column.name: column.default for column in columns if column.optional}
         self.needed = [name for name in self.names if name not in self.defaults]
         # With a single name, itemgetter would return the value and not a tuple.
@@ -218,7 +253,7 @@ class Encoder:
             if not (isinstance(reader, NumberReader) and reader.takes_floats)
         ]
 
-    def rows(self, rows: Sequence[dict[str, Any]]) -> tuple[Floats, list[str]]:
+    def rows(self, rows: Sequence[dict[str, Any]]) -> Read:
         """A clean row costs a few C calls; one that raises is read again, a cell at a time."""
         pick, conversions, pack, row_format = self._pick, self._conversions, struct.pack, self._format
         defaults, lacks_booleans = self.defaults, {bool}.isdisjoint
@@ -243,7 +278,11 @@ class Encoder:
         warnings = _warnings(unseen)
         if self._zoned:
             warnings += self._other_zones({name: [row.get(name) for row in rows] for name in self._zoned})
-        return np.ndarray((len(rows), len(self.names)), np.float64, packed), warnings
+        texts = {
+            name: [reader.text(row[name] if name in row else _trimmed(row).get(name)) for row in rows]
+            for name, reader in self._text_readers.items()
+        }
+        return Read(np.ndarray((len(rows), len(self.names)), np.float64, packed), warnings, texts)
 
     def _row(self, row: Mapping[str, Any], number: int, unseen: Unseen, faults: list[Fault]) -> list[float]:
         if not isinstance(row, dict):
@@ -251,7 +290,7 @@ class Encoder:
         try:
             sent = self._pick(row)
         except KeyError:
-            trimmed = {tidy(str(name)): value for name, value in row.items()}
+            trimmed = _trimmed(row)
             self.require(trimmed, number)
             sent = self._pick(self.defaults | trimmed)
         values = []
@@ -276,7 +315,7 @@ class Encoder:
         reader = self._by_name.get(name)
         return isinstance(reader, CategoryReader) and reader.value(text) != UNSEEN
 
-    def texts(self, columns: Mapping[str, Sequence[str]]) -> tuple[Floats, list[str]]:
+    def texts(self, columns: Mapping[str, Sequence[str]]) -> Read:
         """Short columns of text, for which Polars would cost more than it saves. Raises BadCell."""
         n_rows = len(next(iter(columns.values())))
         by_column = [
@@ -285,7 +324,7 @@ class Encoder:
         ]
         return self._finish(np.array(by_column, dtype=np.float64), columns)
 
-    def arrays(self, given: Mapping[str, Any]) -> tuple[Floats, list[str]]:
+    def arrays(self, given: Mapping[str, Any]) -> Read:
         """The columns of a data frame. Those that a reader cannot take as they are become cells first."""
         self.require(given)
         sent = {name: reader.array(given[name]) for name, reader in self._by_name.items() if name in given}
@@ -295,7 +334,7 @@ class Encoder:
             raise InvalidInput("The columns differ in length. Give every column the same length.")
         return self.cells(cells, read)
 
-    def cells(self, cells: Cells, read: Mapping[str, np.ndarray] = {}) -> tuple[Floats, list[str]]:
+    def cells(self, cells: Cells, read: Mapping[str, np.ndarray] = {}) -> Read:
         """`read` holds the columns that are numbers or codes already."""
         self.require({**cells.columns, **read})
         values = np.empty((len(self.names), max([len(cells), *map(len, read.values())])))
@@ -336,7 +375,7 @@ class Encoder:
         cells = ((name, first_match(columns[name], POINT_OR_THOUSANDS)) for name in pointed)
         return next(((name, BadCells({cell: reason})) for name, cell in cells if cell), None)
 
-    def _finish(self, by_column: Floats, sent: Mapping[str, Written]) -> tuple[Floats, list[str]]:
+    def _finish(self, by_column: Floats, sent: Mapping[str, Written]) -> Read:
         """Rows × columns, with unseen categories reported and made missing."""
         unseen: Unseen = {}
         for position in (by_column == UNSEEN).any(axis=1).nonzero()[0]:
@@ -347,7 +386,11 @@ class Encoder:
                     cells.gather(rows) if isinstance(cells, pl.Series) else (cells[int(row)] for row in rows)
                 )
                 by_column[position, rows] = np.nan
-        return np.ascontiguousarray(by_column.T), _warnings(unseen) + self._other_zones(sent)
+        texts = {
+            name: list(map(reader.text, sent[name])) if name in sent else [""] * by_column.shape[1]
+            for name, reader in self._text_readers.items()
+        }
+        return Read(np.ascontiguousarray(by_column.T), _warnings(unseen) + self._other_zones(sent), texts)
 
     def _other_zones(self, sent: Mapping[str, pl.Series | Sequence[Any]]) -> list[str]:
         """A warning for times from another part of the world than training had: their hours may mean other things."""
@@ -362,6 +405,10 @@ class Encoder:
                     f"training had {zone_name(known[0])}. If the same moment is meant, send it in that zone."
                 )
         return warnings
+
+
+def _trimmed(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {tidy(str(name)): value for name, value in row.items()}
 
 
 def _warnings(unseen: Unseen) -> list[str]:

@@ -1,11 +1,19 @@
 """Labelled rows as numbers: what every learner takes."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 from tallywood.arrays import Floats, Integers
 from tallywood.metrics import Metric, choose_metric
 from tallywood.tables.formats.frames import array_name
+
+
+class Encodings(Protocol):
+    """The columns behind the features that were learnt from the target."""
+
+    def take(self, rows: Integers) -> "Encodings": ...
+
+    def divide(self, examples: "Examples", train: Integers, test: Integers) -> tuple["Examples", "Examples"]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +41,7 @@ class Examples:
     copies: Integers | None = None
     """Rows that share a number here are copies of one record. None until a splitter has looked for them."""
     chosen_metric: Metric | None = None
+    encoded: Encodings | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -63,4 +72,9 @@ class Examples:
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
             copies=None if self.copies is None else self.copies[rows],
+            encoded=None if self.encoded is None else self.encoded.take(rows),
         )
+
+    def divide(self, train: Integers, test: Integers) -> tuple["Examples", "Examples"]:
+        """Rows to learn from and rows to test on, with features that know nothing of the latter's targets."""
+        return self.encoded.divide(self, train, test) if self.encoded else (self.take(train), self.take(test))

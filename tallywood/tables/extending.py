@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,21 +24,21 @@ def extend_schema(schema: Schema, cells: Cells) -> Schema:
     """New categories come after the known ones, which keep their codes. A column that now varies is needed."""
 
     def extended(column: ModelColumn) -> ModelColumn:
-        if column.optional and _varies(column, cells):
+        if column.optional and column.type != "text" and _varies(column, cells):
             column = column.model_copy(update={"optional": False, "default": None})
         if column.type != "category" or column.optional:
             return column
         new = _new_texts(column.categories, column.spelling, cells.column(column.name))
         return column.model_copy(update={"categories": [*column.categories, *new]})
 
-    return Schema(columns=list(map(extended, schema.columns)))
+    return replace(schema, columns=list(map(extended, schema.columns)))
 
 
 def _varies(column: ModelColumn, cells: Cells) -> bool:
     if column.name not in cells.columns:
         return False
     alone = Encoder([column])
-    values, unseen = alone.cells(cells)
+    values, unseen, _ = alone.cells(cells)
     usual = np.full_like(values, alone.readers[0].value(column.default))
     return bool(unseen) or not np.array_equal(values, usual, equal_nan=True)
 

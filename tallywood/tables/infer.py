@@ -16,7 +16,9 @@ from tallywood.tables.table import (
     describe_categories,
     describe_instants,
     describe_numbers,
+    has_words,
     is_id_name,
+    names_rows,
 )
 from tallywood.tables.values.categories import Coded, clean_categories
 from tallywood.tables.values.convert import BadCells, as_text, parse_instants, parse_numbers, zones_of
@@ -46,6 +48,8 @@ from tallywood.tables.values.spelling import ALWAYS_MISSING, BOOLEANS, MARKERS, 
 
 HANDFUL = 5
 _RARELY_REPEATED = 0.9
+_OFTEN_NEW = 0.2
+"""The share of values that come just once is also the share of future ones that no category would know."""
 
 
 class Verdict(NamedTuple):
@@ -259,7 +263,9 @@ class _Typist:
             texts = as_text(texts).str.strip_chars()
             texts = texts.set(texts.is_in([*ALWAYS_MISSING, *self.base.missing]).fill_null(False), None)
             distinct = texts.n_unique() - texts.has_nulls()
-            return texts, Column(name=name, type="text", missing=texts.null_count(), distinct=distinct)
+            column = Column(name=name, type="text", missing=texts.null_count(), distinct=distinct)
+            column.identifier = names_rows(name, texts)
+            return texts, column
 
         coded = Coded.of(texts)
         if self.cells.declared.get(name) == "category":
@@ -302,13 +308,15 @@ def _markers_among_booleans(texts: Collection[str]) -> set[str]:
 
 
 def _is_text(name: str, texts: pl.Series) -> bool:
-    """Whether values hardly repeat, as with IDs, names and sentences."""
+    """Whether values hardly repeat, as with IDs, or are words that often come just once, as with typed answers."""
     sample = [text for text in texts.gather_every(max(1, len(texts) // 200)).to_list() if text and text.strip()]
-    if len(set(sample)) * 2 < len(sample):
+    is_wordy = len(set(sample)) > FEW_VALUES and has_words(sample)
+    if len(set(sample)) < (_OFTEN_NEW if is_wordy else 0.5) * len(sample):
         return False
-    blanks = int(as_text(texts).str.strip_chars().is_in(ALWAYS_MISSING).sum())
-    present, distinct = texts.count() - blanks, texts.n_unique() - texts.has_nulls() - bool(blanks)
+    values = as_text(texts).drop_nulls().rename("text").value_counts()
+    counts = values.filter(~pl.col("text").str.strip_chars().is_in(ALWAYS_MISSING))["count"]
+    present, distinct = int(counts.sum()), len(counts)
     if present <= FEW_VALUES:
         return distinct == present > 2 and (is_id_name(name) or name.lower() == "name")
-    is_prose = sum(text.count(" ") for text in sample) >= 4 * len(sample) > 0
-    return distinct > present * (0.5 if is_prose else _RARELY_REPEATED)
+    is_often_new = distinct > FEW_VALUES and (counts == 1).sum() > _OFTEN_NEW * present
+    return distinct > _RARELY_REPEATED * present or (is_often_new and is_wordy)

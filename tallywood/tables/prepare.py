@@ -11,12 +11,12 @@ from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
-from tallywood.tables.encode import ModelColumn
+from tallywood.tables.encode import ModelColumn, Read
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted, listed, quote
 from tallywood.tables.roles import Roles, Task, bad_weights, check_classes, plan
 from tallywood.tables.schema import Schema, Target
-from tallywood.tables.table import Column, Table, is_id_name
+from tallywood.tables.table import Column, Table, is_id_name, names_rows
 from tallywood.tables.time_line import find_time_line
 from tallywood.tables.values.categories import Category, Coded, by_frequency
 from tallywood.tables.values.dates import MICROSECONDS, read_date
@@ -75,21 +75,32 @@ class Prepared:
     warnings: list[str]
     """The plan's, then those that only the rows can show."""
     time_column: str | None
+    read: Read
+
+    def as_served(self) -> Examples:
+        """The examples as a prediction reads them, where training gave each the features of its fold."""
+        if not self.schema.encodings:
+            return self.examples
+        return replace(self.examples, matrix=self.schema.expand(self.read).matrix, encoded=None)
 
 
 def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
-    planned = plan(table.columns, roles, limits)
+    summaries = _with_text_ids(table)
+    planned = plan(summaries, roles, limits)
     rows, weights, row_warnings = _usable_rows(table, roles)
     used = [*planned.features, roles.target, *([roles.group_column] if roles.group_column else [])]
     cells = Cells({name: table.values(name) for name in used})
     if len(rows) < len(table):
         cells = cells.take(rows)
 
-    by_name = {column.name: column for column in table.columns}
+    by_name = {column.name: column for column in summaries}
     columns = [model_column(by_name[name], cells.columns[name]) for name in planned.features]
+    if roles.features is None:
+        columns = _with_texts_optional(columns)
     schema = Schema(columns=_with_constants_optional(columns, by_name))
+    read = schema.read_cells(cells)
     target = _target(by_name[roles.target], cells.columns[roles.target], planned.task, limits)
-    examples = examples_of(schema, target, schema.encode_cells(cells).matrix, target.encode_cells(cells), weights)
+    examples = examples_of(schema, target, schema.expand(read).matrix, target.encode_cells(cells), weights)
     if roles.group_column:
         examples = replace(examples, groups=group_numbers(cells.columns[roles.group_column]))
     time_column, times = _time_line(table, rows, roles.time_column, planned.features)
@@ -97,15 +108,16 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     warnings = planned.warnings + row_warnings + _leak_warnings(schema, examples)
     if roles.task is None and planned.task == "regression":
         warnings += _code_warnings(by_name[roles.target], examples.target, limits)
-    return Prepared(schema, target, examples, rows, warnings, time_column)
+    return Prepared(schema, target, examples, rows, warnings, time_column, read)
 
 
 def examples_of(schema: Schema, target: Target, matrix: Floats, values: Floats, weights: Floats) -> Examples:
-    dates = {each.name: matrix[:, index] for index, each in enumerate(schema.features) if each.part == "instant"}
+    instants = [(index, each.column) for index, each in enumerate(schema.features) if each.part == "instant"]
+    dates = {schema.columns[column].name: matrix[:, index] for index, column in instants}
     time_line = find_time_line(dates, dates)
     return Examples(
         matrix=matrix,
-        categories=np.array([len(feature.categories) for feature in schema.features], dtype=np.int64),
+        categories=schema.categories,
         target=values,
         n_classes=len(target.classes),
         weights=weights,
@@ -152,9 +164,28 @@ def model_column(column: Column, series: pl.Series) -> ModelColumn:
             # From the median, so that an outlier does not cost the other values their last digits.
             origin = int(series.cast(pl.Float64).quantile(0.5) or 0)
         return ModelColumn(name=column.name, type=column.type, spelling=column.spelling, origin=origin)
+    if column.type == "text" and not column.identifier:
+        return ModelColumn(name=column.name, type="text", spelling=column.spelling)
     ranked = by_frequency(Coded.of(series).counts())
     categories: list[Category] = [text == "true" for text in ranked] if series.dtype == pl.Boolean else [*ranked]
     return ModelColumn(name=column.name, type="category", categories=categories, spelling=column.spelling)
+
+
+def _with_text_ids(table: Table) -> list[Column]:
+    """Datasets that 0.1.0 stored do not say which of their texts are IDs."""
+    return [
+        each.model_copy(update={"identifier": names_rows(each.name, table.values(each.name))})
+        if each.type == "text" and not each.identifier
+        else each
+        for each in table.columns
+    ]
+
+
+def _with_texts_optional(columns: list[ModelColumn]) -> list[ModelColumn]:
+    """Callers may not have a text that training took up unasked. One that is all there is must be sent."""
+    if all(each.type == "text" for each in columns):
+        return columns
+    return [each.model_copy(update={"optional": True}) if each.type == "text" else each for each in columns]
 
 
 def _with_constants_optional(columns: list[ModelColumn], summaries: dict[str, Column]) -> list[ModelColumn]:
@@ -165,7 +196,9 @@ def _with_constants_optional(columns: list[ModelColumn], summaries: dict[str, Co
         can_be_sent = read_date(str(only)) is not None if summary.type == "datetime" else only is not None
         if summary.distinct == 0 or (summary.distinct == 1 and not summary.missing and can_be_sent):
             constants[summary.name] = only
-    if len(constants) == len(columns):  # Rows with no column at all could not be counted.
+    if all(
+        each.optional or each.name in constants for each in columns
+    ):  # Rows with no column at all could not be counted.
         return columns
     return [
         each.model_copy(update={"optional": True, "default": constants[each.name]}) if each.name in constants else each

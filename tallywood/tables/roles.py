@@ -21,9 +21,7 @@ MOST_FEATURES = 65_534
 class Roles(BaseModel):
     target: str = Field(description="The column to predict.")
     task: Task | None = Field(default=None, description="Default: from the target's values.")
-    features: list[str] | None = Field(
-        default=None, description="The columns to learn from. Default: all but IDs and free text."
-    )
+    features: list[str] | None = Field(default=None, description="The columns to learn from. Default: all but IDs.")
     ignore: list[str] | None = Field(default=None, description="Columns to leave out.")
     weight_column: str | None = Field(default=None, description="A column that says how much each row counts.")
     group_column: str | None = Field(
@@ -65,7 +63,7 @@ def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
         check_classes(target.name, n_classes, limits)
     features, left_out = _choose_features(columns, roles)
     if left_out:
-        warnings.append(f"Left out as IDs or free text: {listed(left_out)}. Name them in `features` to use them.")
+        warnings.append(f"Left out as IDs: {listed(left_out)}. Name them in `features` to use them.")
     return Plan(task, n_classes, features, warnings, choose_metric(roles.metric, n_classes))
 
 
@@ -165,10 +163,10 @@ def _choose_features(columns: list[Column], roles: Roles) -> tuple[list[str], li
     else:
         taken = {roles.target, roles.weight_column, roles.group_column, *(roles.ignore or ())}
         free = [column for column in columns if column.name not in taken]
-        chosen = [column for column in free if column.type != "text" and not column.identifier]
-        left_out = [column.name for column in free if column.type == "text" or column.identifier]
+        chosen = [column for column in free if not column.identifier]
+        left_out = [column.name for column in free if column.identifier]
     if not chosen:
-        reason = f" ({listed(left_out)} look like IDs or free text)" if left_out else ""
+        reason = f" ({listed(left_out)} look like IDs)" if left_out else ""
         raise InvalidInput(f"No column is left to learn from{reason}. Name some in `features`.", "no_features")
     if sum(len(PARTS) if column.type == "datetime" else 1 for column in chosen) > MOST_FEATURES:
         raise InvalidInput(

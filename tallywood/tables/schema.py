@@ -1,19 +1,20 @@
 """The columns that a model was trained on, the features that it makes of them, and its target."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from tallywood.arrays import Floats
+from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
-from tallywood.tables.encode import UNSEEN, CategoryReader, Encoder, ModelColumn, NumberReader, respelt
+from tallywood.tables.encode import UNSEEN, CategoryReader, Encoder, ModelColumn, NumberReader, Read, respelt
 from tallywood.tables.formats.csv import CsvTable, too_many_rows
 from tallywood.tables.formats.csv_lines import count_lines
 from tallywood.tables.formats.frames import as_rows, column_names, few_records, is_named, named_columns, number_rows
@@ -23,7 +24,7 @@ from tallywood.tables.options import ReadOptions
 from tallywood.tables.roles import Task
 from tallywood.tables.values.categories import Category
 from tallywood.tables.values.convert import BadCells, Written
-from tallywood.tables.values.dates import MICROSECONDS, PARTS, Part, calendar_part, iso_text
+from tallywood.tables.values.dates import MICROSECONDS, PARTS, calendar_part, iso_text
 from tallywood.tables.values.spelling import BadCell, Spelling, tidy
 
 _MOST_BLANK_CELLS = 2_000_000
@@ -37,15 +38,45 @@ class Encoded(NamedTuple):
     warnings: list[str]
 
 
+class FeaturePart(NamedTuple):
+    name: str
+    label: str | None = None
+    """The class that it is about."""
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding(ABC):
+    """More features for a column, learnt from the target."""
+
+    column: int
+    classes: tuple[str, ...]
+    """Those that have a feature each; none for regression."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> list[FeaturePart]: ...
+
+    @abstractmethod
+    def encode(self, values: Floats, texts: Sequence[str]) -> Floats:
+        """Rows × parts, from what the column's reader gave."""
+
+    @abstractmethod
+    def check(self, column: ModelColumn) -> None: ...
+
+    def per_target(self, name: str) -> list[FeaturePart]:
+        return [FeaturePart(name, label) for label in self.classes or [None]]
+
+
 @dataclass(frozen=True)
 class Feature:
-    name: str
     column: int
     categories: list[Category]
     """Empty for a number."""
-    part: Part | None = None
-    """What it takes from a date."""
+    part: str | None = None
+    """What it takes from a date, a text or an encoding."""
     origin: int = 0
+    label: str | None = None
+    is_learnt: bool = False
 
     def threshold(self, value: float) -> float | str:
         """A split's threshold in the column's own terms."""
@@ -54,19 +85,23 @@ class Feature:
         return self.origin + int(np.floor(value)) if self.origin and np.isfinite(value) else value
 
 
-class Schema(BaseModel):
-    columns: list[ModelColumn] = Field(min_length=1)
+@dataclass(frozen=True)
+class Schema:
+    columns: list[ModelColumn]
+    encodings: tuple[Encoding, ...] = ()
 
     @cached_property
     def features(self) -> list[Feature]:
-        """One per column, in order; a date gives its instant and then its calendar parts."""
-        features = []
+        """One per column, in order. A date's instant is followed by its calendar parts, a column by its encoding's."""
+        learnt, features = {each.column: each.parts for each in self.encodings}, []
         for index, column in enumerate(self.columns):
             if column.type == "datetime":
-                names = [column.name if part == "instant" else f"{column.name} ({part})" for part in PARTS]
-                features += [Feature(name, index, [], part) for name, part in zip(names, PARTS, strict=True)]
+                features += [Feature(index, [], part) for part in PARTS]
             else:
-                features.append(Feature(column.name, index, column.categories, origin=column.origin))
+                features.append(
+                    Feature(index, column.categories, "length" if column.type == "text" else None, column.origin)
+                )
+            features += [Feature(index, [], name, label=label, is_learnt=True) for name, label in learnt.get(index, [])]
         return features
 
     @cached_property
@@ -76,18 +111,43 @@ class Schema(BaseModel):
         return tuple(column.name if column.type == "number" else None for column in columns)
 
     @cached_property
+    def categories(self) -> Integers:
+        """Per feature, how many categories it has; 0 for a number."""
+        return np.array([len(feature.categories) for feature in self.features], dtype=np.int64)
+
+    @cached_property
+    def feature_columns(self) -> Integers:
+        """Per feature, the place of the column that it comes from."""
+        return np.array([feature.column for feature in self.features], dtype=np.int64)
+
+    def check(self) -> None:
+        """Raise ValueError unless the columns and their encodings, which may come from anyone's file, fit together."""
+        if not self.columns or len({column.name for column in self.columns}) < len(self.columns):
+            raise ValueError("it has no columns, or two that share a name")
+        if any(column.categories and column.type != "category" for column in self.columns):
+            raise ValueError("a column of numbers, dates or text has categories")
+        encoded = [each.column for each in self.encodings]
+        if encoded != sorted(set(encoded)) or not all(0 <= at < len(self.columns) for at in encoded):
+            raise ValueError("an encoding names a column that does not exist")
+        for encoding in self.encodings:
+            encoding.check(self.columns[encoding.column])
+
+    @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.columns)
 
     def encode_rows(self, rows: list[dict[str, Any]]) -> Encoded:
         """Decoded JSON objects, by column name."""
-        return self._expand(*self.encoder.rows(rows))
+        return self.expand(self.encoder.rows(rows))
 
     def encode_cells(self, cells: Cells) -> Encoded:
+        return self.expand(self.read_cells(cells))
+
+    def read_cells(self, cells: Cells) -> Read:
         encoder = self._encoder_for(cells.columns, cells.options)
         if doubt := encoder.doubtful_points(cells.columns, cells.separator, cells.options):
             raise doubt[1].located(cells, doubt[0])
-        return self._expand(*encoder.cells(cells))
+        return encoder.cells(cells)
 
     def encode_csv(self, body: bytes, options: ReadOptions, limits: Limits) -> Encoded:
         """The body of a prediction request."""
@@ -104,7 +164,7 @@ class Schema(BaseModel):
             # Only cells can say on which line a fault is.
             with suppress(BadCell):
                 if not encoder.doubtful_points(texts, table.source.separator, options):
-                    matrix, unseen = self._expand(*encoder.texts(texts))
+                    matrix, unseen = self.expand(encoder.texts(texts))
                     return Encoded(matrix, warnings + table.layout.warnings + unseen)
         cells = table.cells_to_answer()
         if len(cells) > limits.max_prediction_rows:
@@ -140,24 +200,38 @@ class Schema(BaseModel):
         names = self.encoder.names
         if self._takes_floats and column_names(frame) == names and (rows := number_rows(frame)) is not None:
             return self.encode_frame(rows)
-        if len(self.features) == len(self.columns) and (records := few_records(frame)):
+        if not self._dates and (records := few_records(frame)):
             # Only clean rows may take this short cut: a cell of an odd type needs its column to be understood.
             with suppress(ValueError, TypeError):
                 if not (encoded := self.encode_rows(records)).warnings:
                     return encoded
-        return self._expand(*self.encoder.arrays({tidy(name): values for name, values in named_columns(frame)}))
+        return self.expand(self.encoder.arrays({tidy(name): values for name, values in named_columns(frame)}))
 
     @cached_property
     def _takes_floats(self) -> bool:
         return all(isinstance(reader, NumberReader) and reader.takes_floats for reader in self.encoder.readers)
 
-    def _expand(self, values: Floats, warnings: list[str]) -> Encoded:
+    @cached_property
+    def _dates(self) -> list[int]:
+        return [index for index, column in enumerate(self.columns) if column.type == "datetime"]
+
+    @cached_property
+    def _first_features(self) -> list[int]:
+        return self.feature_columns.searchsorted(range(len(self.columns))).tolist()
+
+    def expand(self, read: Read) -> Encoded:
+        """From columns to features."""
+        values, warnings, texts = read
         if len(self.features) == len(self.columns):
             return Encoded(values, warnings)
-        matrix = values.take([feature.column for feature in self.features], axis=1)
-        for index, feature in enumerate(self.features):
-            if feature.part:
-                matrix[:, index] = calendar_part(values[:, feature.column], feature.part)
+        matrix = values.take(self.feature_columns, axis=1)
+        for column in self._dates:
+            for index, part in enumerate(PARTS, self._first_features[column]):
+                matrix[:, index] = calendar_part(values[:, column], part)
+        for encoding in self.encodings:
+            column, start = encoding.column, self._first_features[encoding.column] + 1
+            learnt = encoding.encode(values[:, column], texts.get(self.columns[column].name, ()))
+            matrix[:, start : start + learnt.shape[1]] = learnt
         return Encoded(matrix, warnings)
 
 

@@ -3,6 +3,7 @@
 import heapq
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
@@ -18,6 +19,8 @@ from tallywood.tables.values.detect import FEW_VALUES
 from tallywood.tables.values.spelling import Spelling
 
 _COMMONEST = 5
+_PHRASE = re.compile(r"\b[^\W\d_]{2,}\b.*\s.*\b[^\W\d_]{2,}\b|[\u0e00-\u0e7f\u3040-\u9fff]{4}", re.DOTALL)
+"""Two words, or a run of a script that puts no space between them."""
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]"
     r"|^(?:index|idx|row|row.?(?:names?|num|number)|no\.?|#|unnamed: 0|__index_level_0__)$"
@@ -41,6 +44,18 @@ class Column(BaseModel):
     whole: bool = Field(default=False, description="Whether every value is a whole number.")
     identifier: bool = Field(default=False, description="Whether it only names rows, so training leaves it out.")
     spelling: Spelling = Spelling()
+
+
+def has_words(texts: Sequence[str]) -> bool:
+    """Whether many of these are phrases, and not codes or single names."""
+    distinct = set(texts)
+    return 3 * sum(_PHRASE.search(text[:200]) is not None for text in distinct) > len(distinct)
+
+
+def names_rows(name: str, texts: pl.Series) -> bool:
+    """Whether a column of text holds IDs."""
+    present = texts.drop_nulls()
+    return is_id_name(name) or not has_words(present.gather_every(max(1, len(present) // 200)).to_list())
 
 
 def is_id_name(name: str) -> bool:

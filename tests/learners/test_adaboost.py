@@ -53,13 +53,13 @@ def test_r2_equals_a_plain_transcription():
 
 
 def test_a_perfect_round_is_kept_and_ends_training():
-    fitted = fit("adaboost", examples_of(np.arange(20), np.arange(20) > 9, 2))
+    fitted = fit("adaboost", examples_of(np.arange(20), np.arange(20) > 9, 2), calibrate=False)
     assert [each["error"] for each in fitted.notes["rounds"]] == [0]
     assert fitted.ensemble.predict(np.array([[15.0]]))[0, 1] > 0.99
 
 
 def test_a_round_no_better_than_chance_is_dropped_and_ends_training():
-    fitted = fit("adaboost", examples_of(np.zeros(10), np.arange(10) < 3, 2))
+    fitted = fit("adaboost", examples_of(np.zeros(10), np.arange(10) < 3, 2), calibrate=False)
     assert [each["error"] for each in fitted.notes["rounds"]] == [pytest.approx(0.3)]
     np.testing.assert_allclose(fitted.ensemble.predict(np.zeros((1, 1))), [[0.7, 0.3]])
 

@@ -38,7 +38,7 @@ def test_accuracy_is_scikit_learns(algorithm, peer):
 def test_error_is_scikit_learns(algorithm, peer):
     learnt, unseen = halves(examples_of(*make_friedman1(800, noise=1, random_state=0)))
     peer.set_params(n_estimators=150, random_state=0).fit(learnt.matrix, learnt.target)
-    ours = fit(algorithm, learnt, n_estimators=150).ensemble.predict(unseen.matrix)
+    ours = fit(algorithm, learnt, n_estimators=150, calibrate=False).ensemble.predict(unseen.matrix)
     assert rmse(ours, unseen) == pytest.approx(rmse(peer.predict(unseen.matrix), unseen), rel=0.06)
 
 

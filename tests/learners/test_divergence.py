@@ -36,8 +36,8 @@ def test_a_diverged_member_fails_the_whole():
 
 
 def test_large_steps_that_still_converge_are_let_be():
-    assert GradientBoostingRegressor(learning_rate=1.9).fit(*DIABETES).score(*DIABETES) > 0.9
-    assert GradientBoostingClassifier(learning_rate=2).fit(*WINE).score(*WINE) == 1
+    assert GradientBoostingRegressor(learning_rate=1.9, n_estimators=100).fit(*DIABETES).score(*DIABETES) > 0.9
+    assert GradientBoostingClassifier(learning_rate=2, n_estimators=100).fit(*WINE).score(*WINE) == 1
 
 
 def test_a_constant_target_has_not_diverged():

@@ -45,7 +45,7 @@ def test_flt_equals_its_definition(kernel, power, bandwidth):
     )
     expected /= closeness.sum(axis=1, keepdims=True)
     params = {"n_estimators": 6, "max_depth": 3, "max_features": 1.0, "kernel": kernel, "bandwidth": bandwidth}
-    params |= {"centroid_rows": 1}
+    params |= {"centroid_rows": 1, "criterion": "gini"}
     published, default = fit("flt", examples, smoothing=0, **params), fit("flt", examples, **params)
     np.testing.assert_allclose(published.ensemble.predict(matrix), expected, atol=1e-5)
     np.testing.assert_allclose(default.ensemble.predict(matrix), 0.98 * expected + 0.02 / 3, atol=1e-5)

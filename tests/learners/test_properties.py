@@ -60,7 +60,7 @@ def test_row_weights_decide_between_rows_that_disagree(algorithm):
 
 def test_a_unanimous_vote_is_a_probability_of_no_more_than_one():
     examples = examples_of(np.arange(100) // 50, np.arange(100) // 50, 2)
-    assert fit("random_forest", examples).ensemble.predict(examples.matrix).max() == 1
+    assert fit("random_forest", examples, calibrate=False).ensemble.predict(examples.matrix).max() == 1
 
 
 @pytest.mark.parametrize("algorithm", ["flt", "random_forest"])

@@ -9,6 +9,7 @@ import pytest
 
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
+from tallywood.tables.encode import ModelColumn
 from tallywood.tables.extending import extend_schema
 from tallywood.tables.formats.frames import cells_of
 from tallywood.tables.options import ReadOptions
@@ -27,7 +28,7 @@ ENCODED = [5.1, 1234.5, 1, 1, 1706745600, 2, 1, 4, 0, 1]
 @pytest.fixture(scope="module")
 def schema(prepared):
     trained = prepared(TRAINING, options={"types": {"floor": "category"}}).schema
-    return Schema.model_validate_json(trained.model_dump_json())
+    return Schema([ModelColumn.model_validate_json(each.model_dump_json()) for each in trained.columns])
 
 
 def from_csv(schema, text, limits=None, **options):
@@ -199,7 +200,10 @@ CONSTANTS = "x,n,c,d,none,gaps,y\n1,7,k,2024-01-31,,5,a\n2,7,k,2024-01-31,,,b\n"
 @pytest.mark.parametrize("n_rows", [1, 2000])
 def test_columns_that_never_varied_may_be_left_out(prepared, n_rows):
     trained = prepared(CONSTANTS)
-    schema, rows = Schema.model_validate_json(trained.schema.model_dump_json()), [{"x": 1, "gaps": 5}] * n_rows
+    schema, rows = (
+        Schema([ModelColumn.model_validate_json(each.model_dump_json()) for each in trained.schema.columns]),
+        [{"x": 1, "gaps": 5}] * n_rows,
+    )
     for encoded in (schema.encode_rows(rows), from_csv(schema, as_csv(rows)), schema.encode_frame(pl.DataFrame(rows))):
         np.testing.assert_array_equal(encoded.matrix, trained.examples.matrix[[0] * n_rows])
     with pytest.raises(InvalidInput, match='"gaps" is absent'):
@@ -266,7 +270,12 @@ def test_a_lone_row_with_a_cell_too_many_is_refused(prepared):
 @pytest.mark.parametrize("n_rows", [1, 2000])
 @pytest.mark.parametrize("other", ["€5", "€5.00", "5,00 €"])
 def test_another_currency_than_training_had_is_refused(prepared, other, n_rows):
-    schema = Schema.model_validate_json(prepared("price,y\n$1.50,a\n$2,b\n").schema.model_dump_json())
+    schema = Schema(
+        [
+            ModelColumn.model_validate_json(each.model_dump_json())
+            for each in prepared("price,y\n$1.50,a\n$2,b\n").schema.columns
+        ]
+    )
     for encode in (schema.encode_rows, lambda rows: from_csv(schema, as_csv(rows))):
         assert encode([{"price": "$5.00"}, {"price": "5"}] * n_rows).matrix.tolist() == [[5], [5]] * n_rows
         with pytest.raises(InvalidInput, match=r"another currency.*Give the amount in \$"):

@@ -100,7 +100,7 @@ def test_a_class_may_have_one_row_and_declared_classes_none(prepared):
 
 def test_weights_and_groups_are_no_features(prepared):
     result = prepared("x,w,g,y\n1,2,p,a\n2,0,q,a\n3,0.5,,b\n4,1,p,b\n5,1,,b\n", weight_column="w", group_column="g")
-    assert [feature.name for feature in result.schema.features] == ["x"]
+    assert result.schema.encoder.names == ["x"]
     assert result.examples.weights.tolist() == [2, 0.5, 1, 1]
     assert result.examples.groups.tolist() == [0, 1, 0, 2]
 
@@ -135,7 +135,7 @@ def test_dates_give_the_instant_and_calendar_parts(prepared):
     assert result.schema.features[0].threshold(1709213400) == "2024-02-29T13:30:00"
 
 
-def test_ids_names_and_free_text_are_left_out_unless_named(prepared):
+def test_ids_are_left_out_unless_named_and_text_is_optional(prepared):
     rows = np.arange(60)
     content = csv(
         PassengerId=rows + 1,
@@ -146,8 +146,9 @@ def test_ids_names_and_free_text_are_left_out_unless_named(prepared):
         y=rows % 2,
     )
     result = prepared(content)
-    assert [column.name for column in result.schema.columns] == ["paid", "shop_id"]
-    assert '"PassengerId", "who", "note"' in result.warnings[0]
+    assert [column.name for column in result.schema.columns] == ["note", "paid", "shop_id"]
+    assert result.schema.encoder.needed == ["paid", "shop_id"]
+    assert '"PassengerId", "who".' in result.warnings[0]
     assert prepared(content, features=["who", "PassengerId"]).examples.categories.tolist() == [0, 60]
 
 

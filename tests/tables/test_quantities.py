@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from tallywood.errors import InvalidInput
 from tallywood.estimators.inputs import read_values
 from tallywood.limits import Limits
+from tallywood.tables.encode import ModelColumn
 from tallywood.tables.formats.frames import cells_of
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.prepare import prepare
@@ -64,7 +65,9 @@ def trained_on(frame):
     """The schema as a model file gives it back, and the matrix that it was trained on."""
     labels = ["a", "b"] * len(frame)
     trained = prepare(table_from_frame(frame, {"y": labels[: len(frame)]}), Roles(target="y"), Limits())
-    return Schema.model_validate_json(trained.schema.model_dump_json()), trained.examples.matrix
+    return Schema(
+        [ModelColumn.model_validate_json(each.model_dump_json()) for each in trained.schema.columns]
+    ), trained.examples.matrix
 
 
 def every_way(schema, cells):
@@ -156,7 +159,7 @@ def test_the_periods_of_pandas_are_dates_in_frames_and_in_parquet(values, freque
     pl.DataFrame({"x": counts}).write_parquet(file := io.BytesIO())
     assert np.array(values(file.getvalue())["x"], "datetime64[s]").astype(int).tolist() == seconds
     assert schema.encode_cells(cells_of([("x", counts)])).matrix[:, 0].tolist() == seconds
-    as_numbers = Schema.model_validate({"columns": [{"name": "x", "type": "number"}]})
+    as_numbers = Schema([ModelColumn(name="x", type="number")])
     assert as_numbers.encode_cells(cells_of([("x", counts)])).matrix[:, 0].tolist() == periods.asi8.tolist()
 
 
@@ -216,7 +219,7 @@ def test_a_stored_model_reads_rows_as_it_was_trained_to():
         {"name": "month", "type": "category", "categories": ["2019-01", "2019-02"]},
         {"name": "size", "type": "number", "spelling": {"unit": "million"}},
     ]
-    schema = Schema.model_validate({"columns": columns})
+    schema = Schema(list(map(ModelColumn.model_validate, columns)))
     row = {"at": datetime.fromisoformat(PACIFIC[0]), "month": "2019-02", "size": "1.5 million"}
     for encoded in (schema.encode_rows([row]), schema.encode_frame(pl.DataFrame([row] * 60))):
         assert encoded.matrix[0, 4:].tolist() == [13, 1, 1.5]

@@ -100,6 +100,10 @@ class Members(ABC):
         """Rows × (features, then the baseline), adding up to each row's given output of `total`."""
         raise cannot_explain()
 
+    def additive(self, matrix: Floats) -> "Members":
+        """The same members as a term of a larger sum, with contributions that start from these training rows."""
+        return self
+
     def scores_log_odds(self) -> bool:
         """Whether the members score just one class of two, as in boosting."""
         return False

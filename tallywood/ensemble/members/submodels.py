@@ -42,6 +42,9 @@ class Submodels(Members):
             shares += its_weights[:, None] * ensemble.output_contributions(matrix, outputs)
         return shares
 
+    def scores_log_odds(self) -> bool:
+        return any(each.members.scores_log_odds() for each in self.ensembles)
+
     def onnx_scores(self, graph: Graph, matrix: Tensor, n_outputs: int) -> Tensor:
         return graph.side_by_side(
             [graph.add("Unsqueeze", each.onnx_predict(graph, matrix), [1]) for each in self.ensembles]

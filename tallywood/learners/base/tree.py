@@ -10,6 +10,7 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from tallywood.arrays import Bytes, Floats, Integers
 from tallywood.engine.binning import Bins, transposed
+from tallywood.engine.boosting.histogram import Layout, lay_out
 from tallywood.engine.criteria import CRITERIA
 from tallywood.engine.forest.grower import grow_trees
 from tallywood.engine.forest.state import BLOCK, BinnedData, GrowerParams
@@ -114,6 +115,11 @@ class TrainingSet:
             labels=self.labels,
             n_classes=self.n_classes,
         )
+
+    @cached_property
+    def layout(self) -> Layout:
+        """For boosting."""
+        return lay_out(self.columns, len(self), self.bins.sizes, self.bins.categorical)
 
     def __len__(self) -> int:
         return len(self.weights)

@@ -1,8 +1,13 @@
-"""The best model within a time budget: candidates are tried on held-out rows, and the best blend is kept."""
+"""A blend of boosting, forests and a linear model, chosen on held-out rows.
+
+The members are added up before the link, so the blend is still one sum, with votes, paths and contributions.
+"""
 
 import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,103 +15,66 @@ from pydantic import Field
 
 from tallywood.arrays import Floats
 from tallywood.ensemble.ensemble import Ensemble
+from tallywood.ensemble.links import LINKS
 from tallywood.ensemble.members.submodels import Submodels
+from tallywood.ensemble.voting.rules import BOOSTED, STACKED
 from tallywood.learners.algorithm import Fitted
+from tallywood.learners.base.tree import Count, unit_weights
+from tallywood.learners.boosting.params import GradientBoostingParams, trees_per_round
+from tallywood.learners.boosting.sizing import Pilots
+from tallywood.learners.calibration import Scaling, fit_scaling, pilot_folds, run_pilots
 from tallywood.learners.monotonic import MonotonicParams, with_directions
-from tallywood.learners.selection.submodel import Submodel, score_submodels, shared_notes
+from tallywood.learners.selection.submodel import Submodel, shared_notes
+from tallywood.learners.shrinkage import MOST_CLASSES_SHRUNK
+from tallywood.metrics import METRICS, Outcomes, choose_metric
 from tallywood.run import Run
-from tallywood.splits.splitter import Fold, Method, Splitter, on_folds, tested_rows
+from tallywood.splits.splitter import Fold, tested_rows
 from tallywood.tables.examples import Examples
 
-SMALL_TABLE = 3_000
-MOST_TREES = 20_000
-"""Per candidate, so that boosting on hundreds of classes cannot make a model too large to serve."""
-MOST_LINEAR_CELLS = 300_000
-"""A linear model's fit cannot be stopped at a deadline."""
-
-
-def _boosting(rounds: int, rate: float, leaves: int, **others: Any) -> tuple[str, dict[str, Any]]:
-    return "gradient_boosting", {"n_estimators": rounds, "learning_rate": rate, "max_leaf_nodes": leaves, **others}
-
-
-SMALL_FIRST: list[tuple[str, dict[str, Any]]] = [
-    ("random_forest", {}),
+CANDIDATES: list[tuple[str, dict[str, Any]]] = [
+    ("gradient_boosting", {"max_leaf_nodes": 20}),
+    ("gradient_boosting", {"max_leaf_nodes": 5}),
+    ("extra_trees", {"max_features": 0.5, "shrinkage": 3.0}),
+    ("gradient_boosting", {"max_leaf_nodes": 80}),
     ("linear", {}),
-    _boosting(200, 0.05, 8, max_features=0.5, subsample=0.8, min_samples_leaf=5, l2_regularization=1),
-    ("extra_trees", {"n_estimators": 200}),
-    ("flt", {"rotate": True}),
-    ("naive_bayes", {}),
-    _boosting(300, 0.1, 3, min_samples_leaf=5, l2_regularization=1),
-    ("rotation_forest", {}),
-    ("flt", {}),
-    ("linear", {"alpha": 0.03}),
-    ("linear", {"alpha": 30}),
-    ("adaboost", {}),
-    ("flt", {"rotate": True, "splitter": "random", "n_estimators": 200}),
-    _boosting(800, 0.03, 12, max_features=0.3, subsample=0.7, min_samples_leaf=3),
-    ("bagging", {"estimator": "model_tree", "n_estimators": 20}),
-    ("random_forest", {"min_samples_leaf": 5, "max_features": 0.5}),
+    ("gradient_boosting", {"max_leaf_nodes": 8, "splitter": "random"}),
+    ("gradient_boosting", {"max_leaf_nodes": 12, "splitter": "best", "max_features": 0.5, "subsample": 0.8}),
+    ("random_forest", {"max_features": 0.3, "shrinkage": 20.0}),
 ]
-
-LARGE_FIRST: list[tuple[str, dict[str, Any]]] = [
-    ("random_forest", {"n_estimators": 20, "min_samples_leaf": 2}),
-    _boosting(100, 0.1, 31, l2_regularization=1),
-    _boosting(1000, 0.05, 48, max_features=0.6, l2_regularization=1, early_stopping=True, n_iter_no_change=30),
-    ("flt", {}),
-    _boosting(300, 0.05, 16, max_features=0.6, l2_regularization=1),
-    ("extra_trees", {"max_features": 0.6}),
-    _boosting(600, 0.06, 127, max_features=0.6, min_samples_leaf=10),
-    ("flt", {"rotate": True}),
-    ("random_forest", {"min_samples_leaf": 5, "max_features": 0.4}),
-    _boosting(1500, 0.05, 8, max_features=0.6, subsample=0.8),
-    ("linear", {}),
-]
-
-
-def candidates_for(examples: Examples) -> list[Submodel]:
-    """The candidates for a table of this size, less whatever does not fit its task."""
-    n_classes = examples.n_classes
-    unfit = {"model_tree" if n_classes else "naive_bayes"}
-    if examples.matrix.size > MOST_LINEAR_CELLS:
-        unfit.add("linear")
-    tried = SMALL_FIRST if len(examples) <= SMALL_TABLE else LARGE_FIRST
-    members = [
-        Submodel(algorithm=name, params=params) for name, params in tried if params.get("estimator", name) not in unfit
-    ]
-    return [member for member in members if member.parsed(n_classes)[1].tree_count(n_classes) <= MOST_TREES]
-
-
-def under_constraints(candidates: list[Submodel], params: MonotonicParams, n_classes: int) -> list[Submodel]:
-    """Those that can keep to the monotonic constraints, each told to. A blend of them keeps to them too."""
-    if not params.constraints:
-        return candidates
-    given = params.model_dump(include=set(MonotonicParams.model_fields), exclude_none=True)
-    able = [member for member in candidates if isinstance(member.parsed(n_classes)[1], MonotonicParams)]
-    return [member.model_copy(update={"params": member.params | given}) for member in able]
-
-
-BLEND_STEPS = 20
+"""The most useful first: a large table tries only some."""
+FEWEST_CANDIDATES = 4
+SEARCH_WORK, FIT_WORK = 30_000_000, 150_000_000
+"""In cells × trees to a round, summed over the candidates that are tried, and over those that are fitted."""
+PILOT_ROWS, ROWS_TESTED, PILOT_RATE, PILOT_TREES = 20_000, 2_500, 0.15, 40
+MOST_LINEAR_CELLS = 2_000_000
+BLEND_STEPS = 10
 
 
 class AutoParams(MonotonicParams):
-    time_budget: Annotated[float, Field(gt=0, le=86_400)] = 20
-    """Seconds for the search, the final fit and the evaluation together. It ends sooner once all is tried."""
+    time_budget: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    """Caps the seconds for the search, the fit and the evaluation. If it is reached, the clock shapes the model."""
     max_members: Annotated[int, Field(ge=1, le=5)] = 5
     """How many candidates the blend may hold. With 1 the model is the best single candidate."""
+    max_trees: Count = 100_000
+    """Over all members. By default the service's limit."""
+
+    def within(self, max_trees: int, n_classes: int) -> Self:
+        return self.unless_given(max_trees=min(max_trees, self.max_trees))
 
     def tree_count(self, n_classes: int) -> int:
-        """`MOST_TREES` bounds the candidates."""
-        return self.max_members
+        return max(self.max_trees, trees_per_round(n_classes))
 
     def sharing_time(self, share: float) -> Self:
-        return self.model_copy(update={"time_budget": self.time_budget * share})
+        return self.model_copy(update={"time_budget": self.time_budget and self.time_budget * share})
 
 
 class Entry(NamedTuple):
     member: Submodel
-    predictions: Floats
-    """On the held-out rows."""
-    refit_seconds: float
+    scaling: Scaling
+    """From what the member gives to a term of the blend."""
+    totals: Floats
+    """That term on the held-out rows."""
+    refit_seconds: float = 0.0
 
 
 class OutOfTime(Exception):
@@ -115,100 +83,171 @@ class OutOfTime(Exception):
 
 @with_directions
 def fit(examples: Examples, params: AutoParams, run: Run) -> Fitted:
-    deadline = time.time() + params.time_budget
-    candidates = under_constraints(candidates_for(examples), params, examples.n_classes)
-    method: Method = "cross_validation" if len(examples) <= SMALL_TABLE else "holdout"
-    folds = Splitter.of(examples).split(method, run.random()).folds
+    started, budget = time.monotonic(), params.time_budget or np.inf
+    work = examples.matrix.size * trees_per_round(examples.n_classes)
+    n_members = int(
+        np.clip(min(FIT_WORK // work, params.max_trees // trees_per_round(examples.n_classes)), 1, params.max_members)
+    )
+    folds = pilot_folds(examples, PILOT_ROWS, run, ROWS_TESTED)
+    constraints = params.model_dump(include=set(MonotonicParams.model_fields), exclude_none=True)
     if not folds:
-        return candidates[0].fit(examples, run)
-    unseen = examples.take(tested_rows(folds))
-    quiet = replace(run, progress=lambda _: run.progress(min(1 - (deadline - time.time()) / params.time_budget, 1)))
-    entries, weights = [try_candidate(candidates[0], examples, folds, np.inf, quiet)], np.ones(1)
-    for member in candidates[1:]:
-        refits = sum(entry.refit_seconds for entry, weight in zip(entries, weights, strict=True) if weight)
-        with suppress(OutOfTime):
-            entries.append(try_candidate(member, examples, folds, deadline - refits, quiet))
-            weights = choose_blend(unseen, entries, params.max_members, deadline - time.time())
+        boosting = GradientBoostingParams(**constraints).within(params.max_trees, examples.n_classes)
+        return Submodel(algorithm="gradient_boosting", params=boosting.model_dump(exclude_unset=True)).fit(
+            examples, run
+        )
 
-    heaviest_first = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    fitted = fit_until([entries[place].member for place in heaviest_first], examples, deadline, quiet)
-    chosen = heaviest_first[: len(fitted)]
+    search = Search(examples, folds, params.max_trees // n_members, run.threads)
+    trials = [
+        partial(search.attempt, name, given | constraints) for name, given in search.candidates(bool(constraints))
+    ]
+    entries = list(_in_turn(trials, started + budget / 3, run.part(0, 0.5)))
+    weights = choose_blend(search.unseen, entries, n_members, started + budget - time.monotonic())
+    heaviest_first = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
+    heaviest_first.sort(key=lambda place: entries[place].member.algorithm == "linear")
+    fits = [partial(_fit_member, entries[place].member, examples) for place in heaviest_first]
+    fitted = list(_in_turn(fits, started + budget, run.part(0.5, 1)))
+
     weights[heaviest_first[len(fitted) :]] = 0
     weights /= weights.sum()
-    notes = {"leaderboard": leaderboard(unseen, entries, weights)}
-    if len(fitted) == 1:
+    chosen = heaviest_first[: len(fitted)]
+    notes = {"leaderboard": leaderboard(search.unseen, entries, weights)}
+    if len(fitted) == 1 and fitted[0].ensemble.voting == BOOSTED:
         return replace(fitted[0], notes=fitted[0].notes | notes)
-    submodels = Submodels(
-        tuple(entries[place].member.algorithm for place in chosen), tuple(each.ensemble for each in fitted)
-    )
-    blend = Ensemble(submodels, weights[chosen], np.zeros(examples.n_outputs), "identity", "soft")
+    blend = _blended([entries[place] for place in chosen], fitted, weights[chosen], examples.n_classes)
     return Fitted(blend, shared_notes(fitted, weights[chosen]) | notes)
 
 
-def try_candidate(member: Submodel, examples: Examples, folds: list[Fold], deadline: float, run: Run) -> Entry:
-    """Gives up as soon as it is clear that the folds and a fit on all rows would pass the deadline."""
-    started = time.time()
-    refit_share = len(examples) / sum(len(fold.train) for fold in folds)
-    allowed = (deadline - started) / (1 + refit_share)
-    per_fold = allowed / -(-len(folds) // run.threads)
-
-    def predict_fold(learnt: Examples, unseen: Examples, share: Run) -> Floats:
-        began = time.time()
-
-        def keep_pace(done: float) -> None:
-            run.progress(done)
-            # The first pieces also pay for binning, so they get some slack.
-            if time.time() - began > per_fold * min(done + 0.1, 1):
-                raise OutOfTime
-
-        keep_pace(0)
-        ensemble = member.fit(learnt, Run(share.seed, share.threads, keep_pace)).ensemble
-        return ensemble.predict(unseen.matrix, threads=share.threads)
-
-    predictions = np.concatenate(on_folds(predict_fold, examples, folds, run))
-    return Entry(member, predictions, (time.time() - started) * refit_share)
-
-
-def fit_until(members: list[Submodel], examples: Examples, deadline: float, run: Run) -> list[Fitted]:
-    """The first member, and as many more as end in time: how long a fit on all rows takes was only an estimate."""
+def _in_turn(steps: Sequence[Callable[[Run], Any]], deadline: float, run: Run) -> Iterator[Any]:
+    """The first step, and as many more as end in time. Each has a seed of its own."""
 
     def watch_clock(done: float) -> None:
-        run.progress(done)
-        if time.time() > deadline:
+        run.progress((place + done) / len(steps))
+        if place and time.monotonic() > deadline:
             raise OutOfTime
 
-    fitted = [members[0].fit(examples, run)]
     with suppress(OutOfTime):
-        for member in members[1:]:
-            fitted.append(member.fit(examples, replace(run, progress=watch_clock)))
-    return fitted
+        for place, step in enumerate(steps):
+            watch_clock(0)
+            yield step(replace(run, seed=int(run.random(place).integers(2**62)), progress=watch_clock))
+
+
+def _fit_member(member: Submodel, examples: Examples, run: Run) -> Fitted:
+    fitted = member.fit(examples, run)
+    return replace(fitted, ensemble=replace(fitted.ensemble, members=fitted.ensemble.members.additive(examples.matrix)))
+
+
+class Search:
+    """Tries candidates on the same held-out rows."""
+
+    def __init__(self, examples: Examples, folds: list[Fold], max_trees: int, threads: int) -> None:
+        self.examples, self.folds, self.max_trees = examples, folds, max_trees
+        self.pilots = Pilots(examples, folds, threads)
+        unseen = replace(examples, encoded=None).take(tested_rows(folds))
+        self.unseen = replace(unseen, weights=unit_weights(unseen.weights))
+        self.rows_learnt = sum(len(fold.train) for fold in folds)
+
+    def candidates(self, is_constrained: bool) -> list[tuple[str, dict[str, Any]]]:
+        examples = self.examples
+        work = self.rows_learnt * examples.n_features * trees_per_round(examples.n_classes)
+        planned = CANDIDATES[: max(SEARCH_WORK // work, FEWEST_CANDIDATES)]
+        # A linear model cannot keep to monotonic constraints.
+        has_linear = not is_constrained and examples.matrix.size <= MOST_LINEAR_CELLS
+        return [each for each in planned if each[0] != "linear" or has_linear]
+
+    def attempt(self, algorithm: str, params: dict[str, Any], run: Run) -> Entry:
+        started = time.monotonic()
+        entry = self._boosting(params, run) if algorithm == "gradient_boosting" else self._other(algorithm, params, run)
+        # A real fit has about three times a pilot's trees.
+        return entry._replace(refit_seconds=3 * (time.monotonic() - started) * len(self.examples) / self.rows_learnt)
+
+    def _boosting(self, given: dict[str, Any], run: Run) -> Entry:
+        n_features, n_classes = self.examples.n_features, self.examples.n_classes
+        params = GradientBoostingParams(**given).within(self.max_trees, n_classes).resolved(n_features, n_classes)
+        pilot = self.pilots.fly(params, run, PILOT_RATE)
+        sized = self.pilots.with_leaves(self.pilots.sized(pilot)).model_dump(
+            exclude_defaults=True, exclude={"max_rounds"}
+        )
+        as_it_is = Scaling(1.0, np.zeros(self.examples.n_outputs))
+        return Entry(Submodel(algorithm="gradient_boosting", params=sized), as_it_is, pilot.totals)
+
+    def _other(self, algorithm: str, params: dict[str, Any], run: Run) -> Entry:
+        member = small = Submodel(algorithm=algorithm, params=params)
+        if algorithm != "linear":
+            if self.examples.n_classes > MOST_CLASSES_SHRUNK:
+                params = params | {"shrinkage": 0.0}
+            member, small = (
+                Submodel(
+                    algorithm=algorithm,
+                    params=params | {"n_estimators": min(trees, self.max_trees), "calibrate": False},
+                )
+                for trees in (100, PILOT_TREES)
+            )
+
+        def pilot(learnt: Examples, unseen: Examples, share: Run) -> Floats:
+            ensemble = _fit_member(small, learnt, share).ensemble
+            return ensemble.members.total(unseen.matrix, ensemble.weights[None])
+
+        _, totals = run_pilots(pilot, self.examples, self.folds, run)
+        scaling = fit_scaling(totals, self.unseen, self.examples)
+        return Entry(member, scaling, scaling.apply(totals))
+
+
+def _outcomes(unseen: Examples, totals: Floats) -> Outcomes:
+    return Outcomes(unseen.target, LINKS[_link(unseen.n_classes)].apply(totals.copy()), unseen.weights)
+
+
+def _link(n_classes: int) -> str:
+    return "softmax" if n_classes else "identity"
+
+
+def _losses(unseen: Examples, totals: Floats) -> tuple[float, float]:
+    """By the headline metric. The task's default one breaks a tie."""
+    outcomes, proper = _outcomes(unseen, totals), choose_metric(None, unseen.n_classes)
+    second = proper.loss(outcomes)
+    return second if unseen.metric.name == proper.name else float(np.nan_to_num(unseen.metric.loss(outcomes))), second
 
 
 def choose_blend(unseen: Examples, entries: list[Entry], max_members: int, seconds: float) -> Floats:
-    """Add, again and again, the candidate that most lowers the blend's squared error (Caruana et al. 2004).
+    """Add, again and again, the candidate that most lowers the blend's loss (Caruana et al. 2004).
 
-    The best single one is always taken. Others join only if all can be fitted again in the time that is left.
+    The first has trees, so that there are paths. Each joins only if all can be fitted in the time that is left.
     """
-    truth = np.eye(unseen.n_classes)[unseen.target.astype(np.int64)] if unseen.n_classes else unseen.target[:, None]
-    scale = np.sqrt(unseen.weights / unseen.weights.max())[:, None]
-    errors = np.stack([((entry.predictions - truth) * scale).ravel() for entry in entries])
-    errors /= np.abs(errors).max() or 1.0
-    products = np.einsum("ar,br->ab", errors, errors)
     costs = np.array([entry.refit_seconds for entry in entries])
-    picks = np.zeros(len(entries))
-    for _ in range(BLEND_STEPS):
+    has_trees = np.array([entry.member.algorithm != "linear" for entry in entries])
+    picks, totals = np.zeros(len(entries)), np.zeros_like(entries[0].totals)
+    allowed = has_trees & (costs <= max(seconds, costs[has_trees].min()))
+    for step in range(1, BLEND_STEPS + 1):
+        best = min(np.flatnonzero(allowed), key=lambda at: _losses(unseen, (totals + entries[at].totals) / step))
+        picks[best] += 1
+        totals += entries[best].totals
         taken = picks > 0
-        affordable = (costs + costs[taken].sum() <= seconds) & (taken.sum() < max_members) | ~taken.any()
-        picks[np.where(taken | affordable, 2 * products @ picks + products.diagonal(), np.inf).argmin()] += 1
+        allowed = taken | ((costs + costs[taken].sum() <= seconds) & (taken.sum() < max_members))
     return picks / BLEND_STEPS
+
+
+def _blended(entries: list[Entry], fitted: list[Fitted], shares: Floats, n_classes: int) -> Ensemble:
+    members = tuple(
+        replace(
+            each.ensemble,
+            link="identity",
+            voting=STACKED if entry.member.algorithm == "linear" else each.ensemble.voting,
+        )
+        for entry, each in zip(entries, fitted, strict=True)
+    )
+    submodels = Submodels(tuple(entry.member.algorithm for entry in entries), members)
+    weights = shares * [entry.scaling.scale for entry in entries]
+    base = np.einsum("m,mo->o", shares, [entry.scaling.base for entry in entries])
+    return Ensemble(submodels, weights, base, _link(n_classes), STACKED)
 
 
 def leaderboard(unseen: Examples, entries: list[Entry], weights: Floats) -> list[dict[str, Any]]:
     """Best first. These scores chose the winner, so they flatter it; the version's metrics do not."""
-    scores, _ = score_submodels(unseen, np.stack([entry.predictions for entry in entries], axis=1))
-    metric = "accuracy" if unseen.n_classes else "rmse"
-    return [
-        entries[place].member.model_dump()
-        | {metric: float(scores[place]), "weight": float(weights[place]), "seconds": entries[place].refit_seconds}
-        for place in np.argsort(-scores if unseen.n_classes else scores, kind="stable")
-    ]
+    metrics = [METRICS["accuracy" if unseen.n_classes else "rmse"], unseen.metric]
+    rows = []
+    for entry, weight in sorted(
+        zip(entries, weights.tolist(), strict=True), key=lambda pair: _losses(unseen, pair[0].totals)
+    ):
+        scores = {metric.name: metric.score(_outcomes(unseen, entry.totals)) for metric in metrics}
+        defined = {name: score if np.isfinite(score) else None for name, score in scores.items()}
+        rows.append(entry.member.model_dump() | defined | {"weight": weight, "seconds": entry.refit_seconds})
+    return rows

@@ -18,6 +18,7 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Algorithm, Fitted, Params
 from tallywood.learners.base.trainer import one_blas_thread
 from tallywood.learners.base.tree import Count, unit_weights
+from tallywood.learners.calibration import softmax_regression
 from tallywood.learners.monotonic import MonotonicParams
 from tallywood.learners.selection import auto
 from tallywood.learners.selection.submodel import Submodel, score_submodels, shared_notes
@@ -29,9 +30,7 @@ from tallywood.tables.examples import Examples
 
 MOST_MEMBERS = 20
 PENALTY = 5.0
-"""Pulls the coefficients for classes toward an equal say, and the intercepts toward 0, where rows are few."""
-LEAST_COEFFICIENT = 1e-9
-"""Above 0, so that every member's scores still show the class that it voted for."""
+"""Pulls the coefficients for classes toward an equal say where rows are few."""
 
 
 class Member(Submodel):
@@ -48,6 +47,9 @@ class Member(Submodel):
             raise InvalidInput("monotonic_cst on a member would not bind the others. Use auto, which takes it for all.")
         if n_estimators and "n_estimators" in type(params).model_fields:
             params = params.unless_given(n_estimators=n_estimators)
+        if n_classes and "calibrate" in type(params).model_fields:
+            # A softmax between a forest and the blend would leave the blend without contributions.
+            params = params.unless_given(calibrate=False)
         return Member(algorithm=self.algorithm, params=params.resolved(n_features, n_classes).model_dump(mode="json"))
 
     def combines(self, n_classes: int) -> bool:
@@ -184,25 +186,8 @@ def weigh_values(unseen: Examples, predictions: Floats) -> tuple[Floats, Floats]
 
 def weigh_classes(unseen: Examples, predictions: Floats) -> tuple[Floats, Floats]:
     """Logistic regression on the members' log probabilities, each member having one coefficient for all classes."""
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
-
-    logs, (n_rows, n_members, n_classes) = evidence(predictions), predictions.shape
-    truth = np.arange(n_rows), unseen.target.astype(np.int64)
-    equal = np.concatenate([np.full(n_members, 1 / n_members), np.zeros(n_classes)])
-
-    def loss_and_slopes(point: Floats) -> tuple[float, Floats]:
-        fitted = log_softmax(point[:n_members] @ logs + point[n_members:], axis=1)
-        excess = np.exp(fitted)
-        excess[truth] -= 1
-        excess *= unseen.weights[:, None]
-        slopes = np.concatenate([np.einsum("rmc,rc->m", logs, excess), excess.sum(axis=0)])
-        loss = PENALTY / 2 * ((point - equal) ** 2).sum() - unseen.weights @ fitted[truth]
-        return loss / n_rows, (slopes + PENALTY * (point - equal)) / n_rows
-
-    bounds = [(LEAST_COEFFICIENT, None)] * n_members + [(None, None)] * n_classes
-    point = minimize(loss_and_slopes, equal, jac=True, bounds=bounds, method="L-BFGS-B").x
-    return point[:n_members].copy(), point[n_members:].copy()
+    n_members = predictions.shape[1]
+    return softmax_regression(evidence(predictions), unseen, np.full(n_members, 1 / n_members), PENALTY)
 
 
 SELECTING = {
@@ -222,7 +207,7 @@ SELECTING = {
         ),
         Algorithm(
             "auto",
-            "Tries algorithms and parameters within a time budget, and keeps the best one or the best blend.",
+            "Tries boosting, forests and a linear model on held-out rows, and keeps the best blend. The most accurate.",
             auto.AutoParams,
             auto.fit,
         ),

@@ -9,8 +9,8 @@ export class ColumnPicker {
   #rows;
 
   constructor(columns) {
-    /** Ticked at first: all but IDs and free text. */
-    this.usual = columns.filter((column) => column.type !== "text" && !column.identifier).map(({ name }) => name);
+    /** Ticked at first: all but IDs. */
+    this.usual = columns.filter((column) => !column.identifier).map(({ name }) => name);
     const usual = new Set(this.usual);
     this.#rows = columns.map((column) => ({
       ...column,

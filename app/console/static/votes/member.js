@@ -39,7 +39,18 @@ export function rules(path, row) {
   ];
 }
 
-function rule({ column, part, operator, value, or_missing: orMissing }, row) {
+/** The features that are learnt from the target, said of the column. */
+const LEARNT = {
+  mean: (label, side, at) => `is one whose rows ${label ? `are ${side} ${percent(at)} ${label}` : `average ${side} ${number(at)}`}`,
+  frequency: (_, side, at) => `is one that ${side} ${percent(at)} of rows have`,
+  score: (label, side, at) => `has wording that suggests ${side} ${label ? `${percent(at)} ${label}` : number(at)}`,
+};
+
+const percent = (share) => `${+(100 * share).toPrecision(3)}%`;
+
+function rule({ column, part, label, operator, value, or_missing: orMissing }, row) {
+  if (part in LEARNT && value != null)
+    return h("li", {}, h("b", {}, column), " ", LEARNT[part](label, operator === ">" ? "over" : "at most", +value));
   return h(
     "li",
     {},

@@ -5,15 +5,19 @@ from typing import Protocol
 
 import numpy as np
 
-from tallywood.arrays import Flags, Floats, Integers
+from tallywood.arrays import Floats, Integers
 from tallywood.engine.boosting.grower import TreeGrower
 from tallywood.engine.boosting.loss import class_probabilities, huber_gradients, log_loss_gradients
 from tallywood.engine.nodes import Grown
+from tallywood.engine.numerics import softmax
 from tallywood.learners.base.tree import TrainingSet
 
 MAX_LOG_ODDS_STEP = 10.0
 """A Newton step on a confidently wrong leaf can be huge, and boosting would not recover from it."""
 HUBER_QUANTILE = 0.9
+
+
+Rows = Integers | slice
 
 
 class Objective(Protocol):
@@ -29,7 +33,10 @@ class Objective(Protocol):
     def grow(self, grower: TreeGrower, features: Integers, index: int, rate: float) -> Grown:
         """The next tree for one row of `scores`, which move by this share of it."""
 
-    def row_losses(self, rows: Flags) -> Floats: ...
+    def totals(self, rows: Rows) -> Floats:
+        """Rows × outputs: the model so far, before its link."""
+
+    def row_losses(self, rows: Rows) -> Floats: ...
 
 
 class LogLoss:
@@ -56,10 +63,14 @@ class LogLoss:
         )
         return grower.grow(features, index, MAX_LOG_ODDS_STEP, rate)
 
-    def row_losses(self, rows: Flags) -> Floats:
-        scores = np.zeros((len(self.base), rows.sum()))
-        scores[self.outputs] = self.scores[:, rows]
-        return np.logaddexp.reduce(scores) - scores[self.labels[rows], np.arange(scores.shape[1])]
+    def totals(self, rows: Rows) -> Floats:
+        totals = np.zeros((len(self.labels[rows]), len(self.base)))
+        totals[:, self.outputs] = self.scores[:, rows].T
+        return totals
+
+    def row_losses(self, rows: Rows) -> Floats:
+        truth = np.take_along_axis(softmax(self.totals(rows)), self.labels[rows, None], axis=1)
+        return -np.log(np.maximum(truth[:, 0], 1e-300))
 
 
 class SquaredError:
@@ -85,7 +96,10 @@ class SquaredError:
         huber_gradients(self.target, self.scores[0], self.clip, self.weights, grower.gradients, grower.hessians)
         return grower.grow(features, index, np.inf, rate)
 
-    def row_losses(self, rows: Flags) -> Floats:
+    def totals(self, rows: Rows) -> Floats:
+        return self.base + self.unit * self.scores[0, rows, None]
+
+    def row_losses(self, rows: Rows) -> Floats:
         return (self.unit * (self.target[rows] - self.scores[0, rows])) ** 2
 
 
@@ -109,7 +123,7 @@ class AbsoluteError(SquaredError):
     def leaf_value(self, residuals: Floats, weights: np.ndarray) -> float:
         return self.centre(residuals, weights)
 
-    def row_losses(self, rows: Flags) -> Floats:
+    def row_losses(self, rows: Rows) -> Floats:
         return self.unit * np.abs(self.target[rows] - self.scores[0, rows])
 
 

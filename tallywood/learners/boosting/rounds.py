@@ -1,0 +1,125 @@
+"""One run of boosting, round after round, and watching it on held-out rows."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
+
+import numpy as np
+
+from tallywood.arrays import Flags, Integers
+from tallywood.engine.boosting.grower import TreeGrower
+from tallywood.engine.nodes import Grown
+from tallywood.engine.numerics import random_state
+from tallywood.ensemble.links import LINKS
+from tallywood.errors import InvalidInput
+from tallywood.learners.base.tree import TrainingSet, count_of, draw_samples
+from tallywood.learners.boosting.objectives import Objective
+from tallywood.learners.boosting.params import GradientBoostingParams
+from tallywood.metrics import Metric, Outcomes, choose_metric
+from tallywood.run import Run
+
+
+class EarlyStopping:
+    """Follows the loss on rows that boosting does not learn from, by the model's metric."""
+
+    def __init__(self, data: TrainingSet, rows: Integers, metric: Metric, patience: int, every: int = 1) -> None:
+        self.rows, self.patience, self.every = rows, patience, every
+        self.outcomes = Outcomes(data.target[rows], np.empty((len(rows), max(data.n_classes, 1))), data.weights[rows])
+        # Under the default metric, the loss that is being minimised decides.
+        self.metric = None if metric.name == choose_metric(None, data.n_classes).name else metric
+        self.losses: list[float] = []
+        self.best_rounds, self.best_loss, self.best_totals = 0, (np.inf, np.inf), np.empty(0)
+
+    def has_stalled(self, objective: Objective, n_rounds: int) -> bool:
+        if n_rounds % self.every:
+            return False
+        own = headline = float(np.average(objective.row_losses(self.rows), weights=self.outcomes.weights))
+        if self.metric:
+            predicted = LINKS[objective.link].apply(objective.totals(self.rows))
+            headline = float(np.nan_to_num(self.metric.loss(self.outcomes.answering(predicted))))
+        self.losses.append(headline)
+        if (headline, own) < self.best_loss or not self.best_rounds:
+            self.best_rounds, self.best_loss, self.best_totals = n_rounds, (headline, own), objective.totals(self.rows)
+        return n_rounds - self.best_rounds >= self.patience
+
+
+def boost(
+    data: TrainingSet,
+    objective: Objective,
+    variants: Sequence[GradientBoostingParams],
+    run: Run,
+    stopping: EarlyStopping | None = None,
+    learns: Flags | None = None,
+) -> list[list[Grown]]:
+    """Each round's trees, from the rows that `learns` marks. The variants differ in their trees, and take turns."""
+    params, random, n_columns, n_trees = variants[0], run.random(), len(data.columns), len(objective.outputs)
+    learns = np.ones(len(data), bool) if learns is None else learns
+    row_weights = np.where(learns, np.maximum(data.weights, 1e-20), 0).astype(np.float32)
+    n_features, learning_rows = count_of(params.max_features, n_columns), np.flatnonzero(learns)
+    trees = [tree for each in variants for tree in each.tree_cycle(len(data), len(learning_rows) / len(data))]
+    seeds, rate = run.random(1).bit_generator.random_raw(n_trees), float(params.learning_rate or 0)
+    # A round's trees go to separate threads; where it has just one, the threads share its rows.
+    growers = [
+        TreeGrower(
+            data.layout,
+            data.directions,
+            objective.scores,
+            seeds,
+            max(trees, key=lambda tree: tree.max_leaves),
+            n_features,
+            threads=run.threads if n_trees == 1 else 1,
+            counts_rows=bool(np.ptp(data.weights)),
+        )
+        for _ in range(min(run.threads, n_trees))
+    ]
+    features = np.arange(n_columns)
+    rounds: list[list[Grown]] = []
+
+    def grow_remaining(grower: TreeGrower) -> None:
+        grower.params = tree
+        for index in waiting:
+            rounds[-1][index] = objective.grow(grower, features, index, rate)
+
+    with (
+        growers[0].thread_pool(),
+        ThreadPoolExecutor(len(growers)) as pool,
+        np.errstate(over="ignore", invalid="ignore"),
+    ):
+        first_loss = _training_loss(data, objective)
+        for tree in islice(cycle(trees), params.most_rounds):  # noqa: B007
+            weights = row_weights
+            if params.subsample < 1:
+                weights = row_weights.copy()
+                drawn = draw_samples(len(learning_rows), float(params.subsample), False, random_state(random))
+                weights[learning_rows] *= drawn[0]
+            if n_features < n_columns:
+                features = np.flatnonzero(draw_samples(n_columns, n_features, False, random_state(random)))
+            objective.begin_round(weights)
+            rounds.append([None] * n_trees)  # type: ignore[list-item]
+            waiting = iter(range(n_trees))
+            others = [pool.submit(grow_remaining, grower) for grower in growers[1:]]
+            grow_remaining(growers[0])
+            for other in others:
+                other.result()
+            run.progress(len(rounds) / params.most_rounds)
+            if stopping and stopping.has_stalled(objective, len(rounds)):
+                break
+        last_loss = _training_loss(data, objective)
+    # Early stopping keeps a sound round from before the last, but steps past the Newton step leave none to trust.
+    check_convergence(first_loss, min(last_loss, stopping.best_loss[1]) if stopping and rate <= 1 else last_loss, rate)
+    return rounds[: stopping.best_rounds] if stopping else rounds
+
+
+def _training_loss(data: TrainingSet, objective: Objective) -> float:
+    return float(np.average(objective.row_losses(slice(None)), weights=data.weights))
+
+
+def check_convergence(first_loss: float, last_loss: float, rate: float) -> None:
+    """Steps that overshoot carry boosting away from the data."""
+    if not last_loss <= first_loss + abs(first_loss):
+        raise InvalidInput(
+            f"Training diverged: with a `learning_rate` of {rate:g}, the steps overshot, and the loss rose from "
+            f"{first_loss:.3g} to {last_loss:.3g}. Lower `learning_rate` to {min(rate / 3, 0.1):.2g}, "
+            "or raise `l2_regularization`.",
+            "diverged",
+        )

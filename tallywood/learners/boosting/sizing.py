@@ -1,0 +1,99 @@
+"""Finding how large the trees should be and how far boosting should go, by quick pilot runs with rows held out.
+
+What a run learns follows from its rounds × its learning rate. So a pilot takes long steps to find that distance, and
+the real run then covers it in short ones, on all rows.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tallywood.arrays import Floats
+from tallywood.learners.base.tree import TrainingSet
+from tallywood.learners.boosting.objectives import OBJECTIVES
+from tallywood.learners.boosting.params import MAX_LEAVES, GradientBoostingParams
+from tallywood.learners.boosting.rounds import EarlyStopping, boost
+from tallywood.run import Run
+from tallywood.splits.splitter import Fold
+from tallywood.tables.examples import Examples
+
+PILOT_ROWS = 40_000
+PILOT_RATE, PILOT_PATIENCE, PILOT_EVERY = 0.2, 18, 3
+SMALL, MEDIUM, LARGE = 5, 20, 80
+"""Leaves."""
+NEAR_TIE = 1.02
+FURTHER = 1.2
+"""Short steps overfit later than the pilot's long ones."""
+GROWTH = 0.25
+"""More rows bear larger trees and a longer run: by this power of their ratio to the pilot's."""
+LEAST_RATE, MOST_RATE = 0.03, 0.3
+
+
+class Pilot(NamedTuple):
+    params: GradientBoostingParams
+    distance: float
+    """Rounds × learning rate, where the held-out loss was least."""
+    loss: tuple[float, float]
+    """By the model's metric, then by the loss that is minimised."""
+    totals: Floats
+    """For the held-out rows, before the link."""
+
+
+class Pilots:
+    """The rows that pilots learn from and are tested on, binned once."""
+
+    def __init__(self, examples: Examples, folds: list[Fold], threads: int, whole: TrainingSet | None = None) -> None:
+        rows = np.unique(np.concatenate([part for fold in folds for part in (fold.train, fold.test)]))
+        is_whole = whole is not None and len(rows) == len(examples)
+        self.data = whole if whole and is_whole else TrainingSet.of(replace(examples, encoded=None).take(rows), threads)
+        self.folds = [Fold(rows.searchsorted(fold.train), rows.searchsorted(fold.test)) for fold in folds]
+        self.metric = examples.metric
+        self.growth = (len(examples) / np.mean([len(fold.train) for fold in folds])) ** GROWTH
+
+    def fly(self, params: GradientBoostingParams, run: Run, rate: float = PILOT_RATE) -> Pilot:
+        rate = max(rate, params.learning_rate or 0)
+        quick, stops = params.model_copy(update={"learning_rate": rate}), []
+        patience, every = round(PILOT_PATIENCE * max(PILOT_RATE / rate, 1)), min(PILOT_EVERY, params.most_rounds)
+        for place, fold in enumerate(self.folds):
+            stops.append(EarlyStopping(self.data, fold.test, self.metric, patience, every))
+            learns = np.bincount(fold.train, minlength=len(self.data)) > 0
+            share = run.part(place / len(self.folds), (place + 1) / len(self.folds))
+            boost(self.data, OBJECTIVES[str(params.loss)](self.data), [quick], share, stops[-1], learns)
+        # A fold's own best round is a lucky one, so the folds' curves are pooled.
+        longest = max(len(stop.losses) for stop in stops)
+        curve = np.mean([np.pad(stop.losses, (0, longest - len(stop.losses)), "edge") for stop in stops], axis=0)
+        best = int(np.argmin(curve))
+        loss = float(curve[best]), float(np.mean([stop.best_loss[1] for stop in stops]))
+        return Pilot(params, (best + 1) * every * rate, loss, np.concatenate([stop.best_totals for stop in stops]))
+
+    def sized(self, pilot: Pilot, distance: float | None = None) -> GradientBoostingParams:
+        """The parameters for all rows."""
+        params, distance = pilot.params, (distance or pilot.distance) * FURTHER * self.growth
+        rounds = min(math.ceil(distance / (params.learning_rate or LEAST_RATE)), params.most_rounds)
+        rate = params.learning_rate or min(float(f"{distance / rounds:.2g}"), MOST_RATE)
+        return params.model_copy(update={"n_estimators": rounds, "learning_rate": rate})
+
+    def with_leaves(self, params: GradientBoostingParams) -> GradientBoostingParams:
+        """For leaves that a pilot chose, and not the user."""
+        leaves = min(round(int(params.max_leaf_nodes or 0) * self.growth), MAX_LEAVES)
+        return params.model_copy(update={"max_leaf_nodes": leaves})
+
+
+def choose_size(pilots: Pilots, params: GradientBoostingParams, run: Run) -> list[GradientBoostingParams]:
+    """The best size of tree, and another if it did about as well. They take turns in one run."""
+    if params.max_leaf_nodes != "auto":
+        return [pilots.sized(pilots.fly(params, run))]
+
+    def fly(leaves: int, place: int) -> Pilot:
+        return pilots.fly(params.model_copy(update={"max_leaf_nodes": leaves}), run.part(place / 3, (place + 1) / 3))
+
+    flown = [fly(SMALL, 0), fly(MEDIUM, 1)]
+    if flown[1].loss < flown[0].loss:
+        flown.append(fly(LARGE, 2))
+    best, second, *_ = sorted(flown, key=lambda pilot: pilot.loss)
+    chosen = [best, second] if second.loss[1] < NEAR_TIE * best.loss[1] else [best]
+    # Turns of unequal trees go as far as their mean speed takes them.
+    distance = len(chosen) / sum(1 / pilot.distance for pilot in chosen)
+    return [pilots.with_leaves(pilots.sized(pilot, distance)) for pilot in chosen]
