@@ -68,11 +68,12 @@ def prepare_pairs(
             scratch.pairs[row] = pair(row_weight * (data.labels[row] == second), row_weight)
         sums = pair(scratch.class_totals[scratch.class_slot[second]], classes.weight)
     target, weight = target_of(sums), weight_of(sums)
-    chance_gain = target * (weight - target) / len(rows)
-    # The Gini impurity of two classes is twice the variance of one's indicator.
-    gain_scale = 2 * (chance_gain > 0) / (weight * weight_scale)
+    is_mixed = 0 < target < weight
     if criterion.uses_entropy:
-        chance_gain, gain_scale = weight / len(rows) / 2, (chance_gain > 0) / weight_scale
+        chance_gain, gain_scale = weight / len(rows) / 2, is_mixed / weight_scale
+    else:
+        # The Gini impurity of two classes is twice the variance of one's indicator.
+        chance_gain, gain_scale = target * (weight - target) / len(rows), 2 * is_mixed / (weight * weight_scale)
     return NodeTotals(sums=sums, padded_classes=signed(0), chance_gain=chance_gain, gain_scale=gain_scale)
 
 

@@ -36,7 +36,7 @@ from tallywood.engine.forest.state import (
     Scratch,
     SplitInfo,
 )
-from tallywood.engine.jit import Array, inline, signed, single, unsigned
+from tallywood.engine.jit import Array, inline, signed, single, subroutine, unsigned
 from tallywood.engine.nodes import SET_BITS, list_set_bits, number_test, subset_bytes, write_subset
 from tallywood.engine.numerics import random_below
 from tallywood.engine.simd import bit_mask, gather, load, repeat, sum_of
@@ -122,10 +122,21 @@ def best_cut(
         histogram, totals = scratch.class_histograms[slot * BIN_ROOM * width :], scratch.class_totals[:width]
         return best_class_cut(histogram, order, cuts, totals, node.sums, uses_entropy, scratch.class_left)
     accumulate(scratch.pair_histograms[slot * BIN_ROOM :], order, scratch.running)
-    rules = CutRules(
-        min_weight=1, l2=0, uses_entropy=uses_entropy, direction=direction, first_ordered=int(order[0] == 0)
-    )
+    if direction:
+        return best_ordered_cut(scratch.running, cuts, node.sums, uses_entropy, direction, order[0] == 0)
+    rules = CutRules(min_weight=1, l2=0, uses_entropy=uses_entropy, direction=0, first_ordered=0)
     return best_pair_cut(scratch.running, cuts, 0, node.sums, rules)
+
+
+@subroutine
+def best_ordered_cut(
+    running: Array, cuts: CutRange, sums: int, uses_entropy: bool, direction: int, missing_first: bool
+) -> Cut:
+    """Compiled apart, so that the search without constraints does not pay for them."""
+    rules = CutRules(
+        min_weight=1, l2=0, uses_entropy=uses_entropy, direction=direction, first_ordered=int(missing_first)
+    )
+    return best_pair_cut(running, cuts, 0, sums, rules)
 
 
 @inline
