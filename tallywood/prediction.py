@@ -49,6 +49,7 @@ class Votes(TypedDict):
 
 
 class Prediction(TypedDict, total=False):
+    id: Annotated[str, Meta(description="While the model's log is on: its name there, and in outcomes.")]
     label: Annotated[Label, Meta(description="For classification, with the type that it had in training.")]
     probabilities: dict[str, float]
     value: Annotated[float, Meta(description="For regression.")]

@@ -20,7 +20,7 @@ from ..jobs.update import UpdateRequest
 from ..problems import Conflict, NotFound, Oversized
 from ..services import registry, transfer
 from ..services.backend import Name, Page
-from ..services.registry import Alias, NamedModel, Version
+from ..services.registry import Alias, Challenger, NamedModel, Version
 from ..services.serving import Cost
 from ..services.transfer import ImportOptions
 from ..storage import MODEL_FILE
@@ -58,6 +58,11 @@ class AliasTarget(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: int = Field(ge=1, strict=True, examples=[1])
+    challenger: Challenger | None = Field(
+        None,
+        description="Answers a share of the requests; those with one `X-Routing-Key` always get the same side.",
+        examples=[None],
+    )
 
 
 @router.post("", status_code=202, responses=problems(Conflict, Oversized))
@@ -149,10 +154,10 @@ async def get_tree(
     return WorkedResponse(workload, lambda: listing, Cost(0, 0))
 
 
-@router.put("/{name}/aliases/{alias}", responses=problems(Conflict, Oversized))
+@router.put("/{name}/aliases/{alias}", responses=problems(Conflict, Oversized), response_model_exclude_none=True)
 def set_alias(name: NameInPath, alias: AliasInPath, target: AliasTarget, backend: TheBackend) -> Alias:
-    """Point an alias at a version, to promote it or to roll back."""
-    return registry.set_alias(backend, name, alias, target.version)
+    """Point an alias at a version, to promote it or to roll back, or to try a challenger beside it."""
+    return registry.set_alias(backend, name, alias, target.version, target.challenger)
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)

@@ -18,6 +18,7 @@ from . import API
 from .errors import ProblemDetails, problems
 from .examples import FLOWER_CSV, PREDICTION_EXAMPLES
 from .inference.routes import TAG, inference_paths
+from .monitoring import OutcomesRequest
 from .predict import PredictRequest
 from .routing import COMMON_PROBLEMS
 
@@ -51,7 +52,7 @@ def build_document(app: FastAPI) -> dict[str, Any]:
         _suit_generators(schema)
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"key": []}, {}]
-    sections = ("Datasets", "Models", "Prediction", "Diagnostics", "Jobs", TAG, "Service")
+    sections = ("Datasets", "Models", "Prediction", "Monitoring", "Diagnostics", "Jobs", TAG, "Service")
     document["tags"] = [{"name": name} for name in sections]
     return document
 
@@ -88,7 +89,7 @@ def _describe_params(request: dict[str, Any], operation: dict[str, Any]) -> None
 
 def _predict_operation(schemas: dict[str, Any]) -> dict[str, Any]:
     _, definitions = msgspec.json.schema_components(
-        [PredictRequest, PredictResponse], ref_template=REFERENCE.format("{name}")
+        [PredictRequest, PredictResponse, OutcomesRequest], ref_template=REFERENCE.format("{name}")
     )
     definitions["PredictRequest"]["properties"]["rows"]["items"] = {"type": "object"}
     schemas.update(definitions)
@@ -96,6 +97,7 @@ def _predict_operation(schemas: dict[str, Any]) -> dict[str, Any]:
     options = definitions["PredictRequest"]["properties"]
     query = {
         "version": {"type": "string", "description": "A number or an alias. Default: the one served."},
+        "id_column": {"type": "string", "description": "For CSV. The column of your own ids, for the log."},
         **{name: options[name] for name in PredictOptions.__struct_fields__},
         **{
             name: {"type": "string", "description": f"For CSV. {option.description}"}
@@ -112,6 +114,12 @@ def _predict_operation(schemas: dict[str, Any]) -> dict[str, Any]:
         "parameters": [
             {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}, "example": "iris"},
             *(_query_parameter(name, schema) for name, schema in query.items()),
+            {
+                "name": "X-Routing-Key",
+                "in": "header",
+                "description": "While there is a challenger, requests with the same key get the same version.",
+                "schema": {"type": "string"},
+            },
         ],
         "requestBody": {
             "required": True,

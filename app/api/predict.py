@@ -1,6 +1,7 @@
 """The prediction route. It is plain ASGI and msgspec, as a framework would cost more than the trees do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any
@@ -13,21 +14,28 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tallywood.arrays import Floats
 from tallywood.ensemble.answers import PredictOptions, check_limits, predict_and_answer
+from tallywood.limits import Limits
+from tallywood.tables.cells import absent_columns
+from tallywood.tables.formats.csv import CsvTable
+from tallywood.tables.formats.unpack import to_utf8
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Encoded
 
 from ..problems import Invalid, Oversized
-from ..services.monitoring.traffic import Answered
+from ..services.monitoring.traffic import Answered, Receipt
 from ..services.runtime import Runtime
 from ..services.serving import Batcher, Served
 from . import PREDICT_PATH
 from .bodies import ANY_JSON, Body, count_bytes, decode_json, header, read_options
 from .middleware.access import is_admin, require_no_rows_shown
+from .receipts import LOG_IS_OFF, Keeper, as_records, assign
 from .workload import ENCODER, QUICK_SECONDS, SMALL_BODY_BYTES, Listing, Workload, send_whole
 
 WHOLE_JSON_BYTES = 2 * 2**20
 CONTAINERS_PER_ROW = 16
 CSV_TYPES = (b"text/csv", b"text/tab-separated-values")
+ID_COLUMN = "id_column"
+SPELLING_OPTIONS = {"decimal", "day_first", "missing"}
 OPTION_NAMES = frozenset(PredictOptions.__struct_fields__)
 OPTIONS_OF = attrgetter(*OPTION_NAMES)
 NO_OPTIONS = PredictOptions()
@@ -36,6 +44,7 @@ DEFAULTS = OPTIONS_OF(NO_OPTIONS)
 
 class PredictRequest(PredictOptions, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rows: Annotated[list[Any], msgspec.Meta(description="Objects of column names and values.", min_length=1)]
+    ids: Annotated[list[str | int] | None, msgspec.Meta(description="For the log: your own id for each row.")] = None
 
 
 class RawPredictRequest(PredictRequest, frozen=True, kw_only=True):
@@ -66,21 +75,24 @@ class Predictions:
         if scope["method"] != "POST":
             raise HTTPException(405, headers={"Allow": "POST"})
         version, query = _split_query(scope["query_string"]) if scope["query_string"] else (None, [])
-        served = await self._runtime.served(match[1], version)
+        served, keeper = await assign(self._runtime, scope, match[1], version)
         body = Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES")
         start = await body.read(SMALL_BODY_BYTES + 1)
-        is_csv = header(scope, b"content-type").lower().startswith(CSV_TYPES)
-        if is_csv or len(start) > SMALL_BODY_BYTES:
-            read = partial(self._read_csv if is_csv else self._read_large_json, served, is_admin(scope), query)
+        if (as_csv := is_csv(scope)) or len(start) > SMALL_BODY_BYTES:
+            read = partial(self._read_csv if as_csv else self._read_large_json, served, keeper, is_admin(scope), query)
             return await self._workload.read_and_answer(read, start, body, receive, send)
 
         request = self._decode(REQUEST_DECODER, start, query)
         encoded = served.model.schema.encode_rows(request.rows)
+        receipt = _json_receipt(keeper, request, request.rows, len(start), encoded)
         if OPTIONS_OF(request) != DEFAULTS or len(request.rows) * served.row_seconds > QUICK_SECONDS:
-            return await self._workload.answer(self._listing(served, is_admin(scope), encoded, request), receive, send)
+            listing = self._listing(served, is_admin(scope), encoded, request, receipt)
+            return await self._workload.answer(listing, receive, send)
         response = _heading(served, encoded)
         predicted, response["predictions"] = await self._batcher.run(served.model, encoded.matrix)
-        self._report(Answered(served, encoded.matrix, predicted))
+        if receipt:
+            _identify(response["predictions"], receipt.ids)
+        self._report(Answered(served, encoded.matrix, predicted, receipt))
         return await send_whole(send, ENCODER.encode(response))
 
     def _decode(self, decoder: "msgspec.json.Decoder[Any]", body: bytes, query: Query) -> PredictRequest:
@@ -92,7 +104,9 @@ class Predictions:
         options = _query_options(query)
         return msgspec.structs.replace(request, **{name: getattr(options, name) for name, _ in query})
 
-    def _read_large_json(self, served: Served, admin: bool, query: Query, body: bytes) -> Listing:
+    def _read_large_json(
+        self, served: Served, keeper: Keeper | None, admin: bool, query: Query, body: bytes
+    ) -> Listing:
         # Decoded, `{},` or `1,` takes twenty times its size, so millions of them are refused while still bytes.
         most = CONTAINERS_PER_ROW * self._settings.max_prediction_rows
         if len(body) > most and max(count_bytes(body, b"{["), _count_unnamed_values(body)) > most:
@@ -104,23 +118,38 @@ class Predictions:
             request = self._decode(RAW_REQUEST_DECODER, body, query)
             rows = _DecodedRows(request.rows)
         options = msgspec.structs.replace(request, rows=[])
-        return self._listing(served, admin, served.model.schema.encode_rows(rows), options)
+        encoded = served.model.schema.encode_rows(rows)
+        return self._listing(served, admin, encoded, options, _json_receipt(keeper, request, rows, len(body), encoded))
 
-    def _read_csv(self, served: Served, admin: bool, query: Query, body: bytes) -> Listing:
-        reading = read_options(ReadOptions, [pair for pair in query if pair[0] not in OPTION_NAMES])
+    def _read_csv(self, served: Served, keeper: Keeper | None, admin: bool, query: Query, body: bytes) -> Listing:
+        id_column = dict(query).get(ID_COLUMN)
+        reading = read_options(ReadOptions, [pair for pair in query if pair[0] not in (*OPTION_NAMES, ID_COLUMN)])
         options = _query_options([pair for pair in query if pair[0] in OPTION_NAMES])
-        return self._listing(served, admin, served.model.schema.encode_csv(body, reading, self._settings), options)
+        encoded, receipt = served.model.schema.encode_csv(body, reading, self._settings), None
+        if keeper:
+            rows = _CsvRows(served, body, reading, self._settings, id_column)
+            spelling = (
+                reading.model_dump_json(include=SPELLING_OPTIONS, exclude_none=True) if reading.respells else None
+            )
+            receipt = keeper.receipt(rows.ids(), len(encoded.matrix), rows, len(body), spelling)
+        elif id_column:
+            encoded.warnings.append(LOG_IS_OFF)
+        return self._listing(served, admin, encoded, options, receipt)
 
-    def _listing(self, served: Served, admin: bool, encoded: Encoded, options: PredictOptions) -> Listing:
+    def _listing(
+        self, served: Served, admin: bool, encoded: Encoded, options: PredictOptions, receipt: Receipt | None
+    ) -> Listing:
         def predictions(rows: slice) -> list[Any]:
             predicted, answers = predict_and_answer(
                 served.model, matrix[rows], options, self._settings, self._settings.threads, not admin
             )
             slices.append(predicted)
+            if receipt:
+                _identify(answers, receipt.ids[rows])
             return answers
 
         def report() -> None:
-            self._report(Answered(served, matrix, np.concatenate(slices)))
+            self._report(Answered(served, matrix, np.concatenate(slices), receipt))
 
         slices: list[Floats] = []
         if not admin:
@@ -151,6 +180,53 @@ class _DecodedRows(Sequence[Any]):
         if isinstance(index, slice):
             return _DecodedRows(self._rows[index])
         return decode_json(ANY_JSON, self._rows[index])
+
+
+@dataclass(frozen=True)
+class _CsvRows:
+    """Parsed again when the log is flushed, and not while the caller waits."""
+
+    served: Served
+    body: bytes
+    reading: ReadOptions
+    limits: Limits
+    id_column: str | None
+
+    def ids(self) -> list[str] | None:
+        if self.id_column is None:
+            return None
+        if self.id_column not in (columns := self._columns()):
+            raise absent_columns([self.id_column], list(columns))
+        return [cell and cell.strip() for cell in columns[self.id_column]]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        is_only_an_id = self.id_column not in self.served.model.schema.encoder.names
+        left_out = self.id_column if is_only_an_id else None
+        return as_records({name: cells for name, cells in self._columns().items() if name != left_out})
+
+    def _columns(self) -> Mapping[str, Iterable[str]]:
+        data = to_utf8(self.body, self.reading.known_encoding)[0]
+        table = CsvTable(data, self.reading, self.limits, self.served.model.schema.encoder)
+        return table.few_texts() or table.cells_to_answer().columns
+
+
+def is_csv(scope: Scope) -> bool:
+    return header(scope, b"content-type").lower().startswith(CSV_TYPES)
+
+
+def _json_receipt(
+    keeper: Keeper | None, request: PredictRequest, rows: Sequence[Any], body_bytes: int, encoded: Encoded
+) -> Receipt | None:
+    if keeper:
+        return keeper.receipt(request.ids, len(rows), rows, body_bytes)
+    if request.ids is not None:
+        encoded.warnings.append(LOG_IS_OFF)
+    return None
+
+
+def _identify(predictions: list[Any], ids: list[str]) -> None:
+    for prediction, its_id in zip(predictions, ids, strict=True):
+        prediction.id = its_id
 
 
 def _count_unnamed_values(body: bytes) -> int:

@@ -17,6 +17,7 @@ from tallywood.learners.catalog import ALGORITHMS
 from ..jobs import queue
 from ..problems import Unavailable
 from ..services.backend import Backend, Page
+from ..services.monitoring.recorder import DROPPED, WRITTEN
 from .errors import problems
 from .routing import PageWindow, TheBackend, TheRuntime, resource
 
@@ -67,7 +68,9 @@ REQUEST_SECONDS = Histogram(
 @metrics_router.get("/metrics")
 def metrics(backend: TheBackend) -> Response:
     registry = CollectorRegistry()
-    registry.register(MultiProcessCollector(None) if "PROMETHEUS_MULTIPROC_DIR" in os.environ else REQUEST_SECONDS)
+    is_pooled = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+    for collector in [MultiProcessCollector(None)] if is_pooled else [REQUEST_SECONDS, WRITTEN, DROPPED]:
+        registry.register(collector)
     registry.register(JobCollector(backend))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

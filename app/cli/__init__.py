@@ -2,7 +2,7 @@
 
 import typer
 
-from . import predicting, resources, server, training
+from . import monitoring, predicting, resources, server, training
 
 CALLING = "Commands that call a running service"
 
@@ -32,4 +32,14 @@ for command in (
 ):
     main.command(rich_help_panel=CALLING)(command)
 main.command("import", rich_help_panel=CALLING)(resources.import_model)
+for live_command in (
+    monitoring.logging,
+    monitoring.log,
+    monitoring.outcomes,
+    monitoring.performance,
+    monitoring.replay,
+    monitoring.challenge,
+    monitoring.log_dataset,
+):
+    main.command(rich_help_panel="Commands for a live model")(live_command)
 main.add_typer(server.key_commands, name="keys")

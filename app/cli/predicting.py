@@ -40,6 +40,8 @@ def predict(
     veto_votes: Annotated[int | None, typer.Option(help="How many members it takes to veto.")] = None,
     version: VersionName = None,
     keep: Annotated[list[str] | None, typer.Option(help="Carry over this column, such as an ID; repeat it.")] = None,
+    id_column: Annotated[str | None, typer.Option(help="For the log: the column of your own ids.")] = None,
+    routing_key: Annotated[str | None, typer.Option(help="With a challenger, one key always gets one side.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Predict only this many of the first rows.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write CSV here, or Parquet if so named.")
@@ -65,6 +67,8 @@ def predict(
         answer = client.model(name, version).predict(
             source,
             limit=count,
+            ids=source.column(id_column)[:count] if id_column else None,
+            routing_key=routing_key,
             explain=explain,
             votes=votes,
             paths=paths,
@@ -140,7 +144,7 @@ def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: 
 def _columns(predictions: list[Any]) -> dict[str, list[Any]]:
     """Named as in a scoring job's result."""
     first = predictions[0]
-    columns = {key: [each[key] for each in predictions] for key in ("label", "value") if key in first}
+    columns = {key: [each[key] for each in predictions] for key in ("id", "label", "value") if key in first}
     labels = first.get("probabilities", ())
     columns |= {f"probability_{label}": [each["probabilities"][label] for each in predictions] for label in labels}
     if "interval" in first:

@@ -14,10 +14,12 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from ..db import now
-from ..models import JobRow, JobState, VersionRow
+from ..models import DatasetRow, JobRow, JobState, VersionRow
 from ..problems import Problem, Unavailable
-from ..services import folders, history, promotion
+from ..services import datasets, folders, history, promotion
 from ..services.backend import Backend
+from ..services.monitoring import kept_rows
+from ..services.monitoring.upkeep import READING_JOBS
 from ..services.promotion import Reviewed
 from . import queue
 from .queue import Claim, Outcome, attempt_folder
@@ -65,7 +67,8 @@ def claim_next(backend: Backend) -> Claim | None:
             job.inputs = {**job.inputs, **predecessor(session, job.model, job.version)}
         job.state, job.attempt = JobState.RUNNING, job.attempt + 1
         job.started_at, job.lease_until = now(session), _lease_end(backend, session)
-        return Claim(job.id, job.attempt, job.kind, job.spec, job.inputs)
+        of_the_log = {"log": kept_rows.locate(session, str(job.model))} if job.kind in READING_JOBS else {}
+        return Claim(job.id, job.attempt, job.kind, job.spec, job.inputs | of_the_log)
 
 
 def renew(backend: Backend, claim: Claim, progress: float) -> bool:
@@ -82,6 +85,9 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome, reviewed: Reviewed
         if (job := _held(session, claim)) is None:
             _discard_unless_published(session, claim)
             return False
+        if outcome.dataset and (taken := datasets.name_taken(session, outcome.dataset.name)):
+            _retry_or_fail(session, job, taken)
+            return False
         job.warnings = list(dict.fromkeys([*job.warnings, *outcome.warnings]))
         history.on_behalf_of(session, job)
         job.result, job.progress = outcome.result, 1.0
@@ -91,6 +97,8 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome, reviewed: Reviewed
             action = "updated" if job.kind == UPDATE else "trained"
             job.warnings = job.warnings + promotion.release(session, version, claim.folder, action, reviewed)
             version.details = {**version.details, "warnings": job.warnings}
+        elif made := outcome.dataset:
+            datasets.publish(session, made.name, claim.folder, made.fields, made.action, job.model)
         elif outcome.has_files:
             job.folder = claim.folder
         queue.finish(session, job, JobState.SUCCEEDED)
@@ -139,7 +147,8 @@ def _discard_unless_published(session: Session, claim: Claim) -> None:
     for table, job_id in ((VersionRow, VersionRow.job_id), (JobRow, JobRow.id)):
         if session.scalar(select(table.folder).where(job_id == claim.job_id)) == claim.folder:
             return
-    folders.discard(session, claim.folder)
+    if not session.scalar(select(DatasetRow.name).filter_by(folder=claim.folder)):
+        folders.discard(session, claim.folder)
 
 
 def _requeue(session: Session, job: JobRow) -> None:

@@ -40,6 +40,15 @@ class Claim:
         return attempt_folder(self.job_id, self.attempt)
 
 
+@dataclass(frozen=True)
+class NewDataset:
+    """One that a job's files are to become."""
+
+    name: str
+    action: str
+    fields: dict[str, Any]
+
+
 @dataclass
 class Outcome:
     result: dict[str, Any] | None = None
@@ -50,6 +59,7 @@ class Outcome:
     details: dict[str, Any] = field(default_factory=dict)
     """Likewise, for the fields that only the version's own page shows."""
     has_files: bool = False
+    dataset: NewDataset | None = None
 
 
 SUBMITTED = threading.Event()

@@ -1,5 +1,6 @@
 """What a job's handler works with. It runs in a child process and never sees the database."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from tallywood.tables.read import read_cells
 from tallywood.tables.table import Table
 
 from ..config import Settings
+from ..services.monitoring.kept_rows import none_kept
 from ..storage import FINGERPRINTS_FILE, MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
 
 
@@ -45,6 +47,14 @@ class Task:
 
     def fingerprints(self, role: str) -> pl.DataFrame:
         return pl.read_parquet(self._file(role, FINGERPRINTS_FILE), glob=False)
+
+    def kept_rows(self) -> Iterator[pl.DataFrame]:
+        """The prediction log's, a batch at a time."""
+        if (kept := self.inputs["log"]) is None:
+            raise none_kept()
+        for done, batch in enumerate(kept.batches(self.artifacts)):
+            self.run.progress(done / len(kept.predictions))
+            yield batch
 
     def save_table(self, stem: str, columns: dict[str, pl.Series]) -> None:
         """In each format that can be downloaded."""

@@ -82,6 +82,22 @@ def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[s
     return _view(row), True
 
 
+def describe_file(original: Path, options: ReadOptions) -> dict[str, Any]:
+    return {"sha256": _hash(original), "options": options.model_dump(exclude_defaults=True)}
+
+
+def name_taken(session: Session, name: str) -> Conflict | None:
+    """Why a job may not make a dataset of this name."""
+    detail = f'A dataset named "{name}" exists, and datasets never change. Choose another `name`, or delete that one.'
+    return Conflict(detail, "dataset_exists") if session.get(DatasetRow, name) else None
+
+
+def publish(session: Session, name: str, folder: str, fields: dict[str, Any], action: str, model: str | None) -> None:
+    """List a dataset whose files a job has stored. `action` is the history's word for how it was made."""
+    session.add(row := DatasetRow(name=name, folder=folder, created_at=now(session), **fields))
+    history.record(session, action, model, subject=name, new=_in_brief(row))
+
+
 def find(session: Session, name: str) -> DatasetRow:
     if (row := session.get(DatasetRow, name)) is None:
         raise NotFound(f'No dataset is named "{name}". Upload it to /api/v1/datasets.', "dataset_not_found")

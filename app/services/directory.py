@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from ..models import AliasRow, KeyRow, ModelRow, RevisionRow, VersionRow
+from ..models import AliasRow, KeyRow, LogRow, ModelRow, RevisionRow, VersionRow
 from ..problems import Conflict, NotFound, Problem, as_problem
 from ..scopes import KeyScope
 from . import keys
@@ -32,12 +32,40 @@ class Located(NamedTuple):
     folder: str | None
 
 
+class Trial(NamedTuple):
+    """An alias that sends a share of its requests to a challenger."""
+
+    alias: str
+    champion: int
+    challenger: int
+    share: float
+
+    def __str__(self) -> str:
+        """Its name in the log, which a change of the share leaves as it is."""
+        return f"{self.alias} {self.champion} {self.challenger}"
+
+    @staticmethod
+    def parse(name: str) -> tuple[str, int, int]:
+        alias, champion, challenger = name.split()
+        return alias, int(champion), int(challenger)
+
+
+class Log(NamedTuple):
+    """A prediction log that is on."""
+
+    id: str
+    keeps_rows: bool
+
+
 @dataclass
 class Versions:
     """One model's versions, under everything that a caller may call them."""
 
     by_reference: dict[str | None, Located] = field(default_factory=dict)
     aliases: dict[str, int] = field(default_factory=dict)
+    trials: dict[str, Trial] = field(default_factory=dict)
+    """By alias."""
+    log: Log | None = None
 
     @property
     def served_number(self) -> int | None:
@@ -62,12 +90,19 @@ def read_versions(session: Session, which: ColumnElement[bool]) -> dict[str, Ver
     names = select(ModelRow.name).where(which)
     numbers = select(VersionRow.model, VersionRow.number, VersionRow.folder, VersionRow.needs_promotion)
     numbers = numbers.where(VersionRow.model.in_(names)).order_by(VersionRow.model, VersionRow.number)
-    aliases = select(AliasRow.model, AliasRow.name, AliasRow.version).where(AliasRow.model.in_(names))
+    aliases = select(AliasRow).where(AliasRow.model.in_(names)).order_by(AliasRow.model, AliasRow.name)
+    logs = select(LogRow).where(LogRow.model.in_(names), LogRow.keep != "nothing")
     models: dict[str, Versions] = defaultdict(Versions)
     for model, number, folder, needs_promotion in session.execute(numbers):
         models[model].add(Located(model, number, folder), needs_promotion)
-    for model, alias, number in session.execute(aliases.order_by(AliasRow.model, AliasRow.name)):
-        models[model].add_alias(alias, number)
+    for alias in session.scalars(aliases):
+        models[alias.model].add_alias(alias.name, alias.version)
+        if alias.challenger is not None:
+            trial = Trial(alias.name, alias.version, alias.challenger, alias.challenger_share or 0)
+            models[alias.model].trials[alias.name] = trial
+    for log_row in session.scalars(logs):
+        if log_row.model in models:
+            models[log_row.model].log = Log(log_row.id, log_row.keep == "rows")
     return dict(models)
 
 

@@ -59,8 +59,10 @@ def on_behalf_of(session: Session, job: JobRow) -> None:
 
 
 def calling_key(session: Session) -> str | None:
-    if (digest := CALLER.get()) is None:
-        return None
+    return None if (digest := CALLER.get()) is None else key_id(session, digest)
+
+
+def key_id(session: Session, digest: str) -> str:
     return session.scalar(select(KeyRow.id).filter_by(sha256=digest)) or CONFIGURED_KEY
 
 

@@ -7,19 +7,21 @@ from itertools import groupby
 from typing import Any, BinaryIO, Literal
 
 import msgspec
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from tallywood.ensemble.model import Model
+from tallywood.tables.messages import listed
 
 from ..db import now
 from ..models import AliasRow, ModelRow, VersionRow
-from ..problems import Conflict, NotFound
+from ..problems import Conflict, Invalid, NotFound
 from ..storage import REPORT_FILE, PredictionKind, TableFormat
 from . import folders, history
 from .backend import Backend, Page, Window, announce_change, page
 from .directory import DEFAULT_ALIAS, Located, Versions, locate, no_such_model, read_versions, ready_folder
+from .monitoring.segments import remove_log
 
 
 class VersionSummary(BaseModel):
@@ -54,12 +56,20 @@ class Version(VersionSummary):
     warnings: list[str] = []
 
 
+class Challenger(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: int = Field(ge=1, strict=True)
+    share: float = Field(ge=0, le=1, strict=True, description="Of the alias's requests, or of its routing keys.")
+
+
 class NamedModel(BaseModel):
     name: str
     target: str
     task: str
     default_version: int | None = Field(description="What is served when a request names no version.")
     aliases: dict[str, int]
+    challengers: dict[str, Challenger] = Field(description="By alias.")
     versions: list[VersionSummary]
 
 
@@ -67,6 +77,8 @@ class Alias(BaseModel):
     model: str
     alias: str
     version: int
+    challenger: Challenger | None = None
+    warnings: list[str] | None = None
 
 
 def add_version(
@@ -123,8 +135,8 @@ def needed_columns(version: VersionRow) -> list[str]:
 def list_page(backend: Backend, window: Window) -> Page[NamedModel]:
     names = select(VersionRow.model).distinct().order_by(VersionRow.model)
     with backend.database.read() as session:
-        listed = page(session, names, window, str)
-        return Page(items=_model_views(session, listed.items), total=listed.total)
+        found = page(session, names, window, str)
+        return Page(items=_model_views(session, found.items), total=found.total)
 
 
 def get_model(backend: Backend, name: str) -> NamedModel:
@@ -158,7 +170,7 @@ def _naming_metric(stored: Any, task: str) -> Any:
     return stored and {"metric": "rmse" if task == "regression" else "accuracy"} | stored
 
 
-def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
+def set_alias(backend: Backend, name: str, alias: str, number: int, challenger: Challenger | None = None) -> Alias:
     with backend.database.write() as session:
         version, before = find_ready(session, name, number), versions_of(session, name)
         if before.aliases.get(alias) != number:
@@ -169,14 +181,47 @@ def set_alias(backend: Backend, name: str, alias: str, number: int) -> Alias:
                 history.record(
                     session, "alias_set", name, number, subject=alias, old=before.aliases.get(alias), new=number
                 )
-    return Alias(model=name, alias=alias, version=number)
+        warnings = _challenge(session, version, alias, challenger)
+    return Alias(model=name, alias=alias, version=number, challenger=challenger, warnings=warnings or None)
+
+
+def _challenge(session: Session, champion: VersionRow, alias: str, challenger: Challenger | None) -> list[str]:
+    """Start, change or end the alias's trial. Gives warnings."""
+    name, warnings = champion.model, []
+    if challenger:
+        if challenger.version == champion.number:
+            raise Invalid("A version cannot challenge itself. Name another as the challenger.", "invalid_challenger")
+        warnings = _differences(champion, find_ready(session, name, challenger.version))
+        if versions_of(session, name).log is None:
+            warnings.append("The model's log is off, so the two cannot be compared. Turn it on, and send outcomes.")
+    _set_challenger(session, session.get_one(AliasRow, (name, alias)), challenger)
+    return warnings
+
+
+def _differences(champion: VersionRow, challenger: VersionRow) -> list[str]:
+    """What the alias's callers may trip over."""
+    found, known = [], set(needed_columns(champion))
+    if more := [name for name in needed_columns(challenger) if name not in known]:
+        found.append(f"The challenger also needs {listed(more)}, and refuses requests that lack such a column.")
+    if champion.details.get("classes") != challenger.details.get("classes"):
+        found.append("The challenger's classes are not the champion's, so callers may get labels that are new to them.")
+    return found
+
+
+def _set_challenger(session: Session, alias: AliasRow, new: Challenger | None) -> None:
+    old = alias.challenger and {"version": alias.challenger, "share": alias.challenger_share}
+    if old != (wanted := new and new.model_dump()):
+        alias.challenger, alias.challenger_share = (new.version, new.share) if new else (None, None)
+        action = "challenger_set" if new else "challenger_removed"
+        history.record(session, action, alias.model, alias.version, subject=alias.name, old=old, new=wanted)
+        announce_change(session, alias.model)
 
 
 def move_alias(session: Session, version: VersionRow, alias: str) -> None:
-    """Moving `default` promotes the version, for good."""
+    """Moving `default` promotes the version, for good. Any move ends the alias's trial."""
     if alias == DEFAULT_ALIAS:
         version.needs_promotion = False
-    session.merge(AliasRow(model=version.model, name=alias, version=version.number))
+    _set_challenger(session, session.merge(AliasRow(model=version.model, name=alias, version=version.number)), None)
     announce_change(session, version.model)
 
 
@@ -185,6 +230,7 @@ def remove_alias(backend: Backend, name: str, alias: str) -> None:
         if (row := session.get(AliasRow, (name, alias))) is None:
             raise NotFound(f'Model "{name}" has no alias "{alias}".', "alias_not_found")
         with _recording_fallback(session, name):
+            _set_challenger(session, row, None)
             session.delete(row)
             history.record(session, "alias_deleted", name, row.version, subject=alias, old=row.version)
         announce_change(session, name)
@@ -193,7 +239,8 @@ def remove_alias(backend: Backend, name: str, alias: str) -> None:
 def remove_version(backend: Backend, name: str, reference: str) -> None:
     with backend.database.write() as session:
         number = find(session, name, reference).number
-        pointing = select(AliasRow.name).where(AliasRow.model == name, AliasRow.version == number)
+        is_used = (AliasRow.version == number) | (AliasRow.challenger == number)
+        pointing = select(AliasRow.name).where(AliasRow.model == name, is_used)
         if alias := session.scalar(pointing.limit(1)):
             raise Conflict(f'The alias "{alias}" points to version {number}. Move or delete the alias first.', "in_use")
         version = session.get_one(VersionRow, (name, number))
@@ -241,6 +288,8 @@ def _remove_versions(session: Session, name: str, versions: Sequence[VersionRow]
             raise folders.in_use(subject, version.job_id)
         folders.discard(session, version.folder)
         session.delete(version)
+    if not any(version.folder for version in _versions(session, [name])):
+        remove_log(session, name)
     announce_change(session, name)
 
 
@@ -277,6 +326,10 @@ def _model_views(session: Session, names: Sequence[str]) -> list[NamedModel]:
             task=versions[0].task,
             default_version=models[name].served_number,
             aliases=models[name].aliases,
+            challengers={
+                alias: Challenger(version=trial.challenger, share=trial.share)
+                for alias, trial in models[name].trials.items()
+            },
             versions=versions,
         )
         views.append(view)

@@ -17,6 +17,7 @@ from tallywood.ensemble import model
 from ..problems import Unavailable
 from .backend import Backend
 from .directory import Directory, wait_at_most
+from .monitoring.recorder import Recorder
 from .monitoring.traffic import Traffic
 from .parsing import Parsers
 from .serving import ModelCache, Served
@@ -33,12 +34,18 @@ class Runtime:
         self.backend = backend
         self.directory = Directory(backend)
         self._models = ModelCache(backend, self.directory)
-        self.traffic = Traffic([])
+        self.recorder = Recorder(backend)
+        self.traffic = Traffic(
+            [
+                self.recorder,
+            ]
+        )
         self.parsers = Parsers(backend.settings)
         self.transfers = Transfers(backend)
         # Each kind of slow request has its own threads, so that none can starve another.
         self.upload_threads = CapacityLimiter(backend.settings.concurrent_uploads)
         self.transfer_thread = CapacityLimiter(1)
+        self.log_threads = CapacityLimiter(2)
         self.is_stopping = False
         self._worker_is_warm = worker_is_warm
         self._kernels_loaded = asyncio.Event()

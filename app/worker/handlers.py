@@ -10,7 +10,7 @@ from tallywood.promotion.verdict import Verdict
 from tallywood.run import Cluster, Run
 
 from ..config import Settings
-from ..jobs import compare, dependence, evaluate, score, train, update
+from ..jobs import compare, dependence, evaluate, log_dataset, replay, score, train, update
 from ..jobs.queue import Claim, Outcome
 from ..jobs.task import Task
 from ..services.review import Review, carry_out
@@ -23,6 +23,8 @@ HANDLERS: dict[str, Callable[[Task], Outcome]] = {
     "evaluate": evaluate.handle,
     "dependence": dependence.handle,
     "compare": compare.handle,
+    "replay": replay.handle,
+    "log_dataset": log_dataset.handle,
 }
 
 

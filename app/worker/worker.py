@@ -14,6 +14,7 @@ from ..jobs.queue import Claim
 from ..problems import Problem, StorageFull, Unavailable, as_problem
 from ..services import folders, promotion
 from ..services.backend import Backend
+from ..services.monitoring import upkeep
 from ..services.review import Review
 from ..storage import StorageAway
 
@@ -141,7 +142,7 @@ UPKEEP_SECONDS = 1.0
 
 @contextmanager
 def keeping_up(backend: Backend) -> Iterator[None]:
-    """Requeue the jobs of dead workers and remove loose files, in the background."""
+    """Requeue the jobs of dead workers, remove loose files and tidy the prediction logs, in the background."""
     stopping = threading.Event()
 
     def repeat(chore: Callable[[], None]) -> None:
@@ -152,7 +153,8 @@ def keeping_up(backend: Backend) -> Iterator[None]:
                 as_problem(error)  # Logs the unforeseen; an outage just waits for the next round.
 
     # Apart, so that a storage that hangs keeps no job waiting.
-    for chore in (_Reclaimer(backend), partial(folders.sweep, backend), backend.artifacts.clear_abandoned_scratch):
+    sweep, tidy_logs = partial(folders.sweep, backend), partial(upkeep.keep_up, backend)
+    for chore in (_Reclaimer(backend), sweep, tidy_logs, backend.artifacts.clear_abandoned_scratch):
         threading.Thread(target=repeat, args=(chore,), daemon=True).start()
     try:
         yield

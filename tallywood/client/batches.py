@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tallywood.tables.cells import Cells
 
 Row = Mapping[str, Any]
+Ids = Sequence[str | int] | None
 
 BATCH_CELLS = 250_000
 BATCH_DETAILED_ROWS = 200
@@ -99,7 +100,13 @@ def source_of_cells(cells: "Cells") -> Source:
 
 
 def predict(
-    connection: Connection, name: str, version: int | str | None, source: Source, options: PredictOptions
+    connection: Connection,
+    name: str,
+    version: int | str | None,
+    source: Source,
+    options: PredictOptions,
+    ids: Ids,
+    routing_key: str | None,
 ) -> PredictResponse:
     path = route("models", name, "predict")
     if source.length < 1:
@@ -107,15 +114,19 @@ def predict(
     size = max(1, BATCH_CELLS // max(source.width, 1))
     if options.get("votes") or options.get("paths") or options.get("explain"):
         size = min(size, BATCH_DETAILED_ROWS)
+    if ids is not None and len(ids := list(ids)) != source.length:
+        raise InvalidInput(
+            f"There are {len(ids):,} ids for {source.length:,} rows. Give one for each row.", "invalid_id"
+        )
+    headers = {} if routing_key is None else {"X-Routing-Key": str(routing_key).encode()}
     predictions: list[Prediction] = []
     warnings = list(source.warnings)
     with progress_bar("Predicting", connection.progress and source.length > size) as bar:
         while (done := len(predictions)) < source.length:
             rows = source.take(done, min(done + size, source.length))
+            body = {**options, "rows": rows, **without_none({"ids": ids and ids[done : done + len(rows)]})}
             try:
-                part = connection.call(
-                    "POST", path, {**options, "rows": rows}, params=without_none({"version": version})
-                )
+                part = connection.call("POST", path, body, params=without_none({"version": version}), headers=headers)
             except ServiceError as error:
                 if error.status != 413 or len(rows) < 2:
                     raise _located(error, done, source) from None

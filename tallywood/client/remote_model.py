@@ -1,13 +1,14 @@
 """The calls that concern one model."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
 from tallywood.client import batches
-from tallywood.client.batches import Rows
-from tallywood.client.connection import Connection, route
+from tallywood.client.batches import Ids, Rows
+from tallywood.client.connection import route
+from tallywood.client.monitoring import Monitored
 from tallywood.client.shapes import NamedModel, PredictOptions, ScoreOptions, TableFormat, Version
 from tallywood.client.uploads import Data, Reading, stored_name
 from tallywood.errors import InvalidInput
@@ -18,21 +19,27 @@ OTHER_FORMATS = {".xlsx", ".xls", ".json", ".jsonl", ".gz", ".zip"}
 
 
 @dataclass(frozen=True)
-class RemoteModel:
+class RemoteModel(Monitored):
     """A model on the service. With no `version`, each call goes to the one that is served at that time."""
 
-    _connection: Connection = field(repr=False)
-    name: str
-    version: int | str | None = None
-
     def predict(
-        self, rows: Rows, *, limit: int | None = None, reading: Reading = None, **options: Unpack[PredictOptions]
+        self,
+        rows: Rows,
+        *,
+        limit: int | None = None,
+        reading: Reading = None,
+        ids: Ids = None,
+        routing_key: str | None = None,
+        **options: Unpack[PredictOptions],
     ) -> PredictResponse:
-        """Predict a file, a data frame, one dict or a list of dicts; with `limit`, only that many of the first rows."""
+        """Predict a file, a data frame, one dict or a list of dicts; with `limit`, only that many of the first rows.
+
+        `ids` name the predictions in the log. With a challenger, one `routing_key` always gets the same side.
+        """
         source = batches.source_of(rows, reading)
         if limit is not None:
             source = replace(source, length=min(limit, source.length))
-        return batches.predict(self._connection, self.name, self.version, source, options)
+        return batches.predict(self._connection, self.name, self.version, source, options, ids, routing_key)
 
     def describe(self) -> Version:
         """The algorithm, parameters, columns, classes and metrics."""

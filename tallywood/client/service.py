@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack, cast
 
 from tallywood.client import uploads
-from tallywood.client.batches import Rows
+from tallywood.client.batches import Ids, Rows
 from tallywood.client.connection import Connection, route, warn
 from tallywood.client.remote_model import RemoteModel, table_format
 from tallywood.client.shapes import (
@@ -149,10 +149,13 @@ class Client:
         version: int | str | None = None,
         limit: int | None = None,
         reading: Reading = None,
+        ids: Ids = None,
+        routing_key: str | None = None,
         **options: Unpack[PredictOptions],
     ) -> PredictResponse:
         """Short for `model(name, version).predict(rows)`."""
-        return self.model(name, version).predict(rows, limit=limit, reading=reading, **options)
+        model = self.model(name, version)
+        return model.predict(rows, limit=limit, reading=reading, ids=ids, routing_key=routing_key, **options)
 
     def import_model(self, name: str, path: str | PathLike[str], *, promote: bool | None = None) -> RemoteModel:
         """Make a downloaded model file the next version of `name`."""

@@ -89,6 +89,7 @@ class NamedModel(TypedDict):
     task: Task
     default_version: int | None
     aliases: dict[str, int]
+    challengers: dict[str, dict[str, Any]]
     versions: list[VersionSummary]
 
 

@@ -44,6 +44,26 @@ def p_value(metric: Metric, first: Outcomes, second: Outcomes) -> float:
     return p_value_of(_gap(metric, first, second), first)
 
 
+def unpaired_p_value(metric: Metric, first: Outcomes, second: Outcomes) -> float:
+    """Of a test that two sets of predictions, each for rows of its own, score alike.
+
+    Losses are skewed, so a small side that has met no bad row yet looks both better and surer than it is. The error
+    is therefore Welch's or the pooled one, whichever is larger.
+    """
+    from scipy.special import binom, stdtr
+
+    one, other = metric.estimate(first), metric.estimate(second)
+    (error, n), (other_error, m) = _error(one, first), _error(other, second)
+    gap = abs(one.value - other.value)
+    if min(n, m) < 2 or not gap > 0 or math.isclose(one.value, other.value):
+        return 1.0
+    pooled_variance = (error**2 * n * (n - 1) + other_error**2 * m * (m - 1)) / (n + m - 2)
+    standard = max(math.hypot(error, other_error), math.sqrt(pooled_variance * (1 / n + 1 / m)))
+    if standard < 1e-9 * gap:
+        return float(2 / binom(n + m, n))  # The chance of so clean a split, as neither side shows any variance.
+    return float(2 * stdtr(min(n, m) - 1, -gap / standard))
+
+
 def p_value_of(estimate: Estimate, outcomes: Outcomes) -> float:
     """Of Student's test that the estimate's true value is 0."""
     from scipy.special import stdtr

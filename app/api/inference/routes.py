@@ -16,6 +16,7 @@ from .. import INFERENCE_PATH
 from ..bodies import Body, header
 from ..examples import FLOWER
 from ..middleware.access import is_admin
+from ..receipts import Keeper, assign
 from ..workload import QUICK_SECONDS, SMALL_BODY_BYTES, Workload, send_whole
 from .tensors import JSON_LENGTH_HEADER, Inference, InferRequest, describe_tensors
 
@@ -44,15 +45,16 @@ class OpenInference:
             raise HTTPException(405, headers={"Allow": method})
         if not match:
             return await send_whole(send, msgspec.json.encode(self._about_server(path)))
-        served = await self._runtime.served(match["name"], match["version"])
         if method == "POST":
-            return await self._infer(served, scope, receive, send)
+            served, keeper = await assign(self._runtime, scope, match["name"], match["version"])
+            return await self._infer(served, keeper, scope, receive, send)
+        served = await self._runtime.served(match["name"], match["version"])
         about = {"name": served.name, "ready": True} if match["action"] else self._about_model(served)
         return await send_whole(send, msgspec.json.encode(about))
 
-    async def _infer(self, served: Served, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _infer(self, served: Served, keeper: Keeper | None, scope: Scope, receive: Receive, send: Send) -> None:
         json_length, report = header(scope, JSON_LENGTH_HEADER), self._runtime.traffic.report
-        read = partial(Inference, served, is_admin(scope), json_length, self._settings, report)
+        read = partial(Inference, served, keeper, is_admin(scope), json_length, self._settings, report)
         body = Body(scope, receive, self._settings.max_prediction_bytes, "MAX_PREDICTION_BYTES")
         start = await body.read(SMALL_BODY_BYTES + 1)
         if len(start) > SMALL_BODY_BYTES:
@@ -79,7 +81,7 @@ class OpenInference:
         versions = self._runtime.directory.snapshot.models.get(served.name)
         ready = {each.number for each in versions.by_reference.values() if each.folder} if versions else set()
         about = {"name": served.name, "versions": list(map(str, sorted(ready))), "platform": "tallywood"}
-        return about | describe_tensors(served.model)
+        return about | describe_tensors(served.model, has_ids=bool(versions and versions.log))
 
 
 TAG = "Open Inference"

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -21,6 +21,7 @@ from ...services.monitoring.traffic import Answered
 from ...services.serving import Cost, Served
 from ..bodies import count_bytes
 from ..middleware.access import require_no_rows_shown
+from ..receipts import ID, LOG_IS_OFF, Keeper, as_records
 from ..workload import ENCODER, Answer, Part, Reply, json_items, open_list
 
 BINARY_SIZE = "binary_data_size"
@@ -108,6 +109,8 @@ def _bad(tensor: Input, problem: str) -> Invalid:
 
 
 CONTAINERS_PER_INPUT = 8
+IDS = "ids"
+"""An input that holds the caller's own ids, for the log."""
 JSON_LENGTH_HEADER = b"inference-header-content-length"
 
 
@@ -140,6 +143,7 @@ class Inference(Answer):
     def __init__(
         self,
         served: Served,
+        keeper: Keeper | None,
         admin: bool,
         json_length: bytes,
         settings: Settings,
@@ -154,8 +158,18 @@ class Inference(Answer):
             require_no_rows_shown(served.model, asked)
         if asked.shows_members or asked.interval is not None:
             raise Invalid("Votes, explanations and intervals are no tensors. Ask /api/v1 for them.", "invalid_request")
-        rows = _as_rows(served.model, read_tensors(self._request.inputs, binary))
+        tensors = read_tensors(self._request.inputs, binary)
+        has_ids = IDS in tensors and len(tensors) > 1 and IDS not in served.model.schema.encoder.names
+        ids = tensors.pop(IDS).ravel().tolist() if has_ids else None
+        rows = _as_rows(served.model, tensors)
         self.matrix, self._warnings = served.model.schema.encode_frame(rows)
+        self._receipt = None
+        if keeper:
+            if ids is None and len(self.matrix) == 1 and ID.fullmatch(self._request.id or ""):
+                ids = [self._request.id]
+            self._receipt = keeper.receipt(ids, len(self.matrix), _as_sent(served.model, rows), len(body))
+        elif has_ids:
+            self._warnings.append(LOG_IS_OFF)
         self.rule = chosen_rule(served.model, asked)
         seconds, size = served.row_cost(asked)
         self.n_items, self.item_cost = len(self.matrix), Cost(seconds, size * len(self._request.outputs or [None]))
@@ -167,6 +181,8 @@ class Inference(Answer):
         """What the predictions for these rows add to each output."""
         self._slices.append(predicted)
         arrays = _outputs(self._served.model, predicted)
+        if self._receipt:
+            arrays["id"] = np.array(self._receipt.ids[rows], object)
         self._headings, part = [], []
         for output in self._request.outputs or map(RequestedOutput, arrays):
             array, is_binary = self._choose(output, arrays)
@@ -177,7 +193,7 @@ class Inference(Answer):
 
     def assemble(self, parts: list[Part]) -> Reply:
         predicted = self._slices[0] if len(parts) == 1 else np.concatenate(self._slices)
-        self._report(Answered(self._served, self.matrix, predicted))
+        self._report(Answered(self._served, self.matrix, predicted, self._receipt))
         reply: dict[str, Any] = {"model_name": self._served.name, "model_version": str(self._served.version)}
         if self._request.id is not None:
             reply["id"] = self._request.id
@@ -244,7 +260,7 @@ def _decode(body: bytes, json_length: bytes, settings: Settings) -> tuple[InferR
     return request, memoryview(body)[len(text) :]
 
 
-def describe_tensors(model: Model) -> dict[str, Any]:
+def describe_tensors(model: Model, has_ids: bool) -> dict[str, Any]:
     """The `inputs` and `outputs` of a model's metadata."""
     columns, no_rows = model.schema.columns, np.empty((0, len(model.ensemble.base)))
     outputs: list[dict[str, Any]] = [
@@ -253,6 +269,8 @@ def describe_tensors(model: Model) -> dict[str, Any]:
     ]
     if model.labels:
         outputs[-1]["parameters"] = {"classes": model.target.classes}
+    if has_ids:
+        outputs.append({"name": "id", "datatype": "BYTES", "shape": [-1]})
     inputs = [{"name": column.name, "datatype": _datatype(column), "shape": [-1, 1]} for column in columns]
     return {"inputs": inputs, "outputs": outputs}
 
@@ -273,6 +291,13 @@ def _as_rows(model: Model, arrays: dict[str, np.ndarray]) -> np.ndarray | dict[s
         if array.size != len(array):
             raise Invalid(f"The input {quote(name)} is one column. Give it the shape [n, 1] or [n].", "invalid_tensor")
     return {name: array.ravel() for name, array in arrays.items()}
+
+
+def _as_sent(model: Model, rows: np.ndarray | dict[str, np.ndarray]) -> Iterator[dict[str, Any]]:
+    """For the log, whose JSON can hold an infinity only as text."""
+    columns = rows if isinstance(rows, dict) else dict(zip(model.schema.encoder.names, rows.T, strict=True))
+    for row in as_records({name: column.tolist() for name, column in columns.items()}):
+        yield {name: str(cell) if cell in (math.inf, -math.inf) else cell for name, cell in row.items()}
 
 
 def _outputs(model: Model, predicted: np.ndarray) -> dict[str, np.ndarray]:

@@ -24,6 +24,8 @@ PREDICTION_ROUTES = {
     f"{API}/models/{{name}}/predict": PREDICT_PATH,
     "/v2/models/{name}/infer": re.compile(r"/v2/models/([^/]+)(?:/versions/[^/]+)?/infer/?"),
 }
+LOGGED_ID = re.compile(r"(/models/[^/]+/log/)(?!dataset$).+", re.DOTALL)
+"""It may be someone's, and could not be erased from the server's own log."""
 PROBES = frozenset(["/health", "/v2/health/live", "/v2/health/ready"])
 METHODS = frozenset(HTTPMethod)
 MOST_MODEL_LABELS = 200
@@ -96,7 +98,7 @@ def _fields(scope: Scope, response: Message, seconds: float) -> dict[str, Any]:
     """Never the query, the body or the request's headers, which may hold rows or keys."""
     fields = {
         "method": scope["method"],
-        "path": scope["path"][:LONGEST_PATH],
+        "path": LOGGED_ID.sub(r"\1{id}", scope["path"][:LONGEST_PATH]),
         "status": response["status"],
         "seconds": round(seconds, 4),
         "client": scope["client"] and scope["client"][0],

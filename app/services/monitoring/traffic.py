@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -20,6 +20,24 @@ FLUSH_SECONDS = 2
 """With the time that a flush takes, this must stay under the five seconds that a crash may lose."""
 
 
+class Receipt(msgspec.Struct, gc=False):
+    """What the prediction log needs of a request."""
+
+    log: str
+    nanoseconds: int
+    key: str | None
+    """The hash of the caller's."""
+    trial: str | None
+    draw: int | None
+    """What chose its side in that trial."""
+    ids: list[str]
+    rows: Iterable[Any] | None
+    """As they were sent, if they are to be kept."""
+    body_bytes: int
+    reading: str | None
+    """As JSON: what the request said about the spelling of its cells."""
+
+
 class Answered(msgspec.Struct, gc=False):
     """One request, all of whose rows have been answered."""
 
@@ -28,6 +46,8 @@ class Answered(msgspec.Struct, gc=False):
     """Rows × features."""
     predicted: Floats
     """Rows × outputs: the probabilities, or the value."""
+    receipt: Receipt | None = None
+    """While the model's log is on."""
 
 
 class Watcher(Protocol):
