@@ -47,6 +47,10 @@ def use_every_kernel():
         model.predictions(frame[:2], explain=True)
         model.votes(frame[:2], paths=True)
     model.partial_fit(frame, np.arange(60) % 3)
+    notes = pd.DataFrame(
+        {"note": [f"order {row} came {['late', 'on time'][row % 2]}, très bien" for row in range(300)]}
+    )
+    tallywood.GradientBoostingClassifier(n_estimators=3).fit(notes, np.arange(300) % 2).predict(notes[:1])
 
 
 def compiled():

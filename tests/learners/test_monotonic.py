@@ -31,6 +31,8 @@ CASES = [
     ("random_forest", 0, {"max_leaf_nodes": 12, "min_samples_leaf": 3}),
     ("random_forest", 2, {"criterion": "entropy", "prune": True}),
     ("random_forest", 2, {"voting": "majority"}),
+    ("random_forest", 0, {"shrinkage": 5, "calibrate": True}),
+    ("extra_trees", 2, {"shrinkage": 5, "calibrate": True}),
     ("extra_trees", 0, {}),
     ("extra_trees", 2, {}),
 ]
@@ -71,6 +73,14 @@ def test_a_true_constraint_removes_the_dips_and_keeps_the_trend(algorithm, n_cla
     )
     assert free.min() < 0
     assert held.sum() > 0.8 * free.sum() > 0
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+@pytest.mark.parametrize("algorithm", ["gradient_boosting", "random_forest"])
+def test_a_model_that_sizes_and_calibrates_itself_keeps_its_constraints(algorithm, n_classes):
+    examples = mixed_examples(500, n_classes)
+    ensemble = fit(algorithm, examples, monotonic_cst={"x0": 1, "x1": -1}).ensemble
+    assert rises(ensemble, examples.matrix, 0).min() >= 0 >= rises(ensemble, examples.matrix, 1).max()
 
 
 def test_leaves_move_to_the_nearest_values_that_are_in_order():
