@@ -18,7 +18,7 @@ class LightGbm(Contender):
         return {
             "learning_rate": self.params.learning_rate,
             "num_leaves": self.params.max_leaf_nodes,
-            "min_data_in_leaf": int(self.params.tree_params(len(self.train)).min_leaf_rows),
+            "min_data_in_leaf": int(self.params.tree_cycle(len(self.train), 1)[0].min_leaf_rows),
             "lambda_l2": self.params.l2_regularization,
         }
 
@@ -116,7 +116,7 @@ class YdfBoosting(YdfForest):
             growing_strategy="BEST_FIRST_GLOBAL",
             max_num_nodes=self.params.max_leaf_nodes,
             shrinkage=self.params.learning_rate,
-            min_examples=int(self.params.tree_params(len(self.train)).min_leaf_rows),
+            min_examples=int(self.params.tree_cycle(len(self.train), 1)[0].min_leaf_rows),
             use_hessian_gain=True,
             validation_ratio=0.0,
             early_stopping="NONE",

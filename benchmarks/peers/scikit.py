@@ -127,7 +127,7 @@ class HistogramBoosting(Scikit):
             max_iter=self.params.n_estimators,
             learning_rate=self.params.learning_rate,
             max_leaf_nodes=self.params.max_leaf_nodes,
-            min_samples_leaf=int(self.params.tree_params(len(self.train)).min_leaf_rows),
+            min_samples_leaf=int(self.params.tree_cycle(len(self.train), 1)[0].min_leaf_rows),
             l2_regularization=self.params.l2_regularization,
             categorical_features=self.train.categories > 0,
             early_stopping=False,
