@@ -27,6 +27,11 @@ class Bins:
     starts: NDArray[np.int64]
     """Where each feature's edges start, then where the last one's end."""
     categories: NDArray[np.int32]
+    sources: NDArray[np.int32] | None = None
+    """The matrix column that each feature reads, where some have several: another library's trees may tell more
+    values of a column apart than a byte can."""
+    category_codes: Bytes | None = None
+    """With `sources`, every category feature's code for each of its categories, end to end."""
 
     @classmethod
     def fit(cls, matrix: Floats, categories: Integers, threads: int = 1) -> Self:
@@ -56,11 +61,21 @@ class Bins:
 
     @cached_property
     def edge_index(self) -> "EdgeIndex":
-        return index_edges(self.edges, self.starts, self.categories)
+        sources = np.arange(len(self.categories), dtype=np.int32) if self.sources is None else self.sources
+        code_starts = np.concatenate([[0], np.cumsum(self.categories, dtype=np.int64)])
+        codes = self.category_codes
+        if codes is None:
+            ranks = np.arange(code_starts[-1]) - np.repeat(code_starts[:-1], self.categories)
+            codes = np.minimum(ranks + 1, MAX_BINS).astype(np.uint8)
+        return index_edges(self.edges, self.starts, sources, code_starts, codes)
+
+    def codes_of_categories(self, feature: int) -> Bytes:
+        start, end = self.edge_index.code_starts[feature : feature + 2]
+        return self.edge_index.category_codes[start:end]
 
     def columns(self, matrix: Floats, threads: int = 1) -> Bytes:
         """The codes, features × rows, with padding after the last row."""
-        codes = np.zeros((matrix.shape[1], len(matrix) + ROW_PADDING), np.uint8)
+        codes = np.zeros((len(self.categories), len(matrix) + ROW_PADDING), np.uint8)
         if threads == 1:
             fill_codes(matrix, self.edge_index, codes, 0)
             return codes
@@ -75,12 +90,20 @@ class Bins:
     def check(self, categories: Integers) -> None:
         if (self.edges.dtype, self.starts.dtype, self.categories.dtype) != (np.float64, np.int64, np.int32):
             raise ValueError("the bins have arrays of the wrong type")
+        if self.sources is not None:
+            if np.any((self.sources < 0) | (self.sources >= len(categories))) or not len(self.sources):
+                raise ValueError("a feature reads a column that does not exist")
+            categories = categories[self.sources]
         if not np.array_equal(self.categories, categories) or self.starts.shape != (len(categories) + 1,):
             raise ValueError("the bins do not match the model's columns")
         counts = np.diff(self.starts)
         in_range = (self.starts >= 0) & (self.starts <= self.edges.size)
         if self.edges.ndim != 1 or not in_range.all() or np.any((counts < 0) | (counts >= MAX_BINS)):
             raise ValueError("the bins' edges are out of range")
+        if self.sources is not None or self.category_codes is not None:
+            codes = self.category_codes
+            if codes is None or len(codes) != categories.sum() or np.any(codes >= np.repeat(self.sizes, categories)):
+                raise ValueError("the categories' codes are out of range")
 
 
 def sample_for_edges(matrix: Floats) -> Floats:
@@ -170,17 +193,21 @@ class EdgeIndex(NamedTuple):
     block_tops: Array
     first_block: Array
     blocks: Array
-    categories: Array
+    sources: Array
+    code_starts: Array
+    category_codes: Array
 
 
 @kernel
-def index_edges(edges: Array, starts: Array, categories: Array) -> EdgeIndex:
-    n_features = len(categories)
+def index_edges(edges: Array, starts: Array, sources: Array, code_starts: Array, category_codes: Array) -> EdgeIndex:
+    n_features = len(sources)
     edge_index = EdgeIndex(
         block_tops=np.full((n_features, 16), np.inf),
         first_block=np.zeros(n_features + 1, np.int64),
         blocks=np.full((len(edges) // 16 + n_features, 16), np.inf),
-        categories=categories,
+        sources=sources,
+        code_starts=code_starts,
+        category_codes=category_codes,
     )
     for feature in range(n_features):
         first, count = edge_index.first_block[feature], starts[feature + 1] - starts[feature]
@@ -200,14 +227,17 @@ def fill_codes(matrix: Array, edge_index: EdgeIndex, codes: Array, first_row: in
 
 @inline
 def code_rows(rows: Array, edge_index: EdgeIndex, codes: Array, first_row: int) -> None:
-    for feature in range(rows.shape[1]):
-        column, n_categories = codes[feature, first_row:], edge_index.categories[feature]
+    for feature in range(len(edge_index.sources)):
+        column, source = codes[feature, first_row:], unsigned(edge_index.sources[feature])
+        first_code = edge_index.code_starts[feature]
+        n_categories = edge_index.code_starts[feature + 1] - first_code
         tops, first_block = load(edge_index.block_tops, 16 * feature, 16), edge_index.first_block[feature]
         has_blocks = edge_index.first_block[feature + 1] - first_block > 1
         for row in range(len(rows)):
-            value = rows[row, feature]
+            value = rows[row, source]
             if n_categories:
-                column[row] = int(min(value + 1, MAX_BINS)) if 0 <= value < n_categories else 0
+                is_known = 0 <= value < n_categories
+                column[row] = edge_index.category_codes[unsigned(first_code + int(value))] if is_known else 0
             else:
                 block = count_bits(bit_mask(tops < value)) if has_blocks else 0
                 below = 16 * block + count_bits(

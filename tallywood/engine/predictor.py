@@ -226,7 +226,7 @@ def sum_scores(
     With two classes `scores` starts with the pure leaves' rows: a branch on purity would often be mispredicted.
     """
     edge_index, routes, n_rows = EdgeIndex(*parts[0]), Routes(*parts[1]), len(totals)
-    codes = np.zeros((matrix.shape[1], n_rows + ROW_PADDING), np.uint8)
+    codes = np.zeros((len(edge_index.sources), n_rows + ROW_PADDING), np.uint8)
     fill_codes(matrix, edge_index, codes, signed(0))
     walkers, tree = new_walkers(n_rows), signed(0)
     while tree < len(outputs):

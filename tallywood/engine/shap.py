@@ -43,6 +43,9 @@ class Scoring(NamedTuple):
     cover: Array
     values: Array
     outputs: Array
+    sources: Array
+    """The matrix column that each feature of the trees reads. Those that share one count as one feature here."""
+    n_sources: int
 
 
 class Path(NamedTuple):
@@ -70,7 +73,7 @@ def shapley_values(
     routes: Routes, scoring: Scoring, codes: Array, weights: Array, wanted: Array, quadratures: Array
 ) -> Array:
     """Rows × features, then a column of baselines, for each row's wanted output under rows × trees of weights."""
-    n_features, width = len(codes), scoring.values.shape[1]
+    n_features, width = scoring.n_sources, scoring.values.shape[1]
     shares = np.zeros((len(weights), n_features + 1))
     depths = np.zeros(len(scoring.outputs), np.int64)
     deepest = 0
@@ -146,14 +149,14 @@ def visit(
             store(path.below, depth * POINTS, repeat(0.0, POINTS))
             child = signed(routes.steps[node].left)
             depth += 1
-        descend(routes, scoring.cover, child, step(routes, codes, row, path.node[depth - 1]), points, path, depth)
+        descend(routes, scoring, child, step(routes, codes, row, path.node[depth - 1]), points, path, depth)
 
 
 @inline
-def descend(routes: Routes, cover: Array, child: int, taken: int, points: Lanes, path: Path, depth: int) -> None:
+def descend(routes: Routes, scoring: Scoring, child: int, taken: int, points: Lanes, path: Path, depth: int) -> None:
     """Put `child` on the path; `taken` is the child that the row goes to."""
-    parent = path.node[depth - 1]
-    feature, left = routes.steps[parent].feature, routes.steps[parent].left
+    parent, cover = path.node[depth - 1], scoring.cover
+    feature, left = scoring.sources[routes.steps[parent].feature], routes.steps[parent].left
     share = np.float64(cover[child]) / (np.float64(cover[left]) + np.float64(cover[left + 1]))
     earlier = path.latest[feature]
     z, o = max(path.z[earlier] * share, SMALLEST_SHARE), path.o[earlier] * (child == signed(taken))

@@ -101,7 +101,9 @@ def read_paths(
     keys = tests
     own = np.full(len(tests), -1)
     if hide_rare:
-        own = _own_rare_categories(model, matrix)[owners // len(trees), tests >> 1 & 0xFFFF]
+        own = _own_rare_categories(model, matrix)[
+            owners // len(trees), trees.bins.edge_index.sources[tests >> 1 & 0xFFFF]
+        ]
         keys = np.unique(tests, return_inverse=True)[1] << 32 | own + 1
     _, firsts, numbers, repeats = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     conditions = np.empty(len(firsts), object)

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tallywood.arrays import Flags, Floats, Integers
-from tallywood.engine.binning import MAX_BINS
+from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import LEAF, TEST_BYTES, THRESHOLD_TESTS, last_left_code
 from tallywood.ensemble.graph import Graph, Tensor, inexpressible
 from tallywood.ensemble.members.trees import Trees
@@ -105,12 +105,20 @@ def _tree_operator(graph: OnnxGraph, trees: Trees, matrix: Tensor) -> Tensor:
 
 
 def _with_category_codes(graph: Graph, trees: Trees, matrix: Tensor) -> Tensor:
-    """A category becomes its code in `engine.binning`: 0 if missing, and the rarest share the last."""
-    if not trees.bins.categorical.any():
+    """Each category feature's code in `engine.binning`, 0 if missing, and then the matrix."""
+    bins, index = trees.bins, trees.bins.edge_index
+    if not bins.categorical.any():
         return matrix
-    codes = graph.add("Min", graph.add("Add", matrix, 1.0), float(MAX_BINS))
-    codes = graph.add("Where", graph.add("IsNaN", matrix), 0.0, codes)
-    return graph.add("Where", trees.bins.categorical, codes, matrix)
+    categories = graph.columns(matrix, index.sources[bins.categorical])
+    places = graph.add("Add", categories, index.code_starts[:-1][bins.categorical] + 1.0)
+    places = graph.cast(graph.add("Where", graph.add("IsNaN", categories), 0.0, places), np.int64)
+    codes = graph.cast(graph.add("Gather", np.insert(index.category_codes, 0, 0), places), np.float64)
+    return graph.side_by_side([codes, matrix])
+
+
+def _input_columns(bins: Bins) -> Integers:
+    """Where each feature is in what `_with_category_codes` gives."""
+    return np.where(bins.categorical, bins.categorical.cumsum() - 1, bins.categorical.sum() + bins.edge_index.sources)
 
 
 def _nodes(trees: Trees, index: int, sides: np.ndarray) -> Nodes:
@@ -138,7 +146,14 @@ def _nodes(trees: Trees, index: int, sides: np.ndarray) -> Nodes:
     values[by_category[origin]] = named.nonzero()[1]
     modes = np.select([by_category, last_code > 0, by_number], [EQUALS, AT_MOST, BELOW], IS_LEAF)
     missing_left = by_number & (sides[test * by_number] & 1 == 0)
-    return Nodes(modes[origin], feature[origin], values, if_true, if_false, missing_left[origin].astype(np.int64))
+    return Nodes(
+        modes[origin],
+        _input_columns(bins)[feature][origin],
+        values,
+        if_true,
+        if_false,
+        missing_left[origin].astype(np.int64),
+    )
 
 
 def _smaller_sides(sides: np.ndarray, tests: Integers, sizes: Integers) -> tuple[Flags, Flags]:

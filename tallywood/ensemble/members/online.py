@@ -44,6 +44,8 @@ class Memory:
         check_array("the tallies' outputs", self.tally_outputs, np.int32, len(self.tally_leaves))
         check_array("the tallies' sums", self.sums, np.float64, len(self.tally_leaves), n_tests + 2)
         check_array("a tree's errors", self.health, np.float64, DRIFT_SIZE)
+        if trees.bins.sources is not None:
+            raise ValueError("an online tree has several features for a column")
         check_array("a tree's gains", self.gains, np.float64, len(trees.bins.sizes))
         if np.any((self.seen < 0) | (self.seen > MOST_ROWS) | (self.weights[:, EVER] <= 0)) or self.weights.min() < 0:
             raise ValueError("a leaf's count or weight is out of range")

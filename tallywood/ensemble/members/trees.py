@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallywood.arrays import Bytes, Flags, Floats, Integers
-from tallywood.engine.binning import MAX_BINS, Bins
+from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import FIRST_SUBSET, LEAF, TEST_BYTES, THRESHOLD_TESTS, Grown, last_left_code, shift_tests
 from tallywood.engine.predictor import Routes, find_leaves, plan_routes, sum_scores
 from tallywood.engine.shap import QUADRATURES, Scoring, shapley_values
@@ -96,14 +96,14 @@ class Trees(Members):
 
     def split(self, feature: int, test: int) -> "Split":
         bins, bitsets = self.bins, self.routes.bitsets
-        missing_left = not bitsets[test] & 1
+        source, missing_left = int(bins.edge_index.sources[feature]), not bitsets[test] & 1
         if bins.categorical[feature]:
             left = np.unpackbits(bitsets[test : test + TEST_BYTES], bitorder="little") == 0
-            codes = np.minimum(np.arange(bins.categories[feature]) + 1, MAX_BINS)
-            return Split(feature=feature, threshold=None, left_categories=left[codes], missing_left=missing_left)
+            codes = bins.codes_of_categories(feature)
+            return Split(feature=source, threshold=None, left_categories=left[codes], missing_left=missing_left)
         code = last_left_code(test)
         threshold = float(bins.edges[bins.starts[feature] + code - 1]) if code else -np.inf
-        return Split(feature=feature, threshold=threshold, left_categories=None, missing_left=missing_left)
+        return Split(feature=source, threshold=threshold, left_categories=None, missing_left=missing_left)
 
     def leaves(self, matrix: Floats) -> Integers:
         """Rows × trees: the node that each row ends in."""
@@ -168,7 +168,13 @@ class Trees(Members):
 
     def contributions(self, matrix: Floats, weights: Floats, outputs: Integers) -> Floats:
         scoring = Scoring(
-            starts=self.starts, test=self.test, cover=self.cover, values=self.values, outputs=self.outputs
+            starts=self.starts,
+            test=self.test,
+            cover=self.cover,
+            values=self.values,
+            outputs=self.outputs,
+            sources=self.bins.edge_index.sources,
+            n_sources=matrix.shape[1],
         )
         codes, weights = self.bins.columns(matrix), np.array(weights, np.float64, order="C")
         return shapley_values(self.routes, scoring, codes, weights, outputs.astype(np.int64), QUADRATURES)
@@ -243,6 +249,7 @@ def _pure_tests(values: Floats) -> int:
 
 class Split(NamedTuple):
     feature: int
+    """The column of the matrix."""
     threshold: float | None
     """Numbers up to this go left; −inf where only missing values do."""
     left_categories: Flags | None
