@@ -31,8 +31,9 @@ def main(
     repeats: Annotated[int, Option(min=1, help="paper: repeats of the cross-validation.")] = 10,
     large_repeats: Annotated[int | None, Option(min=1, help="paper: repeats on sets of 3,000 rows or more.")] = None,
     large_folds: Annotated[int | None, Option(min=2, help="paper: folds on those sets.")] = None,
-    mlserver: Annotated[Path | None, Option(exists=True, help="http: an environment with mlserver-sklearn.")] = None,
+    mlserver: Annotated[Path | None, Option(exists=True, help="http: an environment with MLServer.")] = None,
     bentoml: Annotated[Path | None, Option(exists=True, help="http: an environment with bentoml.")] = None,
+    lleaves: Annotated[Path | None, Option(exists=True, help="prediction: an environment with lleaves.")] = None,
     seconds: Annotated[int, Option(min=1, help="http: the length of each load.")] = 3,
     minutes: Annotated[float, Option(min=0, help="soak: its length.")] = 1,
 ) -> None:
@@ -45,6 +46,7 @@ def main(
     folder = Path(names.pop(0)) if names and names[0] not in NAMES and Path(names[0]).is_dir() else None
     if unknown := [name for name in names if name not in NAMES]:
         raise typer.BadParameter(f'"{unknown[0]}" is no folder and no suite. The suites are: {", ".join(NAMES)}.')
+    environments = {"mlserver": mlserver, "bentoml": bentoml, "lleaves": lleaves}
     options = Options(
         folder=folder,
         cases=case or [],
@@ -55,7 +57,7 @@ def main(
         threads=threads,
         plan=Plan(repeats, folds),
         large_plan=Plan(large_repeats or repeats, large_folds or folds),
-        environments={name: path.absolute() for name, path in [("mlserver", mlserver), ("bentoml", bentoml)] if path},
+        environments={name: path.absolute() for name, path in environments.items() if path},
         seconds=seconds,
         minutes=minutes,
     )

@@ -55,9 +55,13 @@ def prediction(title: str, case: Case, options: Options) -> Iterator[Figure]:
             yield Figure(f"{title}, {counted(size, 'row')}", name, *scores, setting=describe(case, options))
 
 
+def batches_of(size: int, n_rows: int) -> np.ndarray:
+    """Calls × rows. Small batches differ from call to call, or the processor would learn their paths by heart."""
+    return np.arange(size * min(max(2_000 // size, 1), 50)).reshape(-1, size) % n_rows
+
+
 def seconds_per_call(test: Examples, size: int, explain: bool, contender: Contender) -> float:
-    """Small batches differ from call to call, or the processor would learn their paths by heart."""
-    batches = np.arange(size * (1 if explain else min(max(2_000 // size, 1), 50))).reshape(-1, size) % len(test)
+    batches = batches_of(size, len(test))[: 1 if explain else None]
     inputs = [contender.encode(test.matrix[rows]) for rows in batches]
     call: Callable[[Any], object] = contender.explain if explain else contender.predict
     call(contender.encode(test.matrix[-1:]))

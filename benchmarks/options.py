@@ -31,7 +31,7 @@ class Options:
     plan: Plan
     large_plan: Plan
     environments: dict[str, Path]
-    """Of the HTTP peers, by package."""
+    """Of the peers that need their own, by package."""
     seconds: int
     minutes: float
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 from tallywood.run import available_threads
 
 LIBRARIES = "tallywood numba numpy polars pandas scikit-learn scikit-learn-intelex lightgbm xgboost xgboost-cpu ydf"
-LIBRARIES += " river onnxruntime shap"
+LIBRARIES += " river onnxruntime shap tl2cgen"
 
 Unit = Literal["seconds", "seconds a request", "bytes", "count"]
 

@@ -8,7 +8,20 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from benchmarks import cases, crowding, footprint, frames, growth, library, matrix, results, soak, throughput, waits
+from benchmarks import (
+    cases,
+    crowding,
+    footprint,
+    frames,
+    growth,
+    imported,
+    library,
+    matrix,
+    results,
+    soak,
+    throughput,
+    waits,
+)
 from benchmarks.markdown import others, ours
 from benchmarks.options import Options
 from benchmarks.results import Figure, Result
@@ -35,10 +48,12 @@ def each(measure: Callable[..., Iterable[Figure]], table: Mapping[str, Any]) -> 
 
 SUITES = {
     "training": Suite(each(library.training, cases.TRAINING) | each(footprint.compare, cases.FOOTPRINT)),
-    "prediction": Suite(each(library.prediction, cases.PREDICTION)),
+    "prediction": Suite(each(library.prediction, cases.PREDICTION) | {"imported": imported.prediction}),
     "http": Suite(
         {
             "throughput": throughput.compare,
+            "imported": imported.serving,
+            "import": imported.importing,
             "iris": waits.iris,
             "while-training": waits.while_training,
             "crowded": crowding.crowded,

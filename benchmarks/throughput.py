@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -35,6 +36,15 @@ class DenseForest(Forest):
     takes_missing = False
 
 
+def seconds_per_request(
+    seconds: int, core: int, server: Server, path: str, bodies: list[Any], traffic: Traffic
+) -> float:
+    for body in bodies[:20]:
+        server.send(path, msgspec.json.encode(body))
+    done = wrk.load(server.url(path), bodies, traffic.clients, seconds, core)
+    return done.seconds / done.requests
+
+
 def compare(options: Options) -> Iterator[Figure]:
     server_core, client_core, *_ = sorted(os.sched_getaffinity(0))
     work = Workload.of(options)
@@ -42,11 +52,7 @@ def compare(options: Options) -> Iterator[Figure]:
     forest.fit()
     matrix, their_quality = forest.encode(work.split.test.matrix), measure.quality(forest, work.split.test)
 
-    def load(server: Server, path: str, bodies: list[Any], traffic: Traffic) -> float:
-        for body in bodies[:20]:
-            server.send(path, msgspec.json.encode(body))
-        done = wrk.load(server.url(path), bodies, traffic.clients, options.seconds, client_core)
-        return done.seconds / done.requests
+    load = partial(seconds_per_request, options.seconds, client_core)
 
     peers: dict[object, dict[str, Score | str]] = {each: {} for each in [*TRAFFIC, START_UP]}
     for package, peer in PEER_SERVERS.items():

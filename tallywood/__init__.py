@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from tallywood.client import Client as Client
     from tallywood.client import ServiceError as ServiceError
     from tallywood.estimators.catalog import *  # noqa: F403
+    from tallywood.predictor import convert as convert
     from tallywood.predictor import load as load
 
 _ESTIMATORS = ("FLT", "RandomForest", "ExtraTrees", "AdaBoost", "GradientBoosting", "RotationForest", "OnlineForest")
 _HOMES = {
     "Client": "client",
     "ServiceError": "client",
+    "convert": "predictor",
     "load": "predictor",
     **{name + task: "estimators.catalog" for name in _ESTIMATORS for task in ("Classifier", "Regressor")},
 }

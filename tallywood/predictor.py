@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,12 +10,15 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from pydantic_core import to_json
 
 from tallywood.arrays import Floats
 from tallywood.ensemble import model_file
 from tallywood.ensemble.answers import PredictOptions, answer
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
+from tallywood.interop.importing import convert_object, read_model
+from tallywood.interop.names import Names, renamed
 from tallywood.limits import Limits
 from tallywood.run import available_threads
 from tallywood.tables.formats.frames import array_name, column_names, is_named, named_columns
@@ -25,8 +28,31 @@ NO_LIMITS = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
 
 
 def load(source: str | PathLike[str] | bytes, n_jobs: int | None = -1) -> "Predictor":
-    """A saved or downloaded model, from its path or its bytes. The file is checked, and none of it is run."""
-    return Predictor(Model.load(source), n_jobs)
+    """A model file of Tallywood, LightGBM or XGBoost, from its path or its bytes. None of it is run as code."""
+    content = source if isinstance(source, bytes) else Path(source).read_bytes()
+    return Predictor(read_model(content, Names(), NO_LIMITS), n_jobs)
+
+
+def convert(
+    model: Any,
+    *,
+    target: str | None = None,
+    classes: Iterable[Any] | None = None,
+    columns: Iterable[str] | None = None,
+    categories: Mapping[str, Iterable[Any]] | None = None,
+    n_jobs: int | None = -1,
+) -> "Predictor":
+    """A fitted LightGBM, XGBoost or scikit-learn tree model, with exactly its answers, or else InvalidInput.
+
+    The names add to, or replace, those that the model knows. `classes` and `columns` are in the model's order, and
+    each column's `categories` in the order of their codes.
+    """
+    given = {"target": target, "classes": classes, "columns": columns, "categories": categories}
+    names = Names.model_validate_json(to_json(given, fallback=lambda values: values.tolist()))
+    own = getattr(model, "predictor_", model)
+    if isinstance(own, Predictor):
+        return Predictor(renamed(own.model, names), n_jobs)
+    return Predictor(convert_object(model, names, NO_LIMITS), n_jobs)
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -54,7 +80,7 @@ class Predictor:
         return f"<Tallywood {self.model.algorithm}: {self.model.target.task} of {self.model.target.name!r}>"
 
     def __reduce__(self) -> tuple[Callable[..., "Predictor"], tuple[bytes, int | None]]:
-        return load, (model_file.write(self.model), self.n_jobs)
+        return load, (self.to_bytes(), self.n_jobs)
 
     @property
     def columns(self) -> list[str]:
@@ -89,6 +115,10 @@ class Predictor:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file, which `load` reads and a server imports."""
         self.model.save(path)
+
+    def to_bytes(self) -> bytes:
+        """The model file's content."""
+        return model_file.write(self.model)
 
     def save_onnx(self, path: str | PathLike[str]) -> None:
         """Raises InvalidInput if ONNX cannot express the model exactly."""

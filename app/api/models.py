@@ -170,7 +170,11 @@ FORM_SCHEMA = {
     "type": "object",
     "required": [FILE_FIELD],
     "properties": {
-        FILE_FIELD: {"type": "string", "format": "binary", "description": "A Tallywood model file."},
+        FILE_FIELD: {
+            "type": "string",
+            "format": "binary",
+            "description": "Tallywood's model file, LightGBM's text, or XGBoost's JSON or UBJSON.",
+        },
         **{
             name: {"type": "string", "default": "", "description": option.description}
             for name, option in ImportOptions.model_fields.items()
@@ -206,7 +210,7 @@ async def download_model(
 async def import_model(
     name: Annotated[Name, Path(examples=["iris"])], request: Request, response: Response, runtime: TheRuntime
 ) -> Version:
-    """Make a downloaded or saved model file the next version. It is checked, and none of it is run as code."""
+    """Make a Tallywood, LightGBM or XGBoost model file the next version. None of it is run as code."""
     with runtime.backend.artifacts.scratch() as scratch:
         folder = scratch / "version"
         folder.mkdir()

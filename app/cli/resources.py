@@ -134,14 +134,27 @@ def export(
 
 def import_model(
     name: ModelName,
-    file: Annotated[Path, typer.Argument(help="A file made by `export`.")],
+    file: Annotated[Path, typer.Argument(help="LightGBM's text, XGBoost's JSON or UBJSON, or what `export` made.")],
+    target: Annotated[str | None, typer.Option(help="The name of what it predicts.")] = None,
+    classes: Annotated[str | None, typer.Option(help="Its labels in its own order: no,yes or a JSON list.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="A file or dataset of labelled rows to measure it on.")] = None,
+    columns: Annotated[str | None, typer.Option(help="Names for its columns, in order: a,b or a JSON list.")] = None,
+    categories: Annotated[
+        str | None, typer.Option(help='Names for category codes, in order, as JSON: {"town": ["Ely", "York"]}.')
+    ] = None,
     promote: Promote = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """Make an exported file the next version of a model."""
+    """Make a model file, Tallywood's own or another library's, the next version of a model."""
+    names: dict[str, Any] = {"classes": _listed(classes), "columns": _listed(columns), "categories": categories}
     with calling(url) as client:
-        show_version(client.import_model(name, file, promote=promote), as_json)
+        show_version(client.import_model(name, file, target=target, dataset=dataset, promote=promote, **names), as_json)
+
+
+def _listed(text: str | None) -> str | list[str] | None:
+    """JSON goes to the service as it is."""
+    return text if text is None or text.lstrip().startswith("[") else [each.strip() for each in text.split(",")]
 
 
 def show_version(model: "RemoteModel", as_json: bool) -> None:

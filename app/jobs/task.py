@@ -10,12 +10,12 @@ import polars as pl
 from tallywood.ensemble.model import Model
 from tallywood.run import Run
 from tallywood.tables.cells import Cells
-from tallywood.tables.formats.csv_writer import write_for_spreadsheets
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.read import read_cells
 from tallywood.tables.table import Table
 
 from ..config import Settings
+from ..services import datasets
 from ..services.monitoring.kept_rows import none_kept
 from ..storage import FINGERPRINTS_FILE, MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
 
@@ -57,10 +57,7 @@ class Task:
             yield batch
 
     def save_table(self, stem: str, columns: dict[str, pl.Series]) -> None:
-        """In each format that can be downloaded."""
-        pl.DataFrame(columns).write_parquet(self.output / f"{stem}.parquet")
-        with (self.output / f"{stem}.csv").open("wb") as file:
-            write_for_spreadsheets(columns, file)
+        datasets.save_table(self.output, stem, columns)
 
     def _file(self, role: str, name: str) -> Path:
         return self.artifacts.local_path(self.inputs[role]["folder"], name, self.scratch)

@@ -8,18 +8,22 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from tallywood.tables.cells import absent_columns
+from tallywood.tables.cells import Cells, absent_columns
+from tallywood.tables.formats.csv_writer import write_for_spreadsheets
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.read import read_cells
 from tallywood.tables.table import Column, preview
 
+from ..config import Settings
 from ..db import now
 from ..models import DatasetRow, VersionRow
 from ..problems import Conflict, NotFound, Oversized
-from ..storage import ORIGINAL_FILE, TABLE_FILE
+from ..storage import ORIGINAL_FILE, TABLE_FILE, Artifacts
 from . import folders, history
 from .backend import Backend, Page, Window, page
 from .parsing import ParseRequest
@@ -107,6 +111,19 @@ def find(session: Session, name: str) -> DatasetRow:
 def as_input(dataset: DatasetRow) -> dict[str, Any]:
     """What a job needs in order to read the dataset."""
     return {"folder": dataset.folder, "options": dataset.options}
+
+
+def read_input(dataset: dict[str, Any], scratch: Path, settings: Settings) -> Cells:
+    """In a child process: the cells of what `as_input` gave, as they were written."""
+    file = Artifacts(settings).local_path(dataset["folder"], ORIGINAL_FILE, scratch)
+    return read_cells(file, ReadOptions(**dataset["options"]), settings)
+
+
+def save_table(folder: Path, stem: str, columns: dict[str, pl.Series]) -> None:
+    """In each format that can be downloaded."""
+    pl.DataFrame(columns).write_parquet(folder / f"{stem}.parquet")
+    with (folder / f"{stem}.csv").open("wb") as file:
+        write_for_spreadsheets(columns, file)
 
 
 def require_columns(dataset: DatasetRow, names: Iterable[str]) -> None:

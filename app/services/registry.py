@@ -81,11 +81,16 @@ class Alias(BaseModel):
     warnings: list[str] | None = None
 
 
+def any_summary(session: Session, name: str) -> dict[str, Any] | None:
+    """Of one of the name's versions, which all have the same target and task."""
+    return session.scalar(select(VersionRow.summary).where(VersionRow.model == name).limit(1))
+
+
 def add_version(
     session: Session, name: str, summary: dict[str, Any], job_id: str | None, folder: str | None = None
 ) -> VersionRow:
     """Take the name's next number. The version is ready once it has a folder."""
-    sibling = session.scalar(select(VersionRow.summary).where(VersionRow.model == name).limit(1))
+    sibling = any_summary(session, name)
     if sibling and (sibling["target"], sibling["task"]) != (summary["target"], summary["task"]):
         raise Conflict(
             f'Model "{name}" is a {sibling["task"]} of "{sibling["target"]}", and its callers rely on that. '

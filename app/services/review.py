@@ -16,12 +16,10 @@ from tallywood.promotion.fingerprints import remember
 from tallywood.promotion.unseen import Contender
 from tallywood.promotion.verdict import Tables, Verdict, judge
 from tallywood.tables.cells import Cells
-from tallywood.tables.options import ReadOptions
-from tallywood.tables.read import read_cells
 
 from ..config import Settings
 from ..models import DatasetRow, VersionRow
-from ..storage import FINGERPRINTS_FILE, MODEL_FILE, ORIGINAL_FILE, Artifacts
+from ..storage import FINGERPRINTS_FILE, MODEL_FILE, Artifacts
 from . import datasets, registry
 
 
@@ -62,10 +60,7 @@ def plan(session: Session, new: VersionRow, served: VersionRow) -> Review:
 
 def carry_out(review: Review, scratch: Path, settings: Settings) -> Verdict:
     artifacts = Artifacts(settings)
-
-    def read(dataset: dict[str, Any]) -> Cells:
-        file = artifacts.local_path(dataset["folder"], ORIGINAL_FILE, scratch)
-        return read_cells(file, ReadOptions(**dataset["options"]), settings)
+    read = partial(datasets.read_input, scratch=scratch, settings=settings)
 
     def load(stored: Stored) -> Contender:
         file = partial(artifacts.local_path, stored.folder, scratch=scratch)

@@ -1,5 +1,7 @@
 """Peers that only predict or explain. Their forests come from scikit-learn, and their boosted trees from LightGBM."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -70,6 +72,29 @@ class IntelBoosting(ConvertedBoosting):
 
     def predict(self, rows: Any) -> Any:
         return self.model.predict_proba(rows) if self.train.n_classes else self.model.predict(rows)
+
+
+class Tl2cgenBoosting(ConvertedBoosting):
+    name = "TL2cgen"
+
+    def fit(self) -> None:
+        import tl2cgen
+        import treelite
+
+        super().fit()
+        with TemporaryDirectory() as folder:
+            library = Path(folder, "model.so")
+            trees = treelite.frontend.from_lightgbm(self.model)
+            tl2cgen.export_lib(trees, "gcc", library, params={"parallel_comp": 8, "quantize": 1})
+            self.model = tl2cgen.Predictor(library, nthread=self.threads)
+
+    def encode(self, matrix: Floats) -> Any:
+        return matrix
+
+    def predict(self, rows: Any) -> Any:
+        import tl2cgen
+
+        return self.model.predict(tl2cgen.DMatrix(rows))
 
 
 class Shap(Contender):

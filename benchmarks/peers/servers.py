@@ -21,13 +21,15 @@ class PeerServer(NamedTuple):
     body: Callable[[Floats], Any]
 
 
-def mlserver(programs: Path, folder: Path, core: int) -> AbstractContextManager[Server]:
+def mlserver(
+    programs: Path, folder: Path, core: int, runtime: str = "mlserver_sklearn.SKLearnModel", file: str = MODEL_FILE
+) -> AbstractContextManager[Server]:
     """With the model inside the server's own process, which is fastest on one core."""
     port = free_port()
     settings = {"host": HOST, "http_port": port, "grpc_port": free_port(), "metrics_endpoint": None}
     (folder / "settings.json").write_text(json.dumps(settings | {"debug": False, "parallel_workers": 0}))
     for name, batching in {"plain": {}, "batched": BATCHING}.items():
-        described = {"implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": f"../{MODEL_FILE}"}}
+        described = {"implementation": runtime, "parameters": {"uri": f"../{file}"}}
         (folder / name).mkdir()
         (folder / name / "model-settings.json").write_text(json.dumps({"name": name, **described, **batching}))
     ready = "/v2/models/plain/ready", "/v2/models/batched/ready"

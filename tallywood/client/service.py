@@ -1,7 +1,8 @@
 """The calls that concern the service as a whole."""
 
+import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack, cast
@@ -23,7 +24,7 @@ from tallywood.client.shapes import (
 )
 from tallywood.client.uploads import Data, Reading
 from tallywood.errors import InvalidInput
-from tallywood.prediction import PredictResponse
+from tallywood.prediction import Label, PredictResponse
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_CANDIDATES = ("flt", "random_forest", "gradient_boosting")
@@ -157,10 +158,30 @@ class Client:
         model = self.model(name, version)
         return model.predict(rows, limit=limit, reading=reading, ids=ids, routing_key=routing_key, **options)
 
-    def import_model(self, name: str, path: str | PathLike[str], *, promote: bool | None = None) -> RemoteModel:
-        """Make a downloaded model file the next version of `name`."""
-        fields = {} if promote is None else {"promote": str(promote)}
-        with Path(path).open("rb") as file:
+    def import_model(
+        self,
+        name: str,
+        model: Any,
+        *,
+        target: str | None = None,
+        classes: Iterable[Label] | None = None,
+        dataset: Data | None = None,
+        columns: Iterable[str] | None = None,
+        categories: Mapping[str, Iterable[Label]] | None = None,
+        promote: bool | None = None,
+    ) -> RemoteModel:
+        """Make a model the next version of `name`, and measure it on the labelled rows of `dataset`, if given.
+
+        It is the path of a Tallywood, LightGBM or XGBoost file, or a fitted model that `tallywood.convert` takes.
+        """
+        names: dict[str, Any] = {"classes": classes, "columns": columns, "categories": categories}
+        if not isinstance(model, str | PathLike):
+            from tallywood.predictor import convert
+
+            model, names = convert(model, **names).to_bytes(), {}
+        with io.BytesIO(model) if isinstance(model, bytes) else Path(model).open("rb") as file:
+            stored = None if dataset is None else uploads.stored_name(self._connection, dataset)
+            fields = uploads.as_fields({"target": target, "dataset": stored, "promote": promote, **names})
             version = self._connection.upload(route("models", name, "import"), file, fields, repeatable=False)
         warn(version["warnings"])
         return self.model(name, version["version"])

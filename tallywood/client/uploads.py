@@ -36,7 +36,7 @@ Reading = Mapping[str, Any] | None
 
 def upload(connection: Connection, data: Data, name: str | None, reading: Reading) -> Dataset:
     """With no name given, a table whose own name is taken is stored under that name and its hash."""
-    fields = {option: _as_field(value) for option, value in sorted(without_none(reading or {}).items())}
+    fields = as_fields(reading or {})
     first_choice = name or default_name(data, FRAME_NAME)
     with _opened(data) as file:
 
@@ -121,5 +121,8 @@ def _as_parquet(frame: Frame) -> BinaryIO:
     return file
 
 
-def _as_field(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+def as_fields(options: Mapping[str, Any]) -> dict[str, str]:
+    """For a form: text as it is, and anything else as JSON, arrays too."""
+    encode = msgspec.json.Encoder(enc_hook=lambda array: array.tolist()).encode
+    given = sorted(without_none(options).items())
+    return {name: value if isinstance(value, str) else encode(value).decode() for name, value in given}

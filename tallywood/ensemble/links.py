@@ -21,5 +21,8 @@ class Link(NamedTuple):
 LINKS: dict[str, Link] = {
     "identity": Link(lambda totals: totals, lambda graph, totals: totals, is_linear=True),
     "softmax": Link(softmax, lambda graph, totals: graph.add("Softmax", totals, axis=-1)),
+    "logistic": Link(
+        lambda totals: np.exp(-np.logaddexp(0, -totals)), lambda graph, totals: graph.add("Sigmoid", totals)
+    ),
     "exp": Link(np.exp, lambda graph, totals: graph.add("Exp", totals)),
 }

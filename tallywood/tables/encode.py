@@ -78,6 +78,8 @@ class NumberReader:
             value = self.spelling.number(str(value))
         elif isinstance(value, timedelta):
             value = value.total_seconds()
+        elif isinstance(value, bool) and self.spelling.boolean:
+            value = int(value)
         if isinstance(value, bool) or not isinstance(value, int | float | None):
             raise BadCell("is not a number. Send a number, or null if it is unknown.")
         if value is None or value in self.missing:

@@ -247,7 +247,7 @@ class Target(BaseModel):
     name: str
     task: Task
     classes: list[Label] = []
-    """Sorted, each with the type that it had in training; empty for regression."""
+    """Each with the type that it had in training, and sorted unless it was elsewhere; empty for regression."""
     spelling: Spelling = Spelling()
 
     @cached_property
@@ -271,5 +271,6 @@ class Target(BaseModel):
         classes = np.array(
             [float(label) if not reader.origin else int(label) - reader.origin for label in self.classes]
         )
-        codes = np.searchsorted(classes, values).clip(max=len(classes) - 1)
+        order = classes.argsort()
+        codes = order[np.searchsorted(classes, values, sorter=order).clip(max=len(classes) - 1)]
         return np.where(np.isnan(values), np.nan, np.where(classes[codes] == values, codes, UNSEEN))

@@ -9,8 +9,10 @@ import subprocess
 from contextlib import suppress
 
 import httpx
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
+from xgboost import XGBClassifier
 
 from app.cli import main
 from app.cli.output import as_text
@@ -178,3 +180,13 @@ def test_a_model_without_trees_gets_no_false_advice(run, iris_file):
 @pytest.mark.parametrize(("value", "text"), [(9999.4, "9999"), (9999.7, "10,000"), (-12345.6, "-12,346")])
 def test_numbers_of_everyday_size_have_no_exponent(value, text):
     assert as_text(value) == text
+
+
+def test_another_librarys_file_is_imported_and_measured(run, name, iris_file, tmp_path):
+    iris = pd.read_csv(iris_file)
+    model = XGBClassifier(n_estimators=3, n_jobs=1).fit(iris[list(FLOWER)], iris.species.factorize()[0])
+    model.save_model(tmp_path / "model.ubj")
+    options = ("--classes", "setosa,versicolor,virginica", "--dataset", iris_file)
+    shown = run("import", name, tmp_path / "model.ubj", *options).stdout
+    assert 'xgboost, a classification of "species"' in shown
+    assert "Scored on 150" in shown

@@ -1,5 +1,7 @@
 import re
 
+import lightgbm
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -256,3 +258,23 @@ def test_versions_scored_on_one_validation_dataset_get_no_warning(page, server, 
     api.train(name, **few)
     page.reload()
     expect(page.locator(".warning")).to_contain_text("not all scored on the same rows")
+
+
+def test_from_a_dropped_lightgbm_file_to_its_votes(page, server, name):
+    sizes = np.arange(80.0)[:, None]
+    data = lightgbm.Dataset(sizes, sizes[:, 0] > 30, feature_name=["size"])
+    booster = lightgbm.train({"objective": "binary", "verbose": -1, "num_threads": 1}, data, 12)
+    page.goto(server.url)
+    page.locator(".drop-zone").evaluate(DROP, [f"{name}.txt", booster.model_to_string()])
+    expect(labelled(page, "Model name")).to_have_value(name)
+    labelled(page, "classes").fill('["small"]')
+    press(page, "Import")
+    expect(page.get_by_role("form", name="Import a model")).to_contain_text("The model has 2 classes")
+    labelled(page, "classes").fill('["small", "large"]')
+    press(page, "Import")
+
+    expect(marks(page)).to_have_count(12)
+    enter_row(page, {"size": 70})
+    expect(region(page, "Prediction").locator(".figure")).to_have_text("large")
+    page.get_by_role("link", name="Report").click()
+    expect(region(page, "Importance")).to_contain_text("size")

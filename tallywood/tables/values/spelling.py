@@ -58,6 +58,7 @@ class Spelling(BaseModel):
     """The offsets that its local times had, in minutes."""
     serial_dates: bool = False
     boolean: bool = False
+    """Whether it has true and false. Among numbers, they are 1 and 0."""
     missing: tuple[str, ...] = ()
 
     def is_missing(self, text: str) -> bool:
@@ -73,6 +74,8 @@ class Spelling(BaseModel):
         text = text.strip()
         if self.is_missing(text):
             return None
+        if self.boolean and text.lower() in BOOLEANS:
+            return int(BOOLEANS[text.lower()])
         if self.duration and (duration := read_duration(text, self.minutes_first)):
             return duration.seconds
         numeral = read_scaled(text) if self.scaled else read_numeral(text)

@@ -5,6 +5,7 @@ import { fill, h } from "../lib/dom.js";
 import { go, toDataset } from "../lib/links.js";
 import { action } from "../lib/notices.js";
 import { field, fold } from "../lib/widgets.js";
+import { importForm, isModel } from "./import.js";
 
 const PLACEHOLDERS = { day_first: "true or false", header: "true, false or a number", decimal: ". or ," };
 
@@ -41,19 +42,27 @@ export async function uploadForm(signal, dataset) {
     "label",
     { class: "drop-zone" },
     picker,
-    h("strong", {}, "Drop a table here, or choose a file"),
+    h("strong", {}, "Drop a table here, or a model file"),
     status,
   );
   zone.addEventListener("dragover", () => zone.classList.add("over"));
   zone.addEventListener("dragleave", () => zone.classList.remove("over"));
   zone.addEventListener("drop", (event) => take(event.dataTransfer.files[0]));
   const form = h("form", { class: "stack", onsubmit: action(outlet, send) }, zone, outlet, folded);
+  const importing = h("div", {});
 
-  function take(chosen) {
+  async function take(chosen) {
     zone.classList.remove("over");
     if (!chosen) return;
-    file = chosen;
     picker.value = ""; // Or choosing the same file after mending it would do nothing.
+    folded.hidden = await isModel(chosen);
+    if (folded.hidden) {
+      fill(status, chosen.name);
+      fill(outlet);
+      return fill(importing, await importForm(chosen, signal)).querySelector("input").focus();
+    }
+    fill(importing);
+    file = chosen;
     form.requestSubmit();
   }
 
@@ -83,5 +92,5 @@ export async function uploadForm(signal, dataset) {
     wanted?.focus();
   }
 
-  return form;
+  return h("div", { class: "stack" }, form, importing);
 }

@@ -23,6 +23,9 @@ export const moment = (text) => new Date(text).toLocaleString("en", { dateStyle:
 const PROPER_NAMES = new Map([
   ["flt", "Forest of Local Trees"],
   ["adaboost", "AdaBoost"],
+  ["lightgbm", "LightGBM"],
+  ["xgboost", "XGBoost"],
+  ["scikit-learn", "scikit-learn"],
   ["naive_bayes", "Naive Bayes"],
 ]);
 
