@@ -12,6 +12,8 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+import lightgbm
+
 from app.db import now
 from app.models import KeyRow
 from app.services import keys
@@ -50,6 +52,13 @@ def submit(api, name, target, algorithm, params, evaluation="none"):
     return api.submit(name, "houses", target, headers={"Idempotency-Key": f"{name}-{evaluation}"}, **options)
 
 
+def lightgbm_file():
+    frame = houses(120).to_pandas().astype({"town": "category"})
+    data = lightgbm.Dataset(frame[["area", "town"]], frame.price.abs())
+    params = {"objective": "gamma", "min_data_in_leaf": 5, "min_data_per_group": 5, "verbose": -1}
+    return lightgbm.train(params, data, 3).model_to_string().encode()
+
+
 def fill(api):
     """Returns the requests whose answers are to be kept."""
     api.upload("houses", houses(120).write_csv(datetime_format="%Y-%m-%d").encode()).raise_for_status()
@@ -61,6 +70,8 @@ def fill(api):
     api.delete("/models/flt/versions/2").raise_for_status()
     scoring = api.finished(api.post("/models/flt/score", json={"dataset": "houses", "keep_columns": ["town"]}))
 
+    api.post("/models/imported/import", files={"file": lightgbm_file()}).raise_for_status()
+
     reads = ["/datasets/houses", "/datasets/houses/rows?limit=3", "/models/flt", "/models/flt/versions/1"]
     reads += ["/models/flt/versions/1/report", "/models/flt/versions/1/trees/0", f"/jobs/{scoring['id']}"]
     reads += [f"/jobs/{scoring['id']}/result", "/models/boosting-price/versions/2/predictions"]
@@ -68,6 +79,7 @@ def fill(api):
         *({"method": "GET", "url": url} for url in reads),
         *({"method": "POST", "url": f"/models/{name}/predict", "json": {"rows": ROWS}} for name in MODELS),
         {"method": "POST", "url": "/models/flt/predict", "json": {"rows": ROWS, "paths": True, "explain": True}},
+        {"method": "POST", "url": "/models/imported/predict", "json": {"rows": ROWS, "paths": True, "explain": True}},
         {"method": "POST", "url": "/models/boosting-price/predict", "json": {"rows": ROWS, "interval": 0.8}},
     ]
 

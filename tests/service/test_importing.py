@@ -78,6 +78,9 @@ def test_a_lightgbm_file_with_labelled_rows_has_what_a_trained_version_has(api, 
     job = api.finished(api.post(f"/models/{name}/score", json={"dataset": dataset}))
     scored = pd.read_csv(io.BytesIO(api.get(f"/jobs/{job['id']}/result").content))
     assert scored.probability_no.to_numpy() == pytest.approx(expected)
+    evaluated = api.finished(api.post(f"/models/{name}/evaluate", json={"dataset": dataset}))["result"]
+    assert evaluated["log_loss"] == pytest.approx(version["metrics"]["log_loss"])
+    api.finished(api.post(f"/models/{name}/dependence", json={"column": "town", "dataset": dataset}))
     problem(api.post(f"/models/{name}/update", json={"dataset": dataset}), 422)
 
 

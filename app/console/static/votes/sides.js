@@ -7,7 +7,7 @@ export const classColour = (version, label) => colour(version.classes.findIndex(
 /** Whether the votes are steps from a start, as in boosting, and not shares of an average. */
 export function isRunningSum({ link, base, trees }, version) {
   if (version.classes) return link === "softmax";
-  return Number(base) !== 0 || Math.abs(sum(trees.map((vote) => vote.weight)) - 1) > 1e-6;
+  return link !== "identity" || Number(base) !== 0 || Math.abs(sum(trees.map((vote) => vote.weight)) - 1) > 1e-6;
 }
 
 /** The sides that have votes, each as `{ name, paint, votes, weight }`. */
