@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tallywood.analysis.candidates import Candidate
+from tallywood.analysis.drift import with_more_rows
 from tallywood.analysis.evaluation import read_labelled, read_weights
 from tallywood.analysis.out_of_sample import assess_on_validation
 from tallywood.analysis.report import build_report
@@ -44,6 +45,7 @@ def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
         updated = replace(updated, intervals=assessment.intervals())
     report = build_report(model, notes, assessment)
     learnt = read_labelled(updated.schema, updated.target, model.weight_column, cells)
+    updated = with_more_rows(model, updated, learnt.examples.matrix, assessment)
     return Trained(
         updated, learnt, model.params, assessment.metrics, warnings, seconds, report, assessment.frame(model)
     )

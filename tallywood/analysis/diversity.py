@@ -21,15 +21,30 @@ def diversity(ensemble: Ensemble, unseen: Examples) -> dict[str, float]:
     return vote_diversity(votes, unseen.target.astype(np.int64), unseen.n_classes)
 
 
+def pair_disagreement(ensemble: Ensemble, matrix: Floats) -> Floats:
+    """Per row, the share of pairs of members that vote differently, or the mean square of their difference."""
+    members, n_outputs = ensemble.members, len(ensemble.base)
+    if n_outputs == 1:
+        return 2 * members.scores(matrix)[:, :, 0].var(axis=1, ddof=1)
+    return 1 - _agreeing_pairs(_count_votes(members.top_classes(matrix, n_outputs), n_outputs))
+
+
+def _count_votes(votes: Integers, n_classes: int) -> Integers:
+    places = votes + np.arange(len(votes))[:, None] * n_classes
+    return np.bincount(places.ravel(), minlength=len(votes) * n_classes).reshape(len(votes), n_classes)
+
+
+def _agreeing_pairs(counts: Integers) -> Floats:
+    n_members = counts.sum(axis=1)
+    return (counts * (counts - 1)).sum(axis=1) / (n_members * (n_members - 1))
+
+
 def vote_diversity(votes: Integers, truth: Integers, n_classes: int) -> dict[str, float]:
     """From rows × members of class numbers."""
-    n_rows, n_members = votes.shape
-    rows = np.arange(n_rows)
-    counts = np.bincount((votes + rows[:, None] * n_classes).ravel(), minlength=n_rows * n_classes)
-    counts = counts.reshape(n_rows, n_classes)
-    agreeing_pairs = (counts * (counts - 1)).sum(axis=1) / (n_members * (n_members - 1))
+    counts = _count_votes(votes, n_classes)
+    agreeing_pairs = _agreeing_pairs(counts)
 
-    counts[rows, truth] = -1
+    counts[np.arange(len(votes)), truth] = -1
     # A member's raw margin is 1 for the true class, −1 for the row's best rival, and else 0.
     raw = (votes == truth[:, None]).astype(float) - (votes == counts.argmax(axis=1)[:, None])
     return {

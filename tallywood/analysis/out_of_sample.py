@@ -46,6 +46,8 @@ class FoldResult:
     permutation: dict[int, float]
     """The loss from shuffling each column."""
     diversity: dict[str, float]
+    diversity_rows: int
+    """The size of the sample behind those figures."""
 
     @classmethod
     def measure(cls, ensemble: Ensemble, unseen: Examples, permutation: Permutation, run: Run) -> Self:
@@ -58,6 +60,7 @@ class FoldResult:
             best.predict(unseen.matrix) if best else None,
             permutation.losses(ensemble, unseen, predicted, run),
             diversity(ensemble, unseen.take(sample[unseen.target[sample] >= 0] if unseen.n_classes else sample)),
+            len(sample),
         )
 
     @classmethod
@@ -69,6 +72,7 @@ class FoldResult:
             _joined([each.best_member for each in results]),
             _averaged([each.permutation for each in results]),
             _averaged([each.diversity for each in results]),
+            sum(each.diversity_rows for each in results),
         )
 
 

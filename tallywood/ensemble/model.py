@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from tallywood.arrays import Flags, Floats, Integers
+from tallywood.drift.reference import Reference
 from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble import model_file
@@ -76,6 +77,8 @@ class Model:
     """None stands for the task's default."""
     category_rows: dict[str, list[int]] = field(default_factory=dict)
     """By column, how many training rows had each category. One that is not listed counts as rare."""
+    reference: Reference | None = None
+    """Counts of the training rows, to measure drift against."""
 
     @property
     def metric(self) -> Metric:
@@ -131,6 +134,8 @@ class Model:
         _ = self.metric
         if self.intervals:
             self.intervals.check()
+        if self.reference:
+            self.reference.check(self.schema)
         self.ensemble.check(self.schema.categories, n_outputs)
 
     def save(self, path: str | PathLike[str]) -> None:

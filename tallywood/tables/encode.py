@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, model_validator
 
-from tallywood.arrays import Floats
+from tallywood.arrays import Flags, Floats
 from tallywood.errors import Fault, InvalidInput
 from tallywood.tables.cells import MOST_FAULTS, Cells, absent_columns, holds_text, refusal
 from tallywood.tables.formats.frames import cells_of, number_column, pandas_factors
@@ -33,6 +33,9 @@ from tallywood.tables.values.numbers import POINT_OR_THOUSANDS, SURE_DECIMAL
 from tallywood.tables.values.spelling import ALWAYS_MISSING, BadCell, Spelling, tidy
 
 UNSEEN = -1.0
+_UNSEEN_BITS = np.uint64(0x7FF8_0000_0000_0001)
+UNSEEN_NAN = float(_UNSEEN_BITS.view(np.float64))
+"""An unseen category in a matrix. To the trees it is missing, as any NaN is; `is_unseen` tells it by its last bit."""
 _FEW_TEXTS = 4_000
 """Up to here, looking up each text costs less than having Polars find the distinct ones."""
 
@@ -304,7 +307,7 @@ class Encoder:
                 code = math.nan
             if code == UNSEEN and isinstance(reader, CategoryReader):
                 unseen.setdefault(name, {})[value] = None
-                code = math.nan
+                code = UNSEEN_NAN
             values.append(code)
         return values
 
@@ -387,7 +390,7 @@ class Encoder:
                 unseen[name] = dict.fromkeys(
                     cells.gather(rows) if isinstance(cells, pl.Series) else (cells[int(row)] for row in rows)
                 )
-                by_column[position, rows] = np.nan
+                by_column[position, rows] = UNSEEN_NAN
         texts = {
             name: list(map(reader.text, sent[name])) if name in sent else [""] * by_column.shape[1]
             for name, reader in self._text_readers.items()
@@ -407,6 +410,10 @@ class Encoder:
                     f"training had {zone_name(known[0])}. If the same moment is meant, send it in that zone."
                 )
         return warnings
+
+
+def is_unseen(codes: Floats) -> Flags:
+    return codes.view(np.uint64) == _UNSEEN_BITS
 
 
 def _trimmed(row: Mapping[str, Any]) -> dict[str, Any]:

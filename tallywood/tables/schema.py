@@ -216,7 +216,8 @@ class Schema:
         return [index for index, column in enumerate(self.columns) if column.type == "datetime"]
 
     @cached_property
-    def _first_features(self) -> list[int]:
+    def first_features(self) -> list[int]:
+        """Per column, the feature that holds what its reader gave."""
         return self.feature_columns.searchsorted(range(len(self.columns))).tolist()
 
     def expand(self, read: Read) -> Encoded:
@@ -226,10 +227,10 @@ class Schema:
             return Encoded(values, warnings)
         matrix = values.take(self.feature_columns, axis=1)
         for column in self._dates:
-            for index, part in enumerate(PARTS, self._first_features[column]):
+            for index, part in enumerate(PARTS, self.first_features[column]):
                 matrix[:, index] = calendar_part(values[:, column], part)
         for encoding in self.encodings:
-            column, start = encoding.column, self._first_features[encoding.column] + 1
+            column, start = encoding.column, self.first_features[encoding.column] + 1
             learnt = encoding.encode(values[:, column], texts.get(self.columns[column].name, ()))
             matrix[:, start : start + learnt.shape[1]] = learnt
         return Encoded(matrix, warnings)

@@ -1,0 +1,1 @@
+"""What the training rows looked like, and how far later rows are from that."""
