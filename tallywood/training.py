@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import Field
 
 from tallywood.analysis.candidates import Candidate, count_features
-from tallywood.analysis.drift import with_reference
+from tallywood.analysis.drift import reference_for
 from tallywood.analysis.evaluation import Labelled, flattery, read_labelled
 from tallywood.analysis.measures import cautions
 from tallywood.analysis.out_of_sample import assess_on_folds, assess_on_validation, out_of_bag_frame
@@ -119,11 +119,11 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     else:
         if split:
             warnings.append("All rows are in one group, so none could be held out and there are no metrics.")
-        model = with_reference(model, learnt.examples.matrix)
+        model = replace(model, reference=reference_for(model, learnt.examples.matrix))
         return Trained(model, learnt, params, None, warnings, seconds, build_report(model, fitted.notes), None)
 
     model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics
-    model = with_reference(model, learnt.examples.matrix, assessment)
+    model = replace(model, reference=reference_for(model, learnt.examples.matrix, assessment))
     warnings += cautions(model, assessment.outcomes, metrics) + subject_cautions(model, metrics)
     report = build_report(model, fitted.notes, assessment)
     out_of_bag = out_of_bag_frame(model, fitted, prepared, run.threads)

@@ -7,7 +7,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..services.runtime import Runtime
-from . import DOCS_ASSETS, datasets, diagnostics, events, jobs, models, monitoring, system
+from . import DOCS_ASSETS, datasets, diagnostics, drift, events, jobs, models, monitoring, system
 from .errors import AnswerErrors, answer_errors
 from .inference.routes import OpenInference
 from .middleware.access import Gate
@@ -19,6 +19,7 @@ from .workload import Workload
 ROUTERS = [
     datasets.router,
     models.router,
+    drift.router,
     monitoring.router,
     events.router,
     diagnostics.router,

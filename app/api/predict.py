@@ -235,7 +235,8 @@ def _count_unnamed_values(body: bytes) -> int:
 
 
 def _heading(served: Served, encoded: Encoded) -> dict[str, Any]:
-    return {"model": served.name, "version": served.version, "warnings": encoded.warnings}
+    warnings = encoded.warnings + served.fences.warnings(encoded.matrix)
+    return {"model": served.name, "version": served.version, "warnings": warnings}
 
 
 def _split_query(text: bytes) -> tuple[str | None, Query]:

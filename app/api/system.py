@@ -17,9 +17,11 @@ from tallywood.learners.catalog import ALGORITHMS
 from ..jobs import queue
 from ..problems import Unavailable
 from ..services.backend import Backend, Page
+from ..services.monitoring import drift
 from ..services.monitoring.recorder import DROPPED, WRITTEN
+from ..services.runtime import Runtime
 from .errors import problems
-from .routing import PageWindow, TheBackend, TheRuntime, resource
+from .routing import PageWindow, TheRuntime, resource
 
 health_router = APIRouter(tags=["Service"])
 algorithms_router = resource("/algorithms", "Models")
@@ -56,6 +58,8 @@ def list_algorithms(window: PageWindow) -> Page[AlgorithmDescription]:
 
 metrics_router = APIRouter(include_in_schema=False)
 
+MOST_COLUMN_LABELS = 50
+
 REQUEST_SECONDS = Histogram(
     "tallywood_request_seconds",
     "From a request's headers to the end of its response.",
@@ -66,12 +70,13 @@ REQUEST_SECONDS = Histogram(
 
 
 @metrics_router.get("/metrics")
-def metrics(backend: TheBackend) -> Response:
+def metrics(runtime: TheRuntime) -> Response:
     registry = CollectorRegistry()
     is_pooled = "PROMETHEUS_MULTIPROC_DIR" in os.environ
     for collector in [MultiProcessCollector(None)] if is_pooled else [REQUEST_SECONDS, WRITTEN, DROPPED]:
         registry.register(collector)
-    registry.register(JobCollector(backend))
+    registry.register(JobCollector(runtime.backend))
+    registry.register(ModelCollector(runtime))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -94,6 +99,37 @@ class JobCollector(Collector):
         yield _gauge("lost_attempts", "Attempts lost to a death or an outage, over all jobs.", [], {(): load.lost})
         yield _gauge("recent_job_failures", "Failures among the jobs of the last hour.", ["code"], load.failures)
         yield _gauge("recent_job_seconds", "Mean running time of the last hour's successes.", ["kind"], load.seconds)
+
+
+@dataclass(eq=False)
+class ModelCollector(Collector):
+    runtime: Runtime
+
+    def collect(self) -> Iterator[Metric]:
+        models = self.runtime.directory.snapshot.models.items()
+        served = {(name,): number for name, versions in models if (number := versions.served_number)}
+        yield _gauge("served_version", "The version that answers when none is named.", ["model"], served)
+        try:
+            verdicts = {
+                (name, str(number)): each for (name, number), each in drift.recent(self.runtime.backend).items()
+            }
+        except Unavailable:
+            return
+        version = ["model", "version"]
+        rows = {key: each.rows for key, each in verdicts.items()}
+        yield _gauge("drift_rows", "The rows of the last days, which drift is measured on.", version, rows)
+        drifted = {key: sum(column.drifted for column in each.columns) for key, each in verdicts.items()}
+        yield _gauge("drifted_columns", "How many columns have drifted.", version, drifted)
+        scores = {
+            (*key, column.column): column.score
+            for key, each in verdicts.items()
+            for column in each.columns[:MOST_COLUMN_LABELS]
+        }
+        yield _gauge("drift_score", "How far a column is from the training rows.", [*version, "column"], scores)
+        predictions = {key: each.prediction.drifted for key, each in verdicts.items() if each.prediction}
+        yield _gauge("prediction_drifted", "Whether the predictions have drifted.", version, predictions)
+        members = {key: each.disagreement.drifted for key, each in verdicts.items() if each.disagreement}
+        yield _gauge("disagreement_drifted", "Whether the trees disagree more than they did.", version, members)
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: queue.Figures) -> Metric:

@@ -33,6 +33,7 @@ for command in (
     main.command(rich_help_panel=CALLING)(command)
 main.command("import", rich_help_panel=CALLING)(resources.import_model)
 for live_command in (
+    monitoring.drift,
     monitoring.logging,
     monitoring.log,
     monitoring.outcomes,

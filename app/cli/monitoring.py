@@ -1,12 +1,52 @@
-"""Commands for a live model: its log, outcomes, performance, replays and challengers."""
+"""Commands for a live model: its drift, log, outcomes, performance, replays and challengers."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from .calling import AsJson, ModelName, ReadPairs, Url, calling, pairs
+from .calling import AsJson, ModelName, ReadPairs, Url, VersionName, calling, pairs
 from .output import as_text, headline, moment, note, say, show_json, show_table
+
+
+def drift(
+    name: ModelName,
+    version: VersionName = None,
+    since: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="Default: the last seven days.")] = None,
+    reference: Annotated[
+        str | None, typer.Option(metavar="DATA", help="First give training counts to a version that has none.")
+    ] = None,
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Show how the rows that a model was sent differ from those that it learnt."""
+    with calling(url) as client:
+        model = client.model(name, version)
+        if reference:
+            model.add_drift_reference(reference, reading=pairs(read))
+        report = model.drift(since)
+    if as_json:
+        return show_json(report)
+    say(f"Version {report['version']} was sent {report['rows']:,} rows since {report['since']}.")
+    if not report["rows"]:
+        return None
+    prediction = [report["prediction"] | {"column": "(the prediction)"}] if report["prediction"] else []
+    rows = [
+        (each["column"], round(each["score"], 3), "yes" if each["drifted"] else "no", _largest_gain(each))
+        for each in (*report["columns"], *prediction)
+    ]
+    show_table(["column", "score", "drifted", "grew most"], rows)
+    if trees := report["disagreement"]:
+        finding = "more than" if trees["drifted"] else "no more than"
+        figures = f"{as_text(trees['sent'])} against {as_text(trees['held_out'])}"
+        say(f"The trees disagree {finding} on held-out rows: {figures}.")
+    return None
+
+
+def _largest_gain(column: dict[str, Any]) -> str | None:
+    most = max(column["bins"], key=lambda each: each["sent"] - each["training"])
+    return f"{most['label']}: {most['training']:.0%} → {most['sent']:.0%}" if column["drifted"] else None
 
 
 def logging(

@@ -18,7 +18,7 @@ from ..models import DatasetRow, JobRow, JobState, VersionRow
 from ..problems import Problem, Unavailable
 from ..services import datasets, folders, history, promotion
 from ..services.backend import Backend
-from ..services.monitoring import kept_rows
+from ..services.monitoring import drift, kept_rows
 from ..services.monitoring.upkeep import READING_JOBS
 from ..services.promotion import Reviewed
 from . import queue
@@ -99,6 +99,8 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome, reviewed: Reviewed
             version.details = {**version.details, "warnings": job.warnings}
         elif made := outcome.dataset:
             datasets.publish(session, made.name, claim.folder, made.fields, made.action, job.model)
+        elif counts := outcome.drift_reference:
+            drift.adopt_reference(session, session.get_one(VersionRow, (job.model, job.version)), counts, job.id)
         elif outcome.has_files:
             job.folder = claim.folder
         queue.finish(session, job, JobState.SUCCEEDED)

@@ -60,6 +60,8 @@ class Outcome:
     """Likewise, for the fields that only the version's own page shows."""
     has_files: bool = False
     dataset: NewDataset | None = None
+    drift_reference: dict[str, Any] | None = None
+    """Training counts for the job's version."""
 
 
 SUBMITTED = threading.Event()

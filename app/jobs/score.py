@@ -7,6 +7,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
+from tallywood.drift.reference import Fences
 from tallywood.ensemble.answers import PredictOptions, predictions_frame
 from tallywood.tables.formats.csv_writer import side_by_side
 
@@ -56,6 +57,7 @@ def handle(task: Task) -> Outcome:
     model = task.model("model")
     cells = task.cells("dataset", model)
     matrix, warnings = model.schema.encode_cells(cells)
+    warnings += Fences(model.schema, model.reference).warnings(matrix)
     options = PredictOptions(voting=task.spec["voting"], interval=task.spec["interval"])
     blocks = []
     for start in range(0, len(matrix), BLOCK_ROWS):

@@ -1,10 +1,21 @@
 """The database's tables. Text that users choose freely goes in JSON columns, which hold any character."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, ForeignKeyConstraint, Index, MetaData, TypeDecorator, false
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    MetaData,
+    TypeDecorator,
+    false,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -66,6 +77,8 @@ class VersionRow(Row):
     needs_promotion: Mapped[bool] = mapped_column(server_default=false())
     """While set, the version answers only those who ask for it, and no update builds on it."""
     job_id: Mapped[str | None] = mapped_column(index=True)
+    reference_job: Mapped[str | None]
+    """The job that gave it training counts, which are then in its details and not in its model file."""
     summary: Mapped[dict[str, Any]]
     details: Mapped[dict[str, Any]] = mapped_column(deferred=True)
     """What grows with the table, and so is left out of lists."""
@@ -82,6 +95,22 @@ class AliasRow(Row):
     challenger: Mapped[int | None]
     """Another version, which answers `challenger_share` of the alias's requests."""
     challenger_share: Mapped[float | None]
+
+
+class DriftDayRow(Row):
+    """What a version was sent on one day, counted in the bins of its training rows."""
+
+    __tablename__ = "drift_days"
+    __table_args__ = (
+        ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.number"], ondelete="CASCADE"),
+    )
+
+    model: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    day: Mapped[date] = mapped_column(primary_key=True, index=True)
+    rows: Mapped[int] = mapped_column(BigInteger)
+    counts: Mapped[list[Any]]
+    disagreement: Mapped[list[Any]]
 
 
 class LogRow(Row):

@@ -30,6 +30,8 @@ class Located(NamedTuple):
     model: str
     number: int
     folder: str | None
+    reference_job: str | None
+    """When this changes, the version is loaded again, with the training counts from that job."""
 
 
 class Trial(NamedTuple):
@@ -88,13 +90,15 @@ class Versions:
 def read_versions(session: Session, which: ColumnElement[bool]) -> dict[str, Versions]:
     """Of the models that meet a condition on their table. One with no version left is absent."""
     names = select(ModelRow.name).where(which)
-    numbers = select(VersionRow.model, VersionRow.number, VersionRow.folder, VersionRow.needs_promotion)
+    numbers = select(
+        VersionRow.needs_promotion, VersionRow.model, VersionRow.number, VersionRow.folder, VersionRow.reference_job
+    )
     numbers = numbers.where(VersionRow.model.in_(names)).order_by(VersionRow.model, VersionRow.number)
     aliases = select(AliasRow).where(AliasRow.model.in_(names)).order_by(AliasRow.model, AliasRow.name)
     logs = select(LogRow).where(LogRow.model.in_(names), LogRow.keep != "nothing")
     models: dict[str, Versions] = defaultdict(Versions)
-    for model, number, folder, needs_promotion in session.execute(numbers):
-        models[model].add(Located(model, number, folder), needs_promotion)
+    for needs_promotion, model, *place in session.execute(numbers):
+        models[model].add(Located(model, *place), needs_promotion)
     for alias in session.scalars(aliases):
         models[alias.model].add_alias(alias.name, alias.version)
         if alias.challenger is not None:

@@ -341,6 +341,7 @@ def _model_views(session: Session, names: Sequence[str]) -> list[NamedModel]:
     return views
 
 
+REFERENCE = "drift_reference"
 COLUMN_FIELDS = {"name", "type", "categories", "optional"}
 
 
@@ -350,6 +351,7 @@ def describe(model: Model) -> dict[str, Any]:
         "classes": model.target.classes or None,
         "n_trees": len(model.ensemble.members),
         "voting_rules": model.ensemble.rules(),
+        REFERENCE: model.reference and model.reference.model_dump(mode="json"),
     }
 
 

@@ -17,6 +17,7 @@ from tallywood.ensemble import model
 from ..problems import Unavailable
 from .backend import Backend
 from .directory import Directory, wait_at_most
+from .monitoring.drift_counter import DriftCounter
 from .monitoring.recorder import Recorder
 from .monitoring.traffic import Traffic
 from .parsing import Parsers
@@ -35,11 +36,8 @@ class Runtime:
         self.directory = Directory(backend)
         self._models = ModelCache(backend, self.directory)
         self.recorder = Recorder(backend)
-        self.traffic = Traffic(
-            [
-                self.recorder,
-            ]
-        )
+        self.drift_counter = DriftCounter(backend)
+        self.traffic = Traffic([self.recorder, self.drift_counter])
         self.parsers = Parsers(backend.settings)
         self.transfers = Transfers(backend)
         # Each kind of slow request has its own threads, so that none can starve another.

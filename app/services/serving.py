@@ -3,19 +3,23 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallywood.arrays import Floats
+from tallywood.drift.reference import Fences
 from tallywood.ensemble.answers import PredictOptions
 from tallywood.ensemble.model import Model
 from tallywood.ensemble.votes import count_voters
 
+from ..models import VersionRow
 from ..problems import Conflict, NotFound, Unavailable
 from ..storage import MODEL_FILE
 from .backend import Backend
 from .directory import Directory, Located, Snapshot, locate, ready_folder
+from .monitoring.drift import reference_of
 
 # Rough costs, on the high side. They choose a request's threads and slices, and never refuse one.
 SECONDS_PER_BYTE = 4e-9
@@ -41,6 +45,7 @@ class Served:
 
     def __init__(self, name: str, version: int, model: Model) -> None:
         self.name, self.version, self.model = name, version, model
+        self.fences = Fences(model.schema, model.reference)
         columns, keys = model.schema.columns, model.labels.keys if model.labels else ["value"]
         self._voters = count_voters(model.ensemble)
         self._scores_size = _size_by_name(keys)
@@ -124,6 +129,10 @@ class ModelCache:
 
     def _load(self, version: Located) -> Served:
         model = Model.load(self._backend.artifacts.read(ready_folder(version), MODEL_FILE))
+        if version.reference_job:
+            with self._backend.database.read() as session:
+                row = session.get(VersionRow, (version.model, version.number))
+                model = replace(model, reference=row and reference_of(row))
         model.warm()
         return Served(version.model, version.number, model)
 

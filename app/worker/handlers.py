@@ -10,7 +10,7 @@ from tallywood.promotion.verdict import Verdict
 from tallywood.run import Cluster, Run
 
 from ..config import Settings
-from ..jobs import compare, dependence, evaluate, log_dataset, replay, score, train, update
+from ..jobs import compare, dependence, drift_reference, evaluate, log_dataset, replay, score, train, update
 from ..jobs.queue import Claim, Outcome
 from ..jobs.task import Task
 from ..services.review import Review, carry_out
@@ -25,6 +25,7 @@ HANDLERS: dict[str, Callable[[Task], Outcome]] = {
     "compare": compare.handle,
     "replay": replay.handle,
     "log_dataset": log_dataset.handle,
+    "drift_reference": drift_reference.handle,
 }
 
 

@@ -18,18 +18,17 @@ PROBABILITY_EDGES = [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]
 """Quantiles would tell 0.001 from 0.002, where two fits of one model differ."""
 
 
-def with_reference(model: Model, matrix: Floats, assessment: Assessment | None = None) -> Model:
-    """The model with counts of these training rows, and of its predictions: the assessment's, if there is one."""
+def reference_for(model: Model, matrix: Floats, assessment: Assessment | None = None) -> Reference:
+    """Counts of these training rows, and of the model's predictions: the assessment's, if there is one."""
     sample = _sample(len(matrix), MOST_ROWS)
     columns = [
         Histogram.of_column(column, np.ascontiguousarray(matrix[:, feature]), sample)
         for column, feature in zip(model.schema.columns, model.schema.first_features, strict=True)
     ]
     if assessment:
-        return replace(model, reference=_assessed(model, columns, assessment))
+        return _assessed(model, columns, assessment)
     predicted = model.ensemble.predict(matrix[_sample(len(matrix), MOST_ROWS_PREDICTED)])
-    prediction = _predictions(model, predicted, is_out_of_sample=False)
-    return replace(model, reference=Reference(columns=columns, prediction=prediction))
+    return Reference(columns=columns, prediction=_predictions(model, predicted, is_out_of_sample=False))
 
 
 def with_more_rows(before: Model, updated: Model, matrix: Floats, assessment: Assessment) -> Model:

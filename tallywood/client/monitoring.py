@@ -9,7 +9,7 @@ from urllib.parse import quote
 from tallywood.client import batches
 from tallywood.client.connection import Connection, route, warn, without_none
 from tallywood.client.shapes import Dataset
-from tallywood.client.uploads import Reading
+from tallywood.client.uploads import Data, Reading, stored_name
 from tallywood.errors import InvalidInput
 
 OUTCOMES_AT_ONCE = 10_000
@@ -20,6 +20,15 @@ class Monitored:
     _connection: Connection = field(repr=False)
     name: str
     version: int | str | None = None
+
+    def drift(self, since: date | str | None = None) -> dict[str, Any]:
+        """What was sent in the last seven days, or `since`, against what was learnt: the worst column first."""
+        return self._connection.get(self._below("drift"), version=self.version, since=since and str(since))
+
+    def add_drift_reference(self, data: Data, *, reading: Reading = None) -> None:
+        """Give training counts to a version that has none, from the rows that it was trained on."""
+        request = {"dataset": stored_name(self._connection, data, reading), "version": self.version}
+        self._connection.result(self._below("drift", "reference"), request)
 
     def logging(self) -> dict[str, Any]:
         """What the prediction log keeps, and for how many days."""

@@ -163,6 +163,7 @@ class Inference(Answer):
         ids = tensors.pop(IDS).ravel().tolist() if has_ids else None
         rows = _as_rows(served.model, tensors)
         self.matrix, self._warnings = served.model.schema.encode_frame(rows)
+        self._warnings += served.fences.warnings(self.matrix)
         self._receipt = None
         if keeper:
             if ids is None and len(self.matrix) == 1 and ID.fullmatch(self._request.id or ""):
