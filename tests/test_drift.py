@@ -72,8 +72,8 @@ def test_a_changed_column_is_found_and_comes_first(change):
 
 def test_the_prediction_drifts_and_the_trees_disagree_more_near_the_border_between_classes():
     borderline = houses(3_000, seed=1).filter((pl.col("price") - 3e6).abs() < 1.5e5)
-    params = {"n_estimators": 12, "max_features": 1.0}
-    model = train_on(houses(), "sold", ignore=["grade", "price"], algorithm="random_forest", params=params).model
+    forest = {"algorithm": "random_forest", "params": {"n_estimators": 12, "max_features": 1.0}}
+    model = train_on(houses(), "sold", features=["area", "town"], **forest).model
     verdict = verdict_on(model, borderline)
     assert verdict.prediction.drifted
     assert verdict.disagreement.drifted

@@ -1,7 +1,7 @@
 """Routes about the service itself: its health, its algorithms and the metrics that Prometheus reads."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -132,7 +132,7 @@ class ModelCollector(Collector):
         yield _gauge("disagreement_drifted", "Whether the trees disagree more than they did.", version, members)
 
 
-def _gauge(name: str, meaning: str, labels: list[str], values: queue.Figures) -> Metric:
+def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     gauge = GaugeMetricFamily(f"tallywood_{name}", meaning, labels=labels)
     for label_values, value in values.items():
         gauge.add_metric(label_values, value)

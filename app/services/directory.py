@@ -97,8 +97,8 @@ def read_versions(session: Session, which: ColumnElement[bool]) -> dict[str, Ver
     aliases = select(AliasRow).where(AliasRow.model.in_(names)).order_by(AliasRow.model, AliasRow.name)
     logs = select(LogRow).where(LogRow.model.in_(names), LogRow.keep != "nothing")
     models: dict[str, Versions] = defaultdict(Versions)
-    for needs_promotion, model, *place in session.execute(numbers):
-        models[model].add(Located(model, *place), needs_promotion)
+    for needs_promotion, model, number, folder, reference_job in session.execute(numbers):
+        models[model].add(Located(model, number, folder, reference_job), needs_promotion)
     for alias in session.scalars(aliases):
         models[alias.model].add_alias(alias.name, alias.version)
         if alias.challenger is not None:

@@ -132,7 +132,7 @@ class ModelCache:
         if version.reference_job:
             with self._backend.database.read() as session:
                 row = session.get(VersionRow, (version.model, version.number))
-                model = replace(model, reference=row and reference_of(row))
+                model = replace(model, reference=reference_of(row) if row else None)
         model.warm()
         return Served(version.model, version.number, model)
 

@@ -76,7 +76,7 @@ def add(backend: Backend, tallies: Mapping[tuple[str, int, date], Tally]) -> Non
                 if session.get(VersionRow, (name, number)) is None:
                     continue
                 session.execute(delete(DriftDayRow).where(DriftDayRow.day < _first_day(session, KEPT_DAYS)))
-            rows, counts, disagreement = new.plus(stored and _tally(stored))
+            rows, counts, disagreement = new.plus(_tally(stored) if stored else None)
             row = stored or DriftDayRow(model=name, version=number, day=day)
             row.rows, row.counts, row.disagreement = rows, counts.tolist(), disagreement.tolist()
             session.add(row)
