@@ -42,7 +42,7 @@ class Vote(TypedDict):
 class Votes(TypedDict):
     """The prediction is `link(base + Σ weight × scores)`, with each vote's `value` as its score in regression."""
 
-    link: Annotated[str, Meta(description="The function's name, such as `identity` or `softmax`.")]
+    link: Annotated[str, Meta(description="`identity`, `softmax`, `exp`, or `non_negative`, which is max(0, sum).")]
     base: float | dict[str, float]
     tally: NotRequired[Annotated[dict[str, int], Meta(description="How many members favour each class.")]]
     trees: list[Vote]

@@ -26,6 +26,7 @@ from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.splits.splitter import Splitter
 from tallywood.tables.cells import Cells
+from tallywood.tables.domains import check_target
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.roles import Roles, plan
 from tallywood.tables.table import Column, Table
@@ -72,7 +73,7 @@ def check(spec: TrainingSpec, columns: list[Column], limits: Limits) -> Checked:
     target = next(column for column in columns if column.name == spec.target)
     if isinstance(learner.params, VotingParams) and len(target.commonest) == target.distinct:
         learner.params.veto_number([each.value for each in target.commonest])
-    learner.check_constraints(planned, columns, spec.target)
+    learner.check_constraints(planned, columns, spec)
     return Checked(planned.task, learner.params.model_dump(mode="json"), planned.warnings)
 
 
@@ -91,6 +92,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     labelled = split = subjects = None
     if validation is not None:
         labelled = read_labelled(prepared.schema, prepared.target, weight_column, validation, spec.group_column)
+        check_target(spec.loss, spec.target, labelled.examples.target, labelled.rows)
     elif spec.evaluation != "none":
         splitter, random = Splitter.of(examples), np.random.default_rng(spec.seed)
         prepared = replace(prepared, examples=splitter.examples)
@@ -122,7 +124,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
         model = replace(model, reference=reference_for(model, learnt.examples.matrix))
         return Trained(model, learnt, params, None, warnings, seconds, build_report(model, fitted.notes), None)
 
-    model, metrics = replace(model, intervals=assessment.intervals()), assessment.metrics
+    model, metrics = replace(model, intervals=assessment.intervals(examples.target.min() >= 0)), assessment.metrics
     model = replace(model, reference=reference_for(model, learnt.examples.matrix, assessment))
     warnings += cautions(model, assessment.outcomes, metrics) + subject_cautions(model, metrics)
     report = build_report(model, fitted.notes, assessment)

@@ -42,7 +42,9 @@ def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
     labelled = read_labelled(model.schema, model.target, model.weight_column, cells)
     assessment = assess_on_validation(model, notes, labelled.examples, labelled, run).noting(method="before_update")
     if len(labelled.rows) >= FEWEST_ROWS_JUDGED:
-        updated = replace(updated, intervals=assessment.intervals())
+        updated = replace(
+            updated, intervals=assessment.intervals(bool(model.intervals and model.intervals.is_non_negative))
+        )
     report = build_report(model, notes, assessment)
     learnt = read_labelled(updated.schema, updated.target, model.weight_column, cells)
     updated = with_more_rows(model, updated, learnt.examples.matrix, assessment)
@@ -68,6 +70,8 @@ def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:
     fitted = fit_more(trees, outputs, examples, cast(OnlineForestParams, params), run)
     updated = replace(updated, ensemble=_voting_as_before(model.ensemble, fitted, outputs, examples, run))
     updated = updated.with_rows_counted(matrix)
+    if model.intervals and examples.target.min() < 0:
+        updated = replace(updated, intervals=replace(model.intervals, is_non_negative=False))
     if left_out := len(cells) - len(used):
         warnings.append(f"Left out {counted(left_out, 'row')} with no weight or no value for {quote(target.name)}.")
     return Learnt(updated, fitted.notes, warnings + _novelties(model, updated))

@@ -37,7 +37,7 @@ def outcomes_for(metric, n_rows=400, seed=0):
 
 
 def test_the_request_offers_every_metric():
-    assert get_args(MetricName) == tuple(METRICS)
+    assert get_args(MetricName) == (*METRICS, "deviance", "pinball")
 
 
 def test_each_task_has_a_proper_score_by_default_and_refuses_the_others_metrics():

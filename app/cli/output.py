@@ -6,7 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-METRICS = ("accuracy", "balanced_accuracy", "f1", "auc", "average_precision", "log_loss", "rmse", "mae", "r2")
+METRICS = (
+    "accuracy",
+    "balanced_accuracy",
+    "f1",
+    "auc",
+    "average_precision",
+    "log_loss",
+    "deviance",
+    "pinball",
+    "rmse",
+    "mae",
+    "r2",
+)
 UNLIMITED_WIDTH = 100_000
 
 

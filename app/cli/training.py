@@ -27,6 +27,10 @@ Features = Annotated[
 ]
 Ignore = Annotated[list[str] | None, typer.Option(help="Leave out this column; repeat it.", rich_help_panel=COLUMNS)]
 WeightColumn = Annotated[str | None, typer.Option(help="Says how much each row counts.", rich_help_panel=COLUMNS)]
+ExposureColumn = Annotated[
+    str | None,
+    typer.Option(help="Multiplies the rate that a poisson, gamma or tweedie loss learns.", rich_help_panel=COLUMNS),
+]
 GroupColumn = Annotated[
     str | None, typer.Option(help="Rows that share its value stay on one side of a split.", rich_help_panel=COLUMNS)
 ]
@@ -51,6 +55,7 @@ def train(
     features: Features = None,
     ignore: Ignore = None,
     weight_column: WeightColumn = None,
+    exposure_column: ExposureColumn = None,
     group_column: GroupColumn = None,
     time_column: TimeColumn = None,
     metric: Metric = None,
@@ -77,6 +82,7 @@ def train(
             features=features,
             ignore=ignore,
             weight_column=weight_column,
+            exposure_column=exposure_column,
             group_column=group_column,
             time_column=time_column,
             metric=metric,
@@ -144,6 +150,7 @@ def compare(
     features: Features = None,
     ignore: Ignore = None,
     weight_column: WeightColumn = None,
+    exposure_column: ExposureColumn = None,
     group_column: GroupColumn = None,
     time_column: TimeColumn = None,
     metric: Metric = None,
@@ -164,6 +171,7 @@ def compare(
             features=features,
             ignore=ignore,
             weight_column=weight_column,
+            exposure_column=exposure_column,
             group_column=group_column,
             time_column=time_column,
             metric=metric,

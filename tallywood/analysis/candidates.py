@@ -1,6 +1,6 @@
 """An algorithm with its parameters: as a user names it, and once checked against a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,10 +10,12 @@ from tallywood.learners.algorithm import Algorithm, Fitted, Params, parse_params
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.learners.monotonic import MonotonicParams
 from tallywood.limits import Limits
+from tallywood.metrics import Loss
+from tallywood.metrics.losses import LOSS_NAMES
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import quote
-from tallywood.tables.roles import Plan
+from tallywood.tables.roles import Plan, Roles
 from tallywood.tables.table import Column
 from tallywood.tables.values.dates import PARTS
 
@@ -24,15 +26,19 @@ class Learner:
     params: Params
 
     def fit(self, examples: Examples, run: Run) -> Fitted:
-        return self.algorithm.fit(examples, self.params, run)
+        fitted = self.algorithm.fit(examples, self.params, run)
+        if examples.n_classes or examples.target.min() < 0:
+            return fitted
+        return replace(fitted, ensemble=fitted.ensemble.never_negative())
 
-    def check_constraints(self, planned: Plan, columns: list[Column], target_name: str) -> None:
+    def check_constraints(self, planned: Plan, columns: list[Column], roles: Roles) -> None:
         """Raise InvalidInput for a monotonic constraint that names no fitting column or class."""
         if isinstance(self.params, MonotonicParams):
             by_name = {column.name: column for column in columns}
-            self.params.check_columns([name for name in planned.features if by_name[name].type == "number"])
-            if len(by_name[target_name].commonest) == planned.n_classes:
-                self.params.class_sign([each.value for each in by_name[target_name].commonest])
+            numbers = [name for name in planned.features if by_name[name].type == "number"]
+            self.params.check_columns([name for name in numbers if name != roles.exposure_column])
+            if len(by_name[roles.target].commonest) == planned.n_classes:
+                self.params.class_sign([each.value for each in by_name[roles.target].commonest])
 
     def sharing_time(self, share: float) -> "Learner":
         return Learner(self.algorithm, self.params.sharing_time(share))
@@ -46,6 +52,19 @@ class Candidate(BaseModel):
         default={}, description="The algorithm's parameters; those left out take their defaults."
     )
     seed: int = Field(default=0, ge=0, lt=2**63, description="The same seed and rows give the same model.")
+
+    @property
+    def loss(self) -> Loss | None:
+        """Its loss, if that has a metric of its own."""
+        if self.params.get("loss") not in LOSS_NAMES:
+            return None
+        if self.algorithm != "gradient_boosting":
+            raise InvalidInput(
+                f"The loss {quote(self.params['loss'])} is for the algorithm gradient_boosting, and "
+                f"{quote(self.algorithm)} cannot take it. Set `algorithm`, or leave out `params.loss`.",
+                "invalid_params",
+            )
+        return Loss.of(vars(parse_params(ALGORITHMS[self.algorithm], self.params)))
 
     def learner(self, n_features: int, n_classes: int, limits: Limits) -> Learner:
         """Raises InvalidInput unless the algorithm can train on such a table."""

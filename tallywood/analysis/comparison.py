@@ -15,18 +15,40 @@ from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
 from tallywood.features.encoding import prepare_encoded
 from tallywood.limits import Limits
-from tallywood.metrics import SIGNIFICANCE, Metric, Outcomes
+from tallywood.metrics import SIGNIFICANCE, Loss, Metric, Outcomes
+from tallywood.metrics.catalog import metric_of
 from tallywood.metrics.significance import proofs_of_skill
 from tallywood.run import Run
 from tallywood.splits.splitter import Fold, Splitter, on_folds
+from tallywood.tables.domains import check_target
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import quote
-from tallywood.tables.roles import Roles, plan
+from tallywood.tables.roles import Roles, check_exposure_column, plan
 from tallywood.tables.table import Column, Table
 
 MOST_CANDIDATES = 20
 MOST_FOLDS = 20
 MOST_REPEATS = 20
+
+
+class _SharedRoles(Roles):
+    """With the loss whose metric judges all candidates."""
+
+    judging: Loss | None
+
+    @property
+    def loss(self) -> Loss | None:
+        return self.judging
+
+
+def _shared_roles(roles: Roles, candidates: Sequence[Candidate]) -> Roles:
+    """Candidates of different losses go by RMSE, unless `metric` asks for that of the first that has its own."""
+    losses, given = [each.loss for each in candidates], roles.model_dump(include=set(Roles.model_fields))
+    own = [loss for loss in losses if loss]
+    if own and len(set(losses)) > 1:
+        given["metric"] = roles.metric or "rmse"
+    fitting = [loss for loss in own if metric_of(loss).name == roles.metric]
+    return _SharedRoles(**given, judging=next(iter(fitting + own), None))
 
 
 def check_comparison(
@@ -40,10 +62,12 @@ def check_comparison(
     ):
         if not least <= count <= most:
             raise InvalidInput(f"A comparison takes {least} to {most} {name}, not {count}.", "invalid_comparison")
-    planned = plan(columns, roles, limits)
+    planned = plan(columns, _shared_roles(roles, candidates), limits)
     for candidate in candidates:
         learner = candidate.learner(count_features(planned, columns), planned.n_classes, limits)
-        learner.check_constraints(planned, columns, roles.target)
+        learner.check_constraints(planned, columns, roles)
+        if roles.exposure_column is not None:
+            check_exposure_column(roles.exposure_column, "number", candidate.loss)
 
 
 def compare(
@@ -51,7 +75,9 @@ def compare(
 ) -> dict[str, Any]:
     """Cross-validate every candidate on the same folds. The run's seed draws them."""
     check_comparison(table.columns, roles, candidates, folds, repeats, limits)
-    prepared = prepare_encoded(table, roles, limits)
+    prepared = prepare_encoded(table, _shared_roles(roles, candidates), limits)
+    for candidate in candidates:
+        check_target(candidate.loss, roles.target, prepared.examples.target, prepared.rows)
     splitter = Splitter.of(prepared.examples)
     examples, metric = splitter.examples, splitter.examples.metric
     learners = [candidate.learner(examples.n_features, examples.n_classes, limits) for candidate in candidates]
@@ -143,8 +169,8 @@ def _score_fold(
     learners: list[Learner], seeds: list[int], metrics: list[Metric], learnt: Examples, unseen: Examples, run: Run
 ) -> Floats:
     """By each metric, the score of the best constant and then each learner's."""
-    constant = metrics[0].best_constant(learnt.target, learnt.weights, learnt.n_classes)
-    predictions = [np.broadcast_to(constant, (len(unseen), len(constant)))]
+    constant = metrics[0].baseline(learnt.target, learnt.weights, learnt.n_classes, learnt.exposure)
+    predictions = [np.outer(np.ones(len(unseen)) if unseen.exposure is None else unseen.exposure, constant)]
     for learner, seed in zip(learners, seeds, strict=True):
         ensemble = learner.fit(learnt, replace(run, seed=run.seed ^ seed)).ensemble
         predictions.append(ensemble.predict(unseen.matrix, threads=run.threads))

@@ -38,7 +38,7 @@ def partial_dependence(model: Model, matrix: Floats, column: str, points: int = 
         )
     if first.categories:
         values = first.categories[:points]
-        blank = dict.fromkeys(names)
+        blank = model.schema.blank_row()
         settings = model.schema.encode_rows([blank | {column: value} for value in values]).matrix[:, features]
     else:
         # Settings are taken from real rows, so that a date's calendar parts move with it.

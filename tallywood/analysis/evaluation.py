@@ -14,6 +14,7 @@ from tallywood.learners.base.tree import unit_weights
 from tallywood.splits.copies import count_shared
 from tallywood.splits.splitter import outcomes_of
 from tallywood.tables.cells import Cells
+from tallywood.tables.domains import check_target
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted, quote
@@ -51,6 +52,7 @@ def read_labelled(
         warnings.append(f"Counted as wrong: {counted(strangers, 'row')} of a class that training never saw.")
     categories = schema.categories
     examples = Examples(encoded.matrix[rows], categories, truth[rows], n_classes, unit_weights(weights[rows]))
+    examples = replace(examples, exposure_feature=schema.exposure_feature)
     if group_column in cells.columns:
         examples = replace(examples, groups=group_numbers(cells.columns[group_column].gather(rows)))
     return Labelled(examples, rows, warnings)
@@ -82,8 +84,9 @@ def evaluate(model: Model, cells: Cells, threads: int = 1, training: Cells | Non
     read = partial(read_labelled, model.schema, model.target, model.weight_column)
     labelled = read(cells)
     unseen = labelled.examples
+    check_target(model.loss, model.target.name, unseen.target, labelled.rows)
     outcomes = outcomes_of(unseen, model.ensemble.predict(unseen.matrix, threads=threads))
-    metrics = summarize(model, outcomes, unseen.target, unseen.weights)
+    metrics = summarize(model, outcomes, unseen.target, unseen.weights, unseen.exposure)
     warnings = labelled.warnings + cautions(model, outcomes, metrics)
     warnings += flattery(read(training).examples, unseen) if training else []
     return metrics | class_tables(model, outcomes) | {"warnings": warnings}

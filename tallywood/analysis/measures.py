@@ -7,8 +7,17 @@ import numpy as np
 
 from tallywood.arrays import Floats
 from tallywood.ensemble.model import Model
-from tallywood.metrics import METRICS, SIGNIFICANCE, Metric, Outcomes, beats_baseline, confidence_interval
-from tallywood.metrics.catalog import mean_outcome, metrics_for
+from tallywood.metrics import (
+    METRICS,
+    SIGNIFICANCE,
+    Loss,
+    Metric,
+    Outcomes,
+    beats_baseline,
+    choose_metric,
+    confidence_interval,
+)
+from tallywood.metrics.catalog import metric_of, metrics_for
 from tallywood.metrics.scores import mean_of
 from tallywood.metrics.significance import p_value_of
 from tallywood.tables.messages import counted
@@ -18,9 +27,9 @@ NOTABLE_BIAS = 0.1
 LOSSES_OF_QUANTILES = ("absolute_error", "quantile")
 
 
-def measure(outcomes: Outcomes) -> dict[str, float | None]:
-    """Every metric of the task; None for one that these rows leave undefined."""
-    scores = {name: metric.score(outcomes) for name, metric in metrics_for(outcomes.n_classes).items()}
+def measure(outcomes: Outcomes, loss: Loss | None = None) -> dict[str, float | None]:
+    """Every metric of the task and the loss; None for one that these rows leave undefined."""
+    scores = {name: metric.score(outcomes) for name, metric in metrics_for(outcomes.n_classes, loss).items()}
     if not outcomes.n_classes:
         variance = mean_of((outcomes.target - mean_of(outcomes.target, outcomes).value) ** 2, outcomes).value
         unexplained = scores["rmse"] ** 2 / variance if np.ptp(outcomes.target) and variance else math.nan
@@ -32,18 +41,21 @@ def defined(score: float) -> float | None:
     return None if math.isnan(score) else score
 
 
-def summarize(model: Model, outcomes: Outcomes, target: Floats, weights: Floats) -> dict[str, Any]:
-    """A version's `metrics`. Those named `baseline_…` are the scores of a constant fitted to this target."""
-    metric, rows = model.metric, (target, weights, outcomes.n_classes)
-    constant = metric.best_constant(*rows)
-    baselines = measure(outcomes.answering(mean_outcome(*rows)))
-    baselines[metric.name] = defined(metric.score(outcomes.answering(constant)))
+def summarize(
+    model: Model, outcomes: Outcomes, target: Floats, weights: Floats, exposure: Floats | None = None
+) -> dict[str, Any]:
+    """A version's `metrics`. Those named `baseline_…` are the scores of a constant or rate fitted to this target."""
+    metric, rows = model.metric, (target, weights, outcomes.n_classes, exposure)
+    constant = metric.baseline(*rows)
+    baselines = measure(outcomes.answering(choose_metric(None, outcomes.n_classes).baseline(*rows)))
+    for each in [metric, metric_of(model.loss)] if model.loss else [metric]:
+        baselines[each.name] = defined(each.score(outcomes.answering(each.baseline(*rows))))
     interval = confidence_interval(metric, outcomes)
     return {
         "metric": metric.name,
         "confidence_interval": interval and list(interval),
         "beats_baseline": beats_baseline(metric, outcomes, constant),
-        **measure(outcomes),
+        **measure(outcomes, model.loss),
         **{f"baseline_{name}": score for name, score in baselines.items()},
         **_means(model, outcomes),
         "rows": len(outcomes.target),

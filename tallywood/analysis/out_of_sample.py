@@ -93,9 +93,12 @@ class Assessment:
     """Where the scored rows are in their table."""
     metrics: dict[str, Any]
 
-    def intervals(self) -> Intervals | None:
+    def intervals(self, learnt_no_negative: bool) -> Intervals | None:
         outcomes, spread = self.outcomes, self.result.spread
-        return None if spread is None else Intervals.calibrate(outcomes.target - outcomes.predicted[:, 0], spread)
+        if spread is None:
+            return None
+        is_non_negative = learnt_no_negative and bool(outcomes.target.min() >= 0)
+        return Intervals.calibrate(outcomes.target - outcomes.predicted[:, 0], spread, is_non_negative)
 
     def frame(self, model: Model) -> pl.DataFrame:
         return _rows_frame(model, self.rows, self.outcomes)
@@ -117,7 +120,7 @@ def assess_on_folds(
     result = FoldResult.pooled(on_folds(try_fold, examples, split.folds, run))
     outcomes = outcomes_of(examples.take(tested), result.predicted)
     learnt = np.unique(np.concatenate([fold.train for fold in split.folds]))
-    metrics = summarize(model, outcomes, examples.target[learnt], examples.weights[learnt])
+    metrics = summarize(model, outcomes, *examples.labels_of(learnt))
     how = {"method": split.method, "folds": len(split.folds), "held_out": split.description}
     return Assessment(result, outcomes, prepared.rows[tested], metrics | how | {"time_column": prepared.time_column})
 
@@ -127,7 +130,7 @@ def assess_on_validation(
 ) -> Assessment:
     result = FoldResult.measure(model.ensemble, labelled.examples, Permutation.plan(model, notes, len(learnt)), run)
     outcomes = outcomes_of(labelled.examples, result.predicted)
-    metrics = summarize(model, outcomes, learnt.target, learnt.weights)
+    metrics = summarize(model, outcomes, learnt.target, learnt.weights, learnt.exposure)
     return Assessment(result, outcomes, labelled.rows, metrics | {"method": "validation_dataset"})
 
 

@@ -64,7 +64,7 @@ class Subjects:
         predicted = np.concatenate(on_folds(predict_fold, examples, self.folds, run))
         outcomes = outcomes_of(examples.take(tested_rows(self.folds)), predicted)
         learnt = np.unique(np.concatenate([fold.train for fold in self.folds]))
-        return {"column": self.column} | summarize(model, outcomes, examples.target[learnt], examples.weights[learnt])
+        return {"column": self.column} | summarize(model, outcomes, *examples.labels_of(learnt))
 
 
 def subject_cautions(model: Model, metrics: dict[str, Any]) -> list[str]:
@@ -85,7 +85,7 @@ def subject_cautions(model: Model, metrics: dict[str, Any]) -> list[str]:
 
 
 def _likeliest_column(table: Table, roles: Roles, prepared: Prepared, random: np.random.Generator) -> str | None:
-    taken = (roles.target, roles.weight_column, prepared.time_column)
+    taken = (roles.target, roles.weight_column, roles.exposure_column, prepared.time_column)
     columns = [each for each in table.columns if each.name not in taken and _could_name_subjects(each, len(table))]
     if not columns:
         return None

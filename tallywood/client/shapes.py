@@ -104,6 +104,7 @@ class Roles(TypedDict, total=False):
     features: Sequence[str] | None
     ignore: Sequence[str] | None
     weight_column: str | None
+    exposure_column: str | None
     group_column: str | None
     time_column: str | None
     metric: str | None

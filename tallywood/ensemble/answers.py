@@ -4,7 +4,6 @@ from itertools import starmap
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from tallywood.arrays import Floats, Integers
@@ -137,8 +136,7 @@ def _bounds(model: Model, matrix: Floats, predicted: Floats, level: float, rule:
     elif rule and rule.name != model.ensemble.voting:
         problem = f'Intervals hold for the model\'s own rule, "{model.ensemble.voting}". Leave out voting.'
     else:
-        half_widths = model.intervals.half_widths(level, disagreement(model.ensemble, matrix))
-        return predicted + np.outer(half_widths, [-1, 1])
+        return model.intervals.bounds(level, predicted, disagreement(model.ensemble, matrix))
     raise InvalidInput(problem, "interval_unavailable")
 
 

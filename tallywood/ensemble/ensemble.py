@@ -49,12 +49,26 @@ class Ensemble:
     neighbours: Neighbours | None = None
     scale: float = 1.0
     """Multiplies the weights of a forest whose vote is calibrated by a softmax."""
+    exposure_feature: int | None = None
+    """Under the `exp` link, the feature whose logarithm is part of each row's base."""
 
     def under(self, rule: Rule | None) -> "Ensemble":
         """A calibration holds only for the ensemble's own rule. Another gives its plain average."""
         if rule is None or rule.name == self.voting or self.scale == 1:
             return self
         return replace(self, link="identity", base=np.zeros_like(self.base), scale=1.0)
+
+    def never_negative(self) -> "Ensemble":
+        """With its values stopped at 0, if they could go below."""
+        return replace(self, link="non_negative") if self.can_be_negative() else self
+
+    def can_be_negative(self) -> bool:
+        has_negative_term = min(self.base.min(), self.weights.min()) < 0 or self.members.can_be_negative()
+        return self.link == "identity" and bool(has_negative_term)
+
+    def offsets(self, matrix: Floats) -> Floats:
+        """Per row, what its exposure adds to the base."""
+        return np.zeros(len(matrix)) if self.exposure_feature is None else np.log(matrix[:, self.exposure_feature])
 
     def rules(self) -> list[str]:
         """The voting rules that fit."""
@@ -113,11 +127,15 @@ class Ensemble:
         members, weights, _ = self.weigh(matrix, rule)
         shares = members.contributions(matrix, weights, outputs)
         shares[:, -1] += self.under(rule).base[outputs]
+        if self.exposure_feature is not None:
+            shares[:, self.exposure_feature] += self.offsets(matrix)
         return shares
 
     def onnx_predict(self, graph: Graph, matrix: Tensor) -> Tensor:
         members, weights = onnx_weights(self, graph, matrix)
         totals = graph.add("Mul", members.onnx_total(graph, matrix, weights, len(self.base)), float(self.scale))
+        if self.exposure_feature is not None:
+            totals = graph.add("Add", totals, graph.add("Log", graph.columns(matrix, [self.exposure_feature])))
         return LINKS[self.link].onnx(graph, graph.add("Add", totals, self.base))
 
     def check(self, categories: Integers, n_outputs: int) -> None:
@@ -128,6 +146,8 @@ class Ensemble:
             raise ValueError("the ensemble has no members, or a voting rule that does not fit it")
         if self.link not in LINKS or not 0 < self.scale < np.inf:
             raise ValueError("its link is unknown, or its scale out of range")
+        if self.exposure_feature not in (None, *range(len(categories) if self.link == "exp" else 0)):
+            raise ValueError("its exposure does not exist, or does not fit its link")
         if self.locality is not None:
             self.locality.check(categories, len(self.members))
         if self.competence is not None:
@@ -153,7 +173,8 @@ class Ensemble:
 
     def _predict_block(self, matrix: Floats, rule: Rule | None) -> Floats:
         members, weights, _ = self._weigh(matrix, rule)
-        return self.under(rule).finish(members.total(matrix, weights))
+        predicted = self.under(rule).finish(members.total(matrix, weights))
+        return predicted if self.exposure_feature is None else predicted * matrix[:, self.exposure_feature, None]
 
     def finish(self, totals: Floats) -> Floats:
         """From the members' weighted sum, which is overwritten, to the prediction."""

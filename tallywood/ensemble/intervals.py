@@ -14,7 +14,9 @@ MOST_ERRORS_KEPT = 1_999
 
 
 def disagreement(ensemble: Ensemble, matrix: Floats) -> Floats:
-    """Per row, the weighted spread of the members' values."""
+    """Per row, the weighted spread of the members' values. Counts and amounts err in step with their size."""
+    if ensemble.link == "exp":
+        return ensemble.predict(matrix)[:, 0]
     spread = np.empty(len(matrix))
     for rows in row_blocks(len(matrix), len(ensemble.members)):
         weighting = ensemble.weigh(matrix[rows])
@@ -30,15 +32,22 @@ class Intervals:
     """Out-of-sample errors in rising order, each divided by its row's disagreement plus `floor`."""
     floor: float
     """Keeps the interval open where the members happen to agree."""
+    is_non_negative: bool = False
+    """Whether the target has never been below 0, so that no interval is."""
 
     @classmethod
-    def calibrate(cls, residuals: Floats, spread: Floats) -> Self:
+    def calibrate(cls, residuals: Floats, spread: Floats, is_non_negative: bool = False) -> Self:
         floor = float(spread.mean()) / 4 or 1.0
         errors = np.sort(np.abs(residuals) / (spread + floor))
         if len(errors) > MOST_ERRORS_KEPT:
             levels = np.arange(1, MOST_ERRORS_KEPT + 1) / (MOST_ERRORS_KEPT + 1)
             errors = errors[np.ceil(levels * (len(errors) + 1)).astype(int) - 1]
-        return cls(errors, floor)
+        return cls(errors, floor, is_non_negative)
+
+    def bounds(self, level: float, predicted: Floats, spread: Floats) -> Floats:
+        """Rows × (low, high)."""
+        bounds = predicted + np.outer(self.half_widths(level, spread), [-1, 1])
+        return np.maximum(bounds, 0) if self.is_non_negative else bounds
 
     def half_widths(self, level: float, spread: Floats) -> Floats:
         # A new error is as likely to take any of the n + 1 ranks among n past ones.

@@ -25,4 +25,7 @@ LINKS: dict[str, Link] = {
         lambda totals: np.exp(-np.logaddexp(0, -totals)), lambda graph, totals: graph.add("Sigmoid", totals)
     ),
     "exp": Link(np.exp, lambda graph, totals: graph.add("Exp", totals)),
+    "non_negative": Link(
+        lambda totals: np.maximum(totals, 0.0, out=totals), lambda graph, totals: graph.add("Max", totals, 0.0)
+    ),
 }

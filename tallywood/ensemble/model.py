@@ -25,7 +25,7 @@ from tallywood.ensemble.voting.competence import keep_rows
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
 from tallywood.features.text import TextScores
-from tallywood.metrics import Metric, choose_metric
+from tallywood.metrics import Loss, Metric, choose_metric
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import listed, quote
@@ -83,7 +83,12 @@ class Model:
     @property
     def metric(self) -> Metric:
         """What the model is judged by."""
-        return choose_metric(self.metric_name, len(self.target.classes))
+        return choose_metric(self.metric_name, len(self.target.classes), self.loss)
+
+    @property
+    def loss(self) -> Loss | None:
+        """What it was trained to minimise, if that has a metric of its own."""
+        return Loss.of(self.params)
 
     @cached_property
     def labels(self) -> Labels | None:
@@ -119,7 +124,7 @@ class Model:
 
     def warm(self) -> None:
         """Build what prediction derives on first use, so that no request waits for it."""
-        blank = self.schema.encode_rows([dict.fromkeys(column.name for column in self.schema.columns)])
+        blank = self.schema.encode_rows([self.schema.blank_row()])
         self.ensemble.predict(blank.matrix)
         _ = self.labels
 
@@ -131,6 +136,8 @@ class Model:
             raise ValueError("the classes do not fit the task")
         if len(set(self.target.keys)) < len(self.target.classes) or len(set(map(type, self.target.classes))) > 1:
             raise ValueError("the classes are not distinct values of one type")
+        if self.ensemble.exposure_feature != self.schema.exposure_feature:
+            raise ValueError("its columns and its ensemble differ about the exposure")
         _ = self.metric
         if self.intervals:
             self.intervals.check()

@@ -55,8 +55,8 @@ class _VoteLister:
 
         if not (labels := self.model.labels):
             values = map(ValueVote, *before, _flat(scores), *after)
-            for _ in range(len(matrix)):
-                yield Votes(link=link, base=base[0], trees=list(islice(values, n_members)))
+            for offset in ensemble.offsets(matrix).tolist():
+                yield Votes(link=link, base=base[0] + offset, trees=list(islice(values, n_members)))
             return
 
         self._count_details(int(np.count_nonzero(scores)))

@@ -16,19 +16,22 @@ from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.importance import impurity_shares
 from tallywood.arrays import Floats
 from tallywood.ensemble.model import Model
+from tallywood.errors import InvalidInput
 from tallywood.estimators.inputs import as_table, read_features, read_labels, read_values, read_weights
 from tallywood.features.encoding import with_encodings
 from tallywood.learners.base.params import OPTIONS
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.predictor import NO_LIMITS, Predictor, are_records, count_threads
 from tallywood.run import Run
+from tallywood.tables.domains import check_exposure, check_target
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.formats.frames import cells_of, is_named, named_columns
 from tallywood.tables.layout import distinct_names
-from tallywood.tables.prepare import check_magnitude, examples_of
-from tallywood.tables.roles import check_classes
-from tallywood.tables.schema import Target
+from tallywood.tables.messages import listed
+from tallywood.tables.prepare import check_magnitude, examples_of, with_exposure
+from tallywood.tables.roles import check_classes, check_exposure_column
+from tallywood.tables.schema import Schema, Target
 from tallywood.updating import learn_more
 
 SHARED_PARAMETERS = {
@@ -41,12 +44,16 @@ class Estimator(BaseEstimator):
     algorithm: ClassVar[str]
     random_state: int | np.random.RandomState | None
     n_jobs: int | None
+    own_parameters: ClassVar[dict[str, tuple[object, str]]] = {}
+    """Beside the algorithm's and the shared ones: each one's default and description."""
 
     def __init_subclass__(cls, algorithm: str | None = None, **options: Any) -> None:
         """Derive the constructor and its documentation from the algorithm's parameter class."""
         if algorithm is not None:
             fields = ALGORITHMS[algorithm].params.model_fields
-            parameters = {name: (field.default, field.description) for name, field in fields.items()}
+            parameters = {
+                name: (field.default, field.description) for name, field in fields.items()
+            } | cls.own_parameters
             cls.algorithm = algorithm
             cls.__doc__ = f"{ALGORITHMS[algorithm].summary}\n\nParameters\n----------\n"
             for name, (default, description) in (parameters | SHARED_PARAMETERS).items():
@@ -90,14 +97,16 @@ class Estimator(BaseEstimator):
         header = pl.DataFrame(schema=list(map(str, table))) if isinstance(table, Mapping) else table
         validate_data(self, header, y, skip_check_array=True)
         schema, matrix, texts = read_features(table)
+        candidate = Candidate(algorithm=self.algorithm, params=self._given_params())
+        schema = self._with_roles(schema, matrix, candidate)
         name = getattr(y, "name", None)
         names, _ = distinct_names([*schema.encoder.names, name if name and isinstance(name, str) else "target"])
         target, values = self._read_target(names[-1], y, classes)
         check_consistent_length(matrix, values)
+        check_target(candidate.loss, target.name, values)
         examples = examples_of(schema, target, matrix, values, read_weights(sample_weight, len(values)))
         schema, examples = with_encodings(schema, *_with_some_weight(examples, texts))
 
-        candidate = Candidate(algorithm=self.algorithm, params=self._given_params())
         learner = candidate.learner(examples.n_features, examples.n_classes, NO_LIMITS)
         fitted = learner.fit(examples, self._run())
         model = Model(schema, target, fitted.ensemble, self.algorithm, learner.params.model_dump(mode="json"))
@@ -106,6 +115,9 @@ class Estimator(BaseEstimator):
 
     def _read_target(self, name: str, y: Any, classes: Any) -> tuple[Target, Floats]:
         raise NotImplementedError
+
+    def _with_roles(self, schema: Schema, matrix: Floats, candidate: Candidate) -> Schema:
+        return schema
 
     def _keep(self, model: Model, notes: dict[str, Any]) -> Self:
         self.predictor_ = Predictor(model)
@@ -179,6 +191,27 @@ class Regressor(RegressorMixin, Estimator):
         values = read_values(y)
         check_magnitude(name, pl.Series(values))
         return Target(name=name, task="regression"), values
+
+
+class RateRegressor(Regressor):
+    exposure_column: str | None
+    own_parameters: ClassVar = {
+        "exposure_column": (None, "The column of X that multiplies the rate: x0 is an array's first.")
+    }
+
+    def _with_roles(self, schema: Schema, matrix: Floats, candidate: Candidate) -> Schema:
+        if (name := self.exposure_column) is None:
+            return schema
+        types = {column.name: column.type for column in schema.columns}
+        if name not in types or len(types) == 1:
+            raise InvalidInput(
+                f"exposure_column must name a column of X, and not its only one. X has {listed(types)}.",
+                "unknown_column",
+            )
+        check_exposure_column(name, types[name], candidate.loss)
+        schema = Schema(columns=with_exposure(schema.columns, name))
+        check_exposure(name, matrix[:, schema.exposure_feature])
+        return schema
 
 
 class Online(Estimator):

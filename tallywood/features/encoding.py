@@ -68,7 +68,12 @@ def with_encodings(schema: Schema, examples: Examples, texts: Mapping[str, Seque
     matrix[:, ~is_learnt], matrix[:, is_learnt] = examples.matrix, learnt
     encoder = replace(encoder, features=np.flatnonzero(is_learnt))
     return schema, replace(
-        examples, matrix=matrix, categories=schema.categories, number_columns=schema.number_columns, encoded=encoder
+        examples,
+        matrix=matrix,
+        categories=schema.categories,
+        number_columns=schema.number_columns,
+        exposure_feature=schema.exposure_feature,
+        encoded=encoder,
     )
 
 
@@ -91,6 +96,8 @@ class EncodedColumns:
         folds = Splitter.of(examples).folds(FOLDS, np.random.default_rng(0))
         targets = (examples.target[:, None] == self.classes) * 1.0 if self.classes else examples.target[:, None]
         weights = examples.weights / examples.weights.max()
+        if (exposure := examples.exposure) is not None:
+            targets, weights = targets / exposure[:, None], weights * exposure
         weights = np.maximum(weights / weights.mean(), 1e-12)
         fits = [
             each.fit(codes, targets, weights, folds) for each, codes in zip(self.sources, self.codes.T, strict=True)

@@ -38,7 +38,8 @@ def measure(model: Model, cells: Cells | None, run: Run) -> Measured:
     _check_target(model, cells)
     labelled = read_labelled(model.schema, model.target, model.weight_column, cells)
     assessment = assess_on_validation(model, notes, labelled.examples, labelled, run)
-    model, metrics = replace(model, intervals=model.intervals or assessment.intervals()), assessment.metrics
+    intervals = model.intervals or assessment.intervals(model.ensemble.link in ("exp", "non_negative"))
+    model, metrics = replace(model, intervals=intervals), assessment.metrics
     warnings = (*labelled.warnings, *cautions(model, assessment.outcomes, metrics), MAY_FLATTER)
     return Measured(model, build_report(model, notes, assessment), metrics, warnings, assessment.frame(model))
 

@@ -19,6 +19,7 @@ DAYS_IN_400_YEARS = 146_097
 """After which the calendar repeats."""
 MEANINGS = {
     "number": "A number; NaN if missing.",
+    "exposure": "The exposure: a number above 0.",
     "duration": "Seconds, from midnight for a time of day; NaN if missing.",
     "local time": "Seconds since 1970 as the clock shows them, without any offset; NaN if missing.",
     "datetime": "Seconds since 1970 in UTC; NaN if missing.",
@@ -29,7 +30,9 @@ MEANINGS = {
 def describe_input(column: ModelColumn) -> ValueInfoProto:
     kind = TensorProto.STRING if column.type == "category" else TensorProto.DOUBLE
     meaning = "local time" if column.spelling.local_time else "duration" if column.spelling.duration else column.type
-    return helper.make_tensor_value_info(column.name, kind, ["rows", 1], MEANINGS[meaning])
+    return helper.make_tensor_value_info(
+        column.name, kind, ["rows", 1], MEANINGS["exposure" if column.is_exposure else meaning]
+    )
 
 
 def features(graph: Graph, schema: Schema) -> Tensor:

@@ -37,3 +37,7 @@ def warm_up() -> None:
     forest = ALGORITHMS["random_forest"]
     constrained = forest.params.model_validate({"n_estimators": 1, "monotonic_cst": {"x0": 1}})
     forest.fit(replace(examples, n_classes=0), constrained, Run())
+    boosting = ALGORITHMS["gradient_boosting"]
+    for loss in ("poisson", "quantile"):
+        one_round = boosting.params.model_validate({"n_estimators": 1, "loss": loss})
+        boosting.fit(replace(examples, n_classes=0), one_round, Run())

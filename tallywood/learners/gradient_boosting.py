@@ -9,20 +9,25 @@ from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.voting.rules import BOOSTED
 from tallywood.learners.algorithm import Fitted, tree_notes
 from tallywood.learners.base.tree import TrainingSet
-from tallywood.learners.boosting.objectives import OBJECTIVES
+from tallywood.learners.boosting.objectives import objective_for
 from tallywood.learners.boosting.params import FEWEST_ROUNDS, GradientBoostingParams
 from tallywood.learners.boosting.rounds import EarlyStopping, boost
 from tallywood.learners.boosting.sizing import PILOT_ROWS, SMALL, Pilots, choose_size
 from tallywood.learners.calibration import PILOTS, pilot_folds
 from tallywood.learners.monotonic import with_directions
+from tallywood.metrics import choose_metric
 from tallywood.run import Run
 from tallywood.splits.splitter import Splitter
+from tallywood.tables.domains import check_target
 from tallywood.tables.examples import Examples
 
 
 @with_directions
 def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     params = params.resolved(examples.n_features, examples.n_classes)
+    if loss := params.measured_loss:
+        check_target(loss, "target", examples.target)
+        examples = replace(examples, chosen_metric=examples.chosen_metric or choose_metric(None, 0, loss))
     data = TrainingSet.of(examples, run.threads)
     variants, stopping, learns = [params], None, None
     notes: dict[str, object] = {}
@@ -36,7 +41,7 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
         stopping = EarlyStopping(data, fold.test, examples.metric, params.n_iter_no_change)
         learns = np.bincount(fold.train, minlength=len(data)) > 0
 
-    objective = OBJECTIVES[str(params.loss)](data)
+    objective = objective_for(data, params)
     rounds = boost(data, objective, variants, run, stopping, learns)
     grown = [tree for trees in rounds for tree in trees]
     trees = Trees.join(data.bins, grown, examples.n_outputs, objective.outputs * len(rounds))
@@ -44,7 +49,8 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     weights = np.full(len(trees), variants[0].learning_rate, np.float64)
     if stopping:
         notes["rounds"] = [{"validation_loss": loss} for loss in stopping.losses]
-    return Fitted(Ensemble(trees, weights, objective.base, objective.link, BOOSTED), tree_notes(grown) | notes)
+    ensemble = Ensemble(trees, weights, objective.base, objective.link, BOOSTED, exposure_feature=data.exposure_feature)
+    return Fitted(ensemble, tree_notes(grown) | notes)
 
 
 def _sized(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,9 +10,13 @@ import numpy as np
 from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
 from tallywood.metrics import scores
+from tallywood.metrics.losses import Loss
 from tallywood.metrics.scores import Estimate, Outcomes
 
-MetricName = Literal["log_loss", "auc", "average_precision", "accuracy", "balanced_accuracy", "f1", "rmse", "mae"]
+MetricName = Literal[
+    "log_loss", "auc", "average_precision", "accuracy", "balanced_accuracy", "f1", "rmse", "mae", "deviance", "pinball"
+]
+NEEDED_LOSSES = {"deviance": '"poisson", "gamma" or "tweedie"', "pinball": '"quantile"'}
 
 
 def mean_outcome(target: Floats, weights: Floats, n_classes: int) -> Floats:
@@ -21,8 +26,8 @@ def mean_outcome(target: Floats, weights: Floats, n_classes: int) -> Floats:
     return np.bincount(target.astype(np.int64) + 1, weights, n_classes + 1)[1:] / weights.sum()
 
 
-def median_outcome(target: Floats, weights: Floats, n_classes: int) -> Floats:
-    return np.quantile(target, [0.5], weights=weights, method="inverted_cdf")
+def quantile_outcome(quantile: float, target: Floats, weights: Floats, n_classes: int) -> Floats:
+    return np.quantile(target, [quantile], weights=weights, method="inverted_cdf")
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,14 @@ class Metric:
     estimate: Callable[[Outcomes], Estimate]
     best_constant: Callable[[Floats, Floats, int], Floats] = mean_outcome
     """From a target, its weights and the number of classes: the baseline's one answer."""
+    exposure_power: float = 1.0
+    """In the baseline, a row's rate weighs as this power of its exposure."""
+
+    def baseline(self, target: Floats, weights: Floats, n_classes: int, exposure: Floats | None = None) -> Floats:
+        """The one answer for all rows, or with exposures the one rate."""
+        if exposure is not None:
+            target, weights = target / exposure, weights * exposure**self.exposure_power
+        return self.best_constant(target, weights, n_classes)
 
     def score(self, outcomes: Outcomes) -> float:
         """NaN where the rows leave it undefined, as rows of one class do the AUC."""
@@ -60,21 +73,38 @@ METRICS = {
         Metric("balanced_accuracy", "balanced accuracy", "classification", False, scores.balanced_accuracy),
         Metric("f1", "F1", "classification", False, scores.f1),
         Metric("rmse", "RMSE", "regression", True, scores.rmse),
-        Metric("mae", "MAE", "regression", True, scores.mae, median_outcome),
+        Metric("mae", "MAE", "regression", True, scores.mae, partial(quantile_outcome, 0.5)),
     )
 }
 """The first of a task is its default."""
 
 
-def metrics_for(n_classes: int) -> dict[str, Metric]:
+def metric_of(loss: Loss) -> Metric:
+    parameter = loss.parameter
+    if loss.has_log_link:
+        deviance = partial(scores.deviance, parameter)
+        return Metric("deviance", "deviance", "regression", True, deviance, exposure_power=2 - parameter)
+    pinball, constant = partial(scores.pinball, parameter), partial(quantile_outcome, parameter)
+    return Metric("pinball", "pinball loss", "regression", True, pinball, constant)
+
+
+def metrics_for(n_classes: int, loss: Loss | None = None) -> dict[str, Metric]:
+    """The default first."""
+    own = [metric_of(loss)] if loss else []
     task = "classification" if n_classes else "regression"
-    return {name: metric for name, metric in METRICS.items() if metric.task == task}
+    return {metric.name: metric for metric in (*own, *METRICS.values()) if metric.task == task}
 
 
-def choose_metric(name: str | None, n_classes: int) -> Metric:
-    """The metric of that name, or the task's default. Raises InvalidInput for one that does not fit the task."""
-    fitting = metrics_for(n_classes)
+def choose_metric(name: str | None, n_classes: int, loss: Loss | None = None) -> Metric:
+    """The metric of that name, or the default. Raises InvalidInput for one that does not fit the task and the loss."""
+    fitting = metrics_for(n_classes, loss)
     default = next(iter(fitting.values()))
+    if name in NEEDED_LOSSES and name not in fitting and not n_classes:
+        raise InvalidInput(
+            f'The metric "{name}" needs gradient_boosting with the loss {NEEDED_LOSSES[name]}. '
+            f"Set `params.loss`, or use one of: {', '.join(fitting)}.",
+            "invalid_metric",
+        )
     if name is not None and name not in fitting:
         raise InvalidInput(
             f'The metric "{name}" does not fit {default.task}. Use one of: {", ".join(fitting)}; or set `task`.',

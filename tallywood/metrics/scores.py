@@ -23,6 +23,8 @@ class Outcomes:
     weights: Floats
     units: Integers | None = None
     """Rows that share a number here, such as copies or a group, are one piece of evidence. Default: each row is."""
+    exposure: Floats | None = None
+    """What each row's rate is multiplied by, for a model that predicts rates."""
 
     @property
     def n_classes(self) -> int:
@@ -44,7 +46,9 @@ class Outcomes:
         return int(self.weights[self.classes == 1].sum() <= self.weights[self.classes == 0].sum())
 
     def answering(self, predicted: Floats) -> Self:
-        """The same rows with other predictions, or with one for all."""
+        """The same rows with other predictions, or with one for all, which is a rate if they have exposures."""
+        if self.exposure is not None and np.ndim(predicted) == 1:
+            predicted = np.outer(self.exposure, predicted)
         return replace(self, predicted=np.broadcast_to(predicted, self.predicted.shape))
 
 
@@ -68,6 +72,34 @@ def rmse(outcomes: Outcomes) -> Estimate:
 
 def mae(outcomes: Outcomes) -> Estimate:
     return mean_of(np.abs(outcomes.predicted[:, 0] - outcomes.target), outcomes)
+
+
+def deviance(power: float, outcomes: Outcomes) -> Estimate:
+    """Tweedie's. A prediction of 0 or less, which only another loss gives, counts as next to nothing."""
+    predicted, target = outcomes.predicted[:, 0], outcomes.target
+    least = SMALLEST_PROBABILITY * (np.abs(target).max() or 1)
+    return mean_of(row_deviances(power, target, np.where(predicted > 0, predicted, least)), outcomes)
+
+
+def row_deviances(power: float, target: Floats, mean: Floats) -> Floats:
+    """For a power from 1 (Poisson) to 2 (gamma). NaN for a target that the distribution cannot have."""
+    ratio = np.where(target > 0 if power == 2 else target >= 0, target, np.nan) / mean
+    if power == 1:
+        half = mean * (ratio * np.log(np.where(ratio > 0, ratio, 1)) - ratio + 1)
+    elif power == 2:
+        half = ratio - np.log(ratio) - 1
+    else:
+        rest = 2 - power
+        half = mean**rest * (ratio**rest / ((1 - power) * rest) - ratio / (1 - power) + 1 / rest)
+    return 2 * np.maximum(half, 0)
+
+
+def pinball(quantile: float, outcomes: Outcomes) -> Estimate:
+    return mean_of(row_pinballs(quantile, outcomes.target - outcomes.predicted[:, 0]), outcomes)
+
+
+def row_pinballs(quantile: float, residuals: Floats) -> Floats:
+    return residuals * (quantile - (residuals < 0))
 
 
 def log_loss(outcomes: Outcomes) -> Estimate:

@@ -30,7 +30,7 @@ def is_worse(metric: Metric, first: Outcomes, second: Outcomes) -> bool:
 def beats_baseline(metric: Metric, outcomes: Outcomes, constant: Floats | None = None) -> bool:
     """Whether the predictions are better than a constant by more than chance. Default: the best for these rows."""
     if constant is None:
-        constant = metric.best_constant(outcomes.target, outcomes.weights, outcomes.n_classes)
+        constant = metric.baseline(outcomes.target, outcomes.weights, outcomes.n_classes, outcomes.exposure)
     return all(is_worse(judge, outcomes.answering(constant), outcomes) for judge in proofs_of_skill(metric))
 
 

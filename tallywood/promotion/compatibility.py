@@ -37,7 +37,7 @@ def lost_options(new: Model, served: Model) -> list[str]:
 
 
 def _newly_refused(new: ModelColumn, old: ModelColumn) -> list[object]:
-    if new.type == "category" or (new.type, new.spelling) == (old.type, old.spelling):
+    if new.type == "category" or (new.type, new.spelling, new.is_exposure) == (old.type, old.spelling, old.is_exposure):
         return []
     after, before = Schema(columns=[new]), Schema(columns=[old])
     refused = (value for value in _usual_values(old) if not _takes(after, value) and _takes(before, value))
@@ -48,7 +48,7 @@ def _usual_values(column: ModelColumn) -> list[object]:
     """One of each form that the column's training file had, and so that its callers may send."""
     spelling = column.spelling
     if column.type == "number":
-        forms = [1, f"1{spelling.unit}", f"{spelling.currency}1", "1K", "1:30:00"]
+        forms = [1, 0, f"1{spelling.unit}", f"{spelling.currency}1", "1K", "1:30:00"]
         forms.append("1,234" if spelling.decimal == "," else 1.5)
     elif column.type == "datetime":
         local = {True: ["31/01/2024", "01/02/2024"], False: ["01/31/2024", "01/02/2024"], None: []}[spelling.day_first]

@@ -35,8 +35,11 @@ def try_loaded(model: Model) -> None:
 def finite_answers(model: Model, matrix: Floats) -> Floats:
     """For these rows, and then for one with no values."""
     model.warm()
+    matrix = np.vstack([matrix, np.full((1, matrix.shape[1]), np.nan)])
+    if model.schema.exposure_feature is not None:
+        matrix[:, model.schema.exposure_feature] = 1
     with np.errstate(all="ignore"):
-        answers = model.ensemble.predict(np.vstack([matrix, np.full((1, matrix.shape[1]), np.nan)]))
+        answers = model.ensemble.predict(matrix)
     if not np.isfinite(answers).all():
         raise InvalidInput("The model's answers are not finite numbers. Train it again.", "invalid_model_file")
     return answers

@@ -118,7 +118,8 @@ def pair(
         [3 * ours.units[ours_at], 3 * theirs.units[theirs_at] + 1],
         3 * theirs_at + 2,
     )
-    rows = Outcomes(examples.target[theirs_at], theirs.predict(theirs_at, threads), examples.weights[theirs_at], units)
+    target, weights, exposure = examples.labels_of(theirs_at)
+    rows = Outcomes(target, theirs.predict(theirs_at, threads), weights, units, exposure=exposure)
     predicted = _in_classes_of(served.model, new.model, ours.predict(ours_at, threads))
     return Paired(
         rows, rows.answering(predicted), int(ours_held_out.sum() - theirs_held_out.sum()), theirs.fingerprints

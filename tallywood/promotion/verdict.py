@@ -57,14 +57,16 @@ def judge(new: Contender, served: Contender, tables: Tables, threads: int = 1) -
 
 
 def _metric_of(contender: Contender) -> Metric:
-    return METRICS[contender.metrics["metric"]] if "metric" in contender.metrics else contender.model.metric
+    return METRICS.get(contender.metrics.get("metric", ""), contender.model.metric)
 
 
 def _no_better_than_baseline(new: Contender, served: Contender) -> list[str]:
     metric = _metric_of(new)
     if metric.name == "f1":  # Blind guesses beat every constant's F1.
         metric = METRICS["balanced_accuracy"]
-    ours, theirs = _skill(metric, new.metrics), _skill(metric, served.metrics)
+    # Only a model of the same kind of loss has a deviance or a pinball loss.
+    served_metric = metric if metric.name in METRICS else _metric_of(served)
+    ours, theirs = _skill(metric, new.metrics), _skill(served_metric, served.metrics)
     # The served model's skill must be more than noise, or another seed could tip the balance.
     if not (theirs > served.metrics.get("rows", 1) ** -0.5 and ours <= NEXT_TO_NOTHING * theirs):
         return []
@@ -111,7 +113,7 @@ def _clearly_worse(metric: Metric, recent: list[Paired], earlier: list[Paired]) 
     if not (recent or earlier) or any(is_worse(metric, rows.served, rows.new) for rows in recent):
         return []
     served, new = _joined([rows.served for rows in recent + earlier]), _joined([rows.new for rows in recent + earlier])
-    constant = metric.best_constant(served.target, served.weights, served.n_classes)
+    constant = metric.baseline(served.target, served.weights, served.n_classes, served.exposure)
     ours, theirs, baseline = (_error(metric, metric.score(rows)) for rows in (new, served, served.answering(constant)))
     # The served model's lead over the baseline would excuse too much where it is nearly perfect.
     at_stake = min(abs(baseline - theirs), 2 * theirs)
@@ -126,9 +128,11 @@ def _clearly_worse(metric: Metric, recent: list[Paired], earlier: list[Paired]) 
 
 
 def _joined(parts: Sequence[Outcomes]) -> Outcomes:
+    exposures = [part.exposure for part in parts if part.exposure is not None]
     return Outcomes(
         np.concatenate([part.target for part in parts]),
         np.concatenate([part.predicted for part in parts]),
         np.concatenate([part.weights for part in parts]),
         np.concatenate([np.asarray(part.units) * len(parts) + place for place, part in enumerate(parts)]),
+        exposure=np.concatenate(exposures) if exposures else None,
     )

@@ -120,7 +120,7 @@ class Splitter:
 
 def outcomes_of(unseen: Examples, predicted: Floats) -> Outcomes:
     """Ready for a paired test or an interval."""
-    return Outcomes(unseen.target, predicted, unseen.weights, independent_units(unseen))
+    return Outcomes(unseen.target, predicted, unseen.weights, independent_units(unseen), exposure=unseen.exposure)
 
 
 def independent_units(examples: Examples) -> Integers:

@@ -51,6 +51,8 @@ class ModelColumn(BaseModel):
     optional: bool = False
     """Whether rows may leave it out: it was `default` in every training row, or is text that nobody asked for."""
     default: bool | int | float | str | None = None
+    is_exposure: bool = False
+    """Whether it multiplies the predicted rate. No tree splits on it, and every row must have one above 0."""
 
     @model_validator(mode="after")
     def _default_fits(self) -> Self:

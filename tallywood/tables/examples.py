@@ -42,6 +42,7 @@ class Examples:
     """Rows that share a number here are copies of one record. None until a splitter has looked for them."""
     chosen_metric: Metric | None = None
     encoded: Encodings | None = None
+    exposure_feature: int | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -53,6 +54,14 @@ class Examples:
     @property
     def n_outputs(self) -> int:
         return max(self.n_classes, 1)
+
+    @property
+    def exposure(self) -> Floats | None:
+        return None if self.exposure_feature is None else self.matrix[:, self.exposure_feature]
+
+    def labels_of(self, rows: Integers) -> tuple[Floats, Floats, Floats | None]:
+        """What a baseline is fitted to: those rows' targets, weights and exposures."""
+        return self.target[rows], self.weights[rows], None if self.exposure is None else self.exposure[rows]
 
     def number_names(self) -> list[str | None]:
         names = self.number_columns or map(array_name, range(self.n_features))

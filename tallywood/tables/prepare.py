@@ -11,6 +11,7 @@ from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
+from tallywood.tables.domains import check_exposure, check_target
 from tallywood.tables.encode import ModelColumn, Read
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted, listed, quote
@@ -97,16 +98,19 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
     columns = [model_column(by_name[name], cells.columns[name]) for name in planned.features]
     if roles.features is None:
         columns = _with_texts_optional(columns)
-    schema = Schema(columns=_with_constants_optional(columns, by_name))
+    schema = Schema(columns=with_exposure(_with_constants_optional(columns, by_name), roles.exposure_column))
     read = schema.read_cells(cells)
+    if roles.exposure_column:
+        check_exposure(roles.exposure_column, read.values[:, planned.features.index(roles.exposure_column)], rows)
     target = _target(by_name[roles.target], cells.columns[roles.target], planned.task, limits)
     examples = examples_of(schema, target, schema.expand(read).matrix, target.encode_cells(cells), weights)
+    check_target(roles.loss, target.name, examples.target, rows)
     if roles.group_column:
         examples = replace(examples, groups=group_numbers(cells.columns[roles.group_column]))
     time_column, times = _time_line(table, rows, roles.time_column, planned.features)
     examples = replace(examples, times=times, chosen_metric=planned.metric)
     warnings = planned.warnings + row_warnings + _leak_warnings(schema, examples)
-    if roles.task is None and planned.task == "regression":
+    if roles.task is None and planned.task == "regression" and not roles.loss:
         warnings += _code_warnings(by_name[roles.target], examples.target, limits)
     return Prepared(schema, target, examples, rows, warnings, time_column, read)
 
@@ -123,6 +127,7 @@ def examples_of(schema: Schema, target: Target, matrix: Floats, values: Floats, 
         weights=weights,
         classes=tuple(target.classes),
         number_columns=schema.number_columns,
+        exposure_feature=schema.exposure_feature,
         times=dates[time_line].copy() if time_line else None,
     )
 
@@ -169,6 +174,11 @@ def model_column(column: Column, series: pl.Series) -> ModelColumn:
     ranked = by_frequency(Coded.of(series).counts())
     categories: list[Category] = [text == "true" for text in ranked] if series.dtype == pl.Boolean else [*ranked]
     return ModelColumn(name=column.name, type="category", categories=categories, spelling=column.spelling)
+
+
+def with_exposure(columns: list[ModelColumn], name: str | None) -> list[ModelColumn]:
+    as_exposure = {"is_exposure": True, "optional": False, "default": None, "origin": 0}
+    return [each.model_copy(update=as_exposure) if each.name == name else each for each in columns]
 
 
 def _with_text_ids(table: Table) -> list[Column]:
@@ -249,7 +259,8 @@ def _code_warnings(column: Column, values: Floats, limits: Limits) -> list[str]:
 
 
 def _leak_warnings(schema: Schema, examples: Examples) -> list[str]:
-    names = {schema.columns[schema.features[index].column].name: None for index in leaking_features(examples)}
+    leaking = [index for index in leaking_features(examples) if index != examples.exposure_feature]
+    names = {schema.columns[schema.features[index].column].name: None for index in leaking}
     if not names:
         return []
     return [

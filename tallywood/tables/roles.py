@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from tallywood.errors import Fault, InvalidInput
 from tallywood.limits import Limits
-from tallywood.metrics import Metric, MetricName, choose_metric
+from tallywood.metrics import Loss, Metric, MetricName, choose_metric
 from tallywood.tables.messages import listed, nearest, quote
 from tallywood.tables.table import Column
 from tallywood.tables.values.dates import PARTS
@@ -24,6 +24,11 @@ class Roles(BaseModel):
     features: list[str] | None = Field(default=None, description="The columns to learn from. Default: all but IDs.")
     ignore: list[str] | None = Field(default=None, description="Columns to leave out.")
     weight_column: str | None = Field(default=None, description="A column that says how much each row counts.")
+    exposure_column: str | None = Field(
+        default=None,
+        description="For the losses poisson, gamma and tweedie: how long or how much each row was at risk. "
+        "The prediction is this times a rate, so requests must send it.",
+    )
     group_column: str | None = Field(
         default=None, description="Rows that share a value here stay on one side of every evaluation split."
     )
@@ -33,8 +38,15 @@ class Roles(BaseModel):
         'Default: a date that behaves like a time line. With "", there is none.',
     )
     metric: MetricName | None = Field(
-        default=None, description="What the model is judged by. Default: log_loss for classes, rmse for numbers."
+        default=None,
+        description="What the model is judged by. Default: log_loss for classes, rmse for numbers, and deviance or "
+        "pinball under their losses.",
     )
+
+    @property
+    def loss(self) -> Loss | None:
+        """A request that names an algorithm may have one that settles the task and the metric."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,7 @@ class Plan:
     n_classes: int
     """0 for regression."""
     features: list[str]
-    """Column names, in the table's order."""
+    """Column names, in the table's order. The exposure is among them."""
     warnings: list[str]
     metric: Metric
 
@@ -55,8 +67,10 @@ def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
         _check_weights(by_name[roles.weight_column])
     if roles.time_column:
         _check_times(by_name[roles.time_column])
-    target = by_name[roles.target]
-    task, warnings = _choose_task(target, roles.task)
+    target, loss = by_name[roles.target], roles.loss
+    if roles.exposure_column is not None:
+        check_exposure_column(roles.exposure_column, by_name[roles.exposure_column].type, loss)
+    task, warnings = _choose_task(target, roles.task or ("regression" if loss and target.type == "number" else None))
     n_classes = 0
     if task == "classification":
         n_classes = target.distinct or limits.max_classes + 1
@@ -64,7 +78,7 @@ def plan(columns: list[Column], roles: Roles, limits: Limits) -> Plan:
     features, left_out = _choose_features(columns, roles)
     if left_out:
         warnings.append(f"Left out as IDs: {listed(left_out)}. Name them in `features` to use them.")
-    return Plan(task, n_classes, features, warnings, choose_metric(roles.metric, n_classes))
+    return Plan(task, n_classes, features, warnings, choose_metric(roles.metric, n_classes, loss))
 
 
 def check_classes(name: str, n_classes: int, limits: Limits) -> None:
@@ -82,10 +96,26 @@ def check_classes(name: str, n_classes: int, limits: Limits) -> None:
         )
 
 
+def check_exposure_column(name: str, column_type: str, loss: Loss | None) -> None:
+    if not (loss and loss.has_log_link):
+        raise InvalidInput(
+            '`exposure_column` needs gradient_boosting with the loss "poisson", "gamma" or "tweedie". '
+            f"Set `algorithm` and `params.loss`, or leave it out, which makes {quote(name)} a column like any other.",
+            "invalid_exposure",
+        )
+    if column_type != "number":
+        raise InvalidInput(
+            f"The `exposure_column` {quote(name)} must hold numbers above 0. "
+            "Choose another, or make it a number with `types` when uploading.",
+            "invalid_exposure",
+        )
+
+
 def _check_names(by_name: dict[str, Column], roles: Roles) -> None:
     single = {
         "target": roles.target,
         "weight_column": roles.weight_column,
+        "exposure_column": roles.exposure_column,
         "group_column": roles.group_column,
         "time_column": roles.time_column or None,
     }
@@ -158,10 +188,10 @@ def _choose_task(target: Column, asked: Task | None) -> tuple[Task, list[str]]:
 def _choose_features(columns: list[Column], roles: Roles) -> tuple[list[str], list[str]]:
     """The columns to learn from, and those left out unasked."""
     if roles.features is not None:
-        wanted = set(roles.features)
+        wanted = set(roles.features) - {roles.exposure_column}
         chosen, left_out = [column for column in columns if column.name in wanted], []
     else:
-        taken = {roles.target, roles.weight_column, roles.group_column, *(roles.ignore or ())}
+        taken = {roles.target, roles.weight_column, roles.exposure_column, roles.group_column, *(roles.ignore or ())}
         free = [column for column in columns if column.name not in taken]
         chosen = [column for column in free if not column.identifier]
         left_out = [column.name for column in free if column.identifier]
@@ -174,4 +204,5 @@ def _choose_features(columns: list[Column], roles: Roles) -> tuple[list[str], li
             "Name fewer in `features`.",
             "too_many_columns",
         )
-    return [column.name for column in chosen], left_out
+    used = {roles.exposure_column, *(column.name for column in chosen)}
+    return [column.name for column in columns if column.name in used], left_out

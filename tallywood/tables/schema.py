@@ -14,6 +14,7 @@ from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.tables.cells import Cells
+from tallywood.tables.domains import check_exposure
 from tallywood.tables.encode import UNSEEN, CategoryReader, Encoder, ModelColumn, NumberReader, Read, respelt
 from tallywood.tables.formats.csv import CsvTable, too_many_rows
 from tallywood.tables.formats.csv_lines import count_lines
@@ -106,9 +107,17 @@ class Schema:
 
     @cached_property
     def number_columns(self) -> tuple[str | None, ...]:
-        """Per feature, its column's name if that holds numbers. Such a column has no other feature."""
+        """Per feature, its column's name if that holds numbers to split on. Such a column has no other feature."""
         columns = (self.columns[feature.column] for feature in self.features)
-        return tuple(column.name if column.type == "number" else None for column in columns)
+        return tuple(column.name if column.type == "number" and not column.is_exposure else None for column in columns)
+
+    @cached_property
+    def exposure_feature(self) -> int | None:
+        return None if self._exposure is None else self.first_features[self._exposure]
+
+    def blank_row(self) -> dict[str, Any]:
+        """A row that says as little as one can."""
+        return {column.name: 1.0 if column.is_exposure else None for column in self.columns}
 
     @cached_property
     def categories(self) -> Integers:
@@ -126,6 +135,9 @@ class Schema:
             raise ValueError("it has no columns, or two that share a name")
         if any(column.categories and column.type != "category" for column in self.columns):
             raise ValueError("a column of numbers, dates or text has categories")
+        exposures = [column for column in self.columns if column.is_exposure]
+        if exposures[1:] or any(column.type != "number" or column.optional for column in exposures):
+            raise ValueError("its exposure is not one column of numbers that every row has")
         encoded = [each.column for each in self.encodings]
         if encoded != sorted(set(encoded)) or not all(0 <= at < len(self.columns) for at in encoded):
             raise ValueError("an encoding names a column that does not exist")
@@ -141,7 +153,7 @@ class Schema:
         return self.expand(self.encoder.rows(rows))
 
     def encode_cells(self, cells: Cells) -> Encoded:
-        return self.expand(self.read_cells(cells))
+        return self.expand(self.read_cells(cells), cells.lines)
 
     def read_cells(self, cells: Cells) -> Read:
         encoder = self._encoder_for(cells.columns, cells.options)
@@ -159,7 +171,7 @@ class Schema:
         table = CsvTable(data, options, limits, self.encoder)
         self.encoder.require(dict.fromkeys(table.layout.names))
         table.check_length(limits.max_prediction_rows, _MOST_BLANK_CELLS)
-        if texts := table.few_texts():
+        if self._exposure is None and (texts := table.few_texts()):
             encoder = self._encoder_for(texts, options)
             # Only cells can say on which line a fault is.
             with suppress(BadCell):
@@ -193,7 +205,8 @@ class Schema:
                 "missing_column",
             )
         if rows.dtype.kind in "fiub" and self._takes_floats:
-            return Encoded(np.require(rows, np.float64, ["C", "W", "A"]), [])
+            matrix = np.require(rows, np.float64, ["C", "W", "A"])
+            return Encoded(matrix, []) if self._exposure is None else self.expand(Read(matrix, [], {}))
         return self._encode_named(dict(zip(names, rows.T, strict=True)))
 
     def _encode_named(self, frame: Any) -> Encoded:
@@ -216,13 +229,19 @@ class Schema:
         return [index for index, column in enumerate(self.columns) if column.type == "datetime"]
 
     @cached_property
+    def _exposure(self) -> int | None:
+        return next((index for index, column in enumerate(self.columns) if column.is_exposure), None)
+
+    @cached_property
     def first_features(self) -> list[int]:
         """Per column, the feature that holds what its reader gave."""
         return self.feature_columns.searchsorted(range(len(self.columns))).tolist()
 
-    def expand(self, read: Read) -> Encoded:
-        """From columns to features."""
+    def expand(self, read: Read, lines: Integers | None = None) -> Encoded:
+        """From columns to features. `lines` are the rows' lines in their file, for an error to name."""
         values, warnings, texts = read
+        if self._exposure is not None:
+            check_exposure(self.columns[self._exposure].name, values[:, self._exposure], lines=lines)
         if len(self.features) == len(self.columns):
             return Encoded(values, warnings)
         matrix = values.take(self.feature_columns, axis=1)

@@ -74,6 +74,11 @@ class Members(ABC):
             chosen[rows] = self.scores(matrix[rows]).argmax(axis=2)
         return chosen
 
+    def can_be_negative(self) -> bool:
+        """Whether some row might get a score below 0."""
+        trees = self.plain_trees() or self.online_trees()
+        return trees is None or bool((trees.values < 0).any())
+
     # Votes and paths
 
     def votes(self, matrix: Floats) -> MemberVotes:

@@ -88,6 +88,9 @@ class Rotated(Members):
             blocks.append(sum(totals[1:], totals[0]))
         return np.concatenate(blocks)
 
+    def can_be_negative(self) -> bool:
+        return any(rotation.members.can_be_negative() for rotation in self.rotations)
+
     def hardened(self) -> "Rotated":
         return replace(
             self, rotations=tuple(Rotation(rotation.axes, rotation.members.hardened()) for rotation in self.rotations)

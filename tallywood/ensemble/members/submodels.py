@@ -31,6 +31,9 @@ class Submodels(Members):
     def predictions(self, matrix: Floats) -> Floats:
         return np.stack([ensemble.predict(matrix) for ensemble in self.ensembles], axis=1)
 
+    def can_be_negative(self) -> bool:
+        return any(each.can_be_negative() for each in self.ensembles)
+
     def explained_nodes(self) -> int:
         if not all(LINKS[each.link].is_linear for each in self.ensembles):
             raise cannot_explain()

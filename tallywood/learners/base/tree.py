@@ -89,6 +89,8 @@ class TrainingSet:
     """The rows' own weights, with a mean of 1."""
     directions: Integers
     """Each feature's monotonic direction: 1, -1, or 0 for none."""
+    exposure_feature: int | None = None
+    exposure: Floats | None = None
 
     @classmethod
     def of(cls, examples: Examples, threads: int = 1) -> Self:
@@ -100,7 +102,10 @@ class TrainingSet:
         target = np.array(examples.target, np.float64)
         labels = target.astype(np.uint16) if examples.n_classes else np.zeros(len(examples), np.uint16)
         directions = np.zeros(len(columns), np.int8) if examples.directions is None else examples.directions
-        return cls(bins, columns, target, labels, int(examples.n_classes), unit_weights(examples.weights), directions)
+        n_classes, weights = int(examples.n_classes), unit_weights(examples.weights)
+        return cls(
+            bins, columns, target, labels, n_classes, weights, directions, examples.exposure_feature, examples.exposure
+        )
 
     @cached_property
     def binned(self) -> BinnedData:

@@ -15,7 +15,7 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.base.tree import TrainingSet, count_of, draw_samples
 from tallywood.learners.boosting.objectives import Objective
 from tallywood.learners.boosting.params import GradientBoostingParams
-from tallywood.metrics import Metric, Outcomes, choose_metric
+from tallywood.metrics import Metric, Outcomes
 from tallywood.run import Run
 
 
@@ -25,8 +25,7 @@ class EarlyStopping:
     def __init__(self, data: TrainingSet, rows: Integers, metric: Metric, patience: int, every: int = 1) -> None:
         self.rows, self.patience, self.every = rows, patience, every
         self.outcomes = Outcomes(data.target[rows], np.empty((len(rows), max(data.n_classes, 1))), data.weights[rows])
-        # Under the default metric, the loss that is being minimised decides.
-        self.metric = None if metric.name == choose_metric(None, data.n_classes).name else metric
+        self.metric = metric
         self.losses: list[float] = []
         self.best_rounds, self.best_loss, self.best_totals = 0, (np.inf, np.inf), np.empty(0)
 
@@ -34,7 +33,8 @@ class EarlyStopping:
         if n_rounds % self.every:
             return False
         own = headline = float(np.average(objective.row_losses(self.rows), weights=self.outcomes.weights))
-        if self.metric:
+        # Under the default metric, the loss that is being minimised decides.
+        if self.metric.name != objective.metric_name:
             predicted = LINKS[objective.link].apply(objective.totals(self.rows))
             headline = float(np.nan_to_num(self.metric.loss(self.outcomes.answering(predicted))))
         self.losses.append(headline)
@@ -52,7 +52,8 @@ def boost(
     learns: Flags | None = None,
 ) -> list[list[Grown]]:
     """Each round's trees, from the rows that `learns` marks. The variants differ in their trees, and take turns."""
-    params, random, n_columns, n_trees = variants[0], run.random(), len(data.columns), len(objective.outputs)
+    features = columns = np.flatnonzero(np.arange(len(data.columns)) != data.exposure_feature)
+    params, random, n_columns, n_trees = variants[0], run.random(), len(columns), len(objective.outputs)
     learns = np.ones(len(data), bool) if learns is None else learns
     row_weights = np.where(learns, np.maximum(data.weights, 1e-20), 0).astype(np.float32)
     n_features, learning_rows = count_of(params.max_features, n_columns), np.flatnonzero(learns)
@@ -72,7 +73,6 @@ def boost(
         )
         for _ in range(min(run.threads, n_trees))
     ]
-    features = np.arange(n_columns)
     rounds: list[list[Grown]] = []
 
     def grow_remaining(grower: TreeGrower) -> None:
@@ -83,7 +83,7 @@ def boost(
     with (
         growers[0].thread_pool(),
         ThreadPoolExecutor(len(growers)) as pool,
-        np.errstate(over="ignore", invalid="ignore"),
+        np.errstate(over="ignore", invalid="ignore", divide="ignore"),
     ):
         first_loss = _training_loss(data, objective)
         for tree in islice(cycle(trees), params.most_rounds):  # noqa: B007
@@ -93,7 +93,7 @@ def boost(
                 drawn = draw_samples(len(learning_rows), float(params.subsample), False, random_state(random))
                 weights[learning_rows] *= drawn[0]
             if n_features < n_columns:
-                features = np.flatnonzero(draw_samples(n_columns, n_features, False, random_state(random)))
+                features = columns[draw_samples(n_columns, n_features, False, random_state(random))[0] > 0]
             objective.begin_round(weights)
             rounds.append([None] * n_trees)  # type: ignore[list-item]
             waiting = iter(range(n_trees))

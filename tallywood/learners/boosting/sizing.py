@@ -12,7 +12,7 @@ import numpy as np
 
 from tallywood.arrays import Floats
 from tallywood.learners.base.tree import TrainingSet
-from tallywood.learners.boosting.objectives import OBJECTIVES
+from tallywood.learners.boosting.objectives import objective_for
 from tallywood.learners.boosting.params import MAX_LEAVES, GradientBoostingParams
 from tallywood.learners.boosting.rounds import EarlyStopping, boost
 from tallywood.run import Run
@@ -60,7 +60,7 @@ class Pilots:
             stops.append(EarlyStopping(self.data, fold.test, self.metric, patience, every))
             learns = np.bincount(fold.train, minlength=len(self.data)) > 0
             share = run.part(place / len(self.folds), (place + 1) / len(self.folds))
-            boost(self.data, OBJECTIVES[str(params.loss)](self.data), [quick], share, stops[-1], learns)
+            boost(self.data, objective_for(self.data, params), [quick], share, stops[-1], learns)
         # A fold's own best round is a lucky one, so the folds' curves are pooled.
         longest = max(len(stop.losses) for stop in stops)
         curve = np.mean([np.pad(stop.losses, (0, longest - len(stop.losses)), "edge") for stop in stops], axis=0)
