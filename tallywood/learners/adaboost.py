@@ -13,7 +13,14 @@ from tallywood.learners.algorithm import Fitted
 from tallywood.learners.base.params import BaseLearnerParams
 from tallywood.learners.base.trainer import Piece, Trainer
 from tallywood.learners.base.tree import Count
-from tallywood.learners.calibration import FEWEST_MEMBERS_CALIBRATED, PILOT_ROWS, fit_scaling, pilot_folds, run_pilots
+from tallywood.learners.calibration import (
+    FEWEST_MEMBERS_CALIBRATED,
+    PILOT_ROWS,
+    fit_scaling,
+    pilot_folds,
+    run_pilots,
+    unseen_rows,
+)
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
@@ -70,8 +77,7 @@ def fit(examples: Examples, params: AdaBoostParams, run: Run) -> Fitted:
         ensemble = fit_uncalibrated(learnt, params, share).ensemble
         return ensemble.members.total(unseen.matrix, ensemble.weights[None])
 
-    unseen, totals = run_pilots(pilot, examples, folds, run.part(0, 0.5))
-    scale, base = fit_scaling(totals, unseen, examples)
+    scale, base = fit_scaling(run_pilots(pilot, folds, run.part(0, 0.5)), unseen_rows(folds), examples)
     fitted = fit_uncalibrated(examples, params, run.part(0.5, 1))
     return replace(fitted, ensemble=replace(fitted.ensemble, weights=scale * fitted.ensemble.weights, base=base))
 

@@ -1,6 +1,6 @@
 """Making an ensemble's answers as sure as they deserve to be, by what pilot fits predict for rows held out of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from tallywood.arrays import Floats
 from tallywood.learners.base.trainer import one_blas_thread
 from tallywood.learners.base.tree import unit_weights
 from tallywood.run import Run
-from tallywood.splits.splitter import FOLDS, Fold, Splitter, tested_rows
+from tallywood.splits.splitter import FOLDS, Splitter
 from tallywood.tables.examples import Examples
 
 FEWEST_MEMBERS_CALIBRATED = 20
@@ -24,27 +24,43 @@ SCALE_PENALTY, INTERCEPT_PENALTY = 0.02, 5.0
 """The first keeps a model that made no mistake from certainty."""
 
 
-def pilot_folds(examples: Examples, most_rows: int, run: Run, enough_tested: int = ENOUGH_ROWS_TESTED) -> list[Fold]:
+class PilotFold(NamedTuple):
+    learnt: Examples
+    unseen: Examples
+
+
+def pilot_folds(
+    examples: Examples, most_rows: int, run: Run, enough_tested: int = ENOUGH_ROWS_TESTED, most_folds: int = MOST_PILOTS
+) -> list[PilotFold]:
     """One fold of a large table, cut down to about this many rows, or a few of a small one. Latest first."""
     random, chosen = run.random(PILOTS), []
-    for fold in reversed(Splitter.of(examples).folds(FOLDS, random)[-MOST_PILOTS:]):
+    for fold in reversed(Splitter.of(examples).folds(FOLDS, random)[-most_folds:]):
         parts = (fold.train, most_rows), (fold.test, most_rows // (FOLDS - 1))
-        chosen.append(Fold(*(np.sort(random.permutation(rows)[:most]) for rows, most in parts)))
-        if len(tested_rows(chosen)) >= enough_tested:
+        chosen.append(PilotFold(*examples.divide(*(np.sort(random.permutation(rows)[:most]) for rows, most in parts))))
+        if sum(len(each.unseen) for each in chosen) >= enough_tested:
             break
     return chosen
 
 
-def run_pilots(
-    pilot: Callable[[Examples, Examples, Run], Floats], examples: Examples, folds: list[Fold], run: Run
-) -> tuple[Examples, Floats]:
-    """The held-out rows, and what `pilot(learnt, unseen, run)` gave for them, end to end."""
-    examples, results = replace(examples, encoded=None), []
-    for place, fold in enumerate(folds):
-        share = replace(run.part(place / len(folds), (place + 1) / len(folds)), cluster=None)
-        results.append(pilot(examples.take(fold.train), examples.take(fold.test), share))
-    unseen = examples.take(tested_rows(folds))
-    return replace(unseen, weights=unit_weights(unseen.weights)), np.concatenate(results)
+def run_pilots(pilot: Callable[[Examples, Examples, Run], Floats], folds: list[PilotFold], run: Run) -> Floats:
+    """What `pilot(learnt, unseen, run)` gives for each fold's unseen rows, end to end."""
+    shares = (run.part(place / len(folds), (place + 1) / len(folds)) for place in range(len(folds)))
+    return np.concatenate(
+        [pilot(*fold, replace(share, cluster=None)) for fold, share in zip(folds, shares, strict=True)]
+    )
+
+
+def joined(parts: Sequence[Examples]) -> Examples:
+    """Only what it takes to fit plainly or to score: nothing is left to split by."""
+    matrix, target, weights = (
+        np.concatenate([getattr(each, name) for each in parts]) for name in ("matrix", "target", "weights")
+    )
+    plain = replace(parts[0], groups=None, times=None, copies=None, encoded=None)
+    return replace(plain, matrix=matrix, target=target, weights=unit_weights(weights))
+
+
+def unseen_rows(folds: list[PilotFold]) -> Examples:
+    return joined([fold.unseen for fold in folds])
 
 
 class Scaling(NamedTuple):

@@ -32,7 +32,7 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     variants, stopping, learns = [params], None, None
     notes: dict[str, object] = {}
     if params.sizes_itself:
-        variants, run = _sized(examples, data, params, run.part(0, 0.5)), run.part(0.5, 1)
+        variants, run = _sized(examples, params, run.part(0, 0.5)), run.part(0.5, 1)
         chosen = variants[0].model_dump(include={"n_estimators", "learning_rate"})
         notes["chosen"] = chosen | {"max_leaf_nodes": [each.max_leaf_nodes for each in variants]}
     elif params.early_stopping and (
@@ -53,11 +53,9 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     return Fitted(ensemble, tree_notes(grown) | notes)
 
 
-def _sized(
-    examples: Examples, data: TrainingSet, params: GradientBoostingParams, run: Run
-) -> list[GradientBoostingParams]:
+def _sized(examples: Examples, params: GradientBoostingParams, run: Run) -> list[GradientBoostingParams]:
     if folds := pilot_folds(examples, PILOT_ROWS, run):
-        return choose_size(Pilots(examples, folds, run.threads, data), params, run)
+        return choose_size(Pilots(examples, folds, run.threads), params, run)
     # With no row to hold out, nothing can be chosen.
     params = params.with_defaults(n_estimators=min(FEWEST_ROUNDS, params.most_rounds), learning_rate=0.1)
     return [params.model_copy(update={"max_leaf_nodes": SMALL}) if params.max_leaf_nodes == "auto" else params]

@@ -22,6 +22,7 @@ from tallywood.learners.calibration import (
     fit_scaling,
     pilot_folds,
     run_pilots,
+    unseen_rows,
 )
 from tallywood.metrics import Outcomes, choose_metric
 from tallywood.run import Run
@@ -70,13 +71,13 @@ def with_calibration(fit: Callable[[Examples, Shrinking, Run], Fitted]) -> Calla
             return fit(examples, params, run)
         is_open = params.shrinkage is None and params.can_shrink() and examples.n_classes <= MOST_CLASSES_SHRUNK
         strengths = STRENGTHS if is_open else (params.shrinkage or 0.0,)
-        n_trees = min(params.tree_count(examples.n_classes), PILOT_TREES, *(len(fold.train) for fold in folds))
+        n_trees = min(params.tree_count(examples.n_classes), PILOT_TREES, *(len(fold.learnt) for fold in folds))
         small = params.model_copy(update={"n_estimators": n_trees, "shrinkage": 0.0})
 
         def pilot(learnt: Examples, unseen: Examples, share: Run) -> Floats:
             return _totals_by_strength(fit(learnt, small, share).ensemble, unseen.matrix, strengths)
 
-        unseen, totals = run_pilots(pilot, examples, folds, run.part(0, PILOT_SHARE))
+        unseen, totals = unseen_rows(folds), run_pilots(pilot, folds, run.part(0, PILOT_SHARE))
         best, scaling = (_for_classes if examples.n_classes else _for_values)(totals, strengths, unseen, examples)
         fitted = fit(examples, params.model_copy(update={"shrinkage": strengths[best]}), run.part(PILOT_SHARE, 1))
         ensemble = _scaled(fitted.ensemble, scaling, examples) if scaling else fitted.ensemble

@@ -5,7 +5,6 @@ the real run then covers it in short ones, on all rows.
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,12 @@ from tallywood.learners.base.tree import TrainingSet
 from tallywood.learners.boosting.objectives import objective_for
 from tallywood.learners.boosting.params import MAX_LEAVES, GradientBoostingParams
 from tallywood.learners.boosting.rounds import EarlyStopping, boost
+from tallywood.learners.calibration import PilotFold, joined
 from tallywood.run import Run
-from tallywood.splits.splitter import Fold
 from tallywood.tables.examples import Examples
 
 PILOT_ROWS = 40_000
-PILOT_RATE, PILOT_PATIENCE, PILOT_EVERY = 0.2, 18, 3
+PILOT_RATE, PILOT_PATIENCE, PILOT_EVERY = 0.15, 24, 3
 SMALL, MEDIUM, LARGE = 5, 20, 80
 """Leaves."""
 NEAR_TIE = 1.02
@@ -44,23 +43,21 @@ class Pilot(NamedTuple):
 class Pilots:
     """The rows that pilots learn from and are tested on, binned once."""
 
-    def __init__(self, examples: Examples, folds: list[Fold], threads: int, whole: TrainingSet | None = None) -> None:
-        rows = np.unique(np.concatenate([part for fold in folds for part in (fold.train, fold.test)]))
-        is_whole = whole is not None and len(rows) == len(examples)
-        self.data = whole if whole and is_whole else TrainingSet.of(replace(examples, encoded=None).take(rows), threads)
-        self.folds = [Fold(rows.searchsorted(fold.train), rows.searchsorted(fold.test)) for fold in folds]
+    def __init__(self, examples: Examples, folds: list[PilotFold], threads: int) -> None:
+        self.folds = [(TrainingSet.of(joined(fold), threads), len(fold.learnt)) for fold in folds]
+        """Each has the rows to learn from first, and says how many they are."""
         self.metric = examples.metric
-        self.growth = (len(examples) / np.mean([len(fold.train) for fold in folds])) ** GROWTH
+        self.growth = (len(examples) / np.mean([len(fold.learnt) for fold in folds])) ** GROWTH
 
-    def fly(self, params: GradientBoostingParams, run: Run, rate: float = PILOT_RATE) -> Pilot:
-        rate = max(rate, params.learning_rate or 0)
+    def fly(self, params: GradientBoostingParams, run: Run) -> Pilot:
+        rate = max(PILOT_RATE, params.learning_rate or 0)
         quick, stops = params.model_copy(update={"learning_rate": rate}), []
-        patience, every = round(PILOT_PATIENCE * max(PILOT_RATE / rate, 1)), min(PILOT_EVERY, params.most_rounds)
-        for place, fold in enumerate(self.folds):
-            stops.append(EarlyStopping(self.data, fold.test, self.metric, patience, every))
-            learns = np.bincount(fold.train, minlength=len(self.data)) > 0
+        every = min(PILOT_EVERY, params.most_rounds)
+        for place, (data, n_learnt) in enumerate(self.folds):
+            learns = np.arange(len(data)) < n_learnt
+            stops.append(EarlyStopping(data, np.flatnonzero(~learns), self.metric, PILOT_PATIENCE, every))
             share = run.part(place / len(self.folds), (place + 1) / len(self.folds))
-            boost(self.data, objective_for(self.data, params), [quick], share, stops[-1], learns)
+            boost(data, objective_for(data, params), [quick], share, stops[-1], learns)
         # A fold's own best round is a lucky one, so the folds' curves are pooled.
         longest = max(len(stop.losses) for stop in stops)
         curve = np.mean([np.pad(stop.losses, (0, longest - len(stop.losses)), "edge") for stop in stops], axis=0)

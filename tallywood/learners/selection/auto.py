@@ -19,16 +19,16 @@ from tallywood.ensemble.links import LINKS
 from tallywood.ensemble.members.submodels import Submodels
 from tallywood.ensemble.voting.rules import BOOSTED, STACKED
 from tallywood.learners.algorithm import Fitted
-from tallywood.learners.base.tree import Count, unit_weights
+from tallywood.learners.base.tree import Count
 from tallywood.learners.boosting.params import GradientBoostingParams, trees_per_round
 from tallywood.learners.boosting.sizing import Pilots
-from tallywood.learners.calibration import Scaling, fit_scaling, pilot_folds, run_pilots
+from tallywood.learners.calibration import PilotFold, Scaling, fit_scaling, pilot_folds, run_pilots, unseen_rows
 from tallywood.learners.monotonic import MonotonicParams, with_directions
 from tallywood.learners.selection.submodel import Submodel, shared_notes
 from tallywood.learners.shrinkage import MOST_CLASSES_SHRUNK
 from tallywood.metrics import METRICS, Outcomes, choose_metric
 from tallywood.run import Run
-from tallywood.splits.splitter import Fold, tested_rows
+from tallywood.splits.splitter import FOLDS
 from tallywood.tables.examples import Examples
 
 CANDIDATES: list[tuple[str, dict[str, Any]]] = [
@@ -43,9 +43,9 @@ CANDIDATES: list[tuple[str, dict[str, Any]]] = [
 ]
 """The most useful first: a large table tries only some."""
 FEWEST_CANDIDATES = 4
-SEARCH_WORK, FIT_WORK = 30_000_000, 150_000_000
+SEARCH_WORK, FIT_WORK = 40_000_000, 150_000_000
 """In cells × trees to a round, summed over the candidates that are tried, and over those that are fitted."""
-PILOT_ROWS, ROWS_TESTED, PILOT_RATE, PILOT_TREES = 20_000, 2_500, 0.15, 40
+PILOT_ROWS, ROWS_TESTED, PILOT_TREES = 20_000, 4_000, 40
 MOST_LINEAR_CELLS = 2_000_000
 BLEND_STEPS = 10
 
@@ -88,7 +88,7 @@ def fit(examples: Examples, params: AutoParams, run: Run) -> Fitted:
     n_members = int(
         np.clip(min(FIT_WORK // work, params.max_trees // trees_per_round(examples.n_classes)), 1, params.max_members)
     )
-    folds = pilot_folds(examples, PILOT_ROWS, run, ROWS_TESTED)
+    folds = pilot_folds(examples, PILOT_ROWS, run, ROWS_TESTED, FOLDS)
     constraints = params.model_dump(include=set(MonotonicParams.model_fields), exclude_none=True)
     if not folds:
         boosting = GradientBoostingParams(**constraints).within(params.max_trees, examples.n_classes)
@@ -139,12 +139,11 @@ def _fit_member(member: Submodel, examples: Examples, run: Run) -> Fitted:
 class Search:
     """Tries candidates on the same held-out rows."""
 
-    def __init__(self, examples: Examples, folds: list[Fold], max_trees: int, threads: int) -> None:
+    def __init__(self, examples: Examples, folds: list[PilotFold], max_trees: int, threads: int) -> None:
         self.examples, self.folds, self.max_trees = examples, folds, max_trees
         self.pilots = Pilots(examples, folds, threads)
-        unseen = replace(examples, encoded=None).take(tested_rows(folds))
-        self.unseen = replace(unseen, weights=unit_weights(unseen.weights))
-        self.rows_learnt = sum(len(fold.train) for fold in folds)
+        self.unseen = unseen_rows(folds)
+        self.rows_learnt = sum(len(fold.learnt) for fold in folds)
 
     def candidates(self, is_constrained: bool) -> list[tuple[str, dict[str, Any]]]:
         examples = self.examples
@@ -163,7 +162,7 @@ class Search:
     def _boosting(self, given: dict[str, Any], run: Run) -> Entry:
         n_features, n_classes = self.examples.n_features, self.examples.n_classes
         params = GradientBoostingParams(**given).within(self.max_trees, n_classes).resolved(n_features, n_classes)
-        pilot = self.pilots.fly(params, run, PILOT_RATE)
+        pilot = self.pilots.fly(params, run)
         sized = self.pilots.with_leaves(self.pilots.sized(pilot)).model_dump(
             exclude_defaults=True, exclude={"max_rounds"}
         )
@@ -187,7 +186,7 @@ class Search:
             ensemble = _fit_member(small, learnt, share).ensemble
             return ensemble.members.total(unseen.matrix, ensemble.weights[None])
 
-        _, totals = run_pilots(pilot, self.examples, self.folds, run)
+        totals = run_pilots(pilot, self.folds, run)
         scaling = fit_scaling(totals, self.unseen, self.examples)
         return Entry(member, scaling, scaling.apply(totals))
 
