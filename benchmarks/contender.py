@@ -11,6 +11,11 @@ from tallywood.tables.examples import Examples
 
 SAME_WORK: dict[str, Any] = {"calibrate": False}
 """No peer fits a pilot first, so here Tallywood does not either. The accuracy benchmark times it with its defaults."""
+USUAL_FORESTS: dict[str, dict[str, Any]] = {
+    "random_forest": {"criterion": "gini", "max_features": "sqrt"},
+    "flt": {"criterion": "gini"},
+}
+"""For classes, the settings that every peer has and is tuned for."""
 
 
 class Contender:
@@ -24,7 +29,7 @@ class Contender:
         self.train, self.algorithm, self.threads, self.seed = train, algorithm, threads, seed
         # Peers read Tallywood's resolved parameters, so the two sides cannot drift apart.
         kind = ALGORITHMS[algorithm].params
-        settings = SAME_WORK | settings
+        settings = SAME_WORK | (USUAL_FORESTS.get(algorithm, {}) if train.n_classes else {}) | settings
         params = kind.model_validate({name: value for name, value in settings.items() if name in kind.model_fields})
         self.params: Any = params.resolved(train.n_features, train.n_classes)
         self.target: Any = train.target.astype(np.int32) if train.n_classes else train.target

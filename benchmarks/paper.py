@@ -30,7 +30,7 @@ class OneHotBagging(scikit.OneHot, scikit.Bagging): ...
 class OneHotAdaBoost(scikit.OneHot, scikit.AdaBoost): ...
 
 
-PUBLISHED: dict[str, Any] = {"centroid_rows": 1, "criterion": "gini"}
+PUBLISHED: dict[str, Any] = {"centroid_rows": 1}
 """In the paper, each centroid is a training row. As everywhere here, nothing is calibrated."""
 METHODS: dict[str, tuple[type[Contender], str, dict[str, Any]]] = {
     "flt": (Tallywood, "flt", PUBLISHED),

@@ -41,15 +41,20 @@ class ForestParams(VotingParams, ShrinkageParams, TreeParams):
 
 
 class RandomForestParams(MonotonicParams, ForestParams):
+    criterion: Literal["gini", "entropy", "gain_ratio", "squared_error"] | None = None
+    """What a split improves. By default `entropy` for classes and `squared_error` for regression."""
     max_features: FeatureCount | None = None
-    """Columns tried at each node: a count, a share, `sqrt` or `log2`. By default `sqrt`, or half for regression."""
+    """Columns tried at each node: a count, a share, `sqrt` or `log2`. By default about 0.3, or half for regression."""
     max_tree_features: CountOrShare | None = None
     """Columns that each tree may use at all: a count or a share. By default every one."""
     bootstrap_features: bool = False
     """Draw each tree's columns with replacement."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        params = self.with_defaults(max_features="sqrt" if n_classes else 0.5)
+        # Of very few or very many columns, the square root is the better count.
+        features = "sqrt" if not 10 <= n_features <= 200 else 0.3
+        params = self.with_defaults(criterion="entropy", max_features=features) if n_classes else self
+        params = params.with_defaults(max_features=0.5)
         return super(RandomForestParams, params).resolved(n_features, n_classes)
 
 
@@ -92,6 +97,8 @@ def averaged(
 
 
 class ExtraTreesParams(RandomForestParams):
+    criterion: Literal["gini", "entropy", "gain_ratio", "squared_error"] | None = None
+    """What a split improves. By default `gini` for classes and `squared_error` for regression."""
     splitter: Literal["best", "random"] = "random"
     """`random` tries one random threshold per candidate column."""
     max_features: FeatureCount | None = None
@@ -100,5 +107,6 @@ class ExtraTreesParams(RandomForestParams):
     """Draw each tree's rows with replacement."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
-        params = self.with_defaults(max_features="sqrt" if n_classes else 1.0)
+        params = self.with_defaults(criterion="gini", max_features="sqrt") if n_classes else self
+        params = params.with_defaults(max_features=1.0)
         return RandomForestParams.resolved(params, n_features, n_classes)
