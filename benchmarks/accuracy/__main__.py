@@ -17,6 +17,8 @@ from tallywood.training import warm_up
 
 PEERS = {"catboost": "CatBoost", "autogluon": "AutoGluon", "lightgbm": "LightGBM"}
 ALGORITHMS = ["auto", "gradient_boosting", "flt", "random_forest", "adaboost"]
+SOLVED = 0.001
+"""Below this share of a constant's error, one row decides a ratio, so such a table stays out of the means."""
 RESULTS = Path(__file__).parents[1] / "results" / "accuracy"
 
 Scores = dict[str, dict[str, Score]]
@@ -46,9 +48,11 @@ def main(
                 scores.setdefault(choice, {})[task.name] = contenders.ours(task, name, json.loads(params or "{}"), seed)
     if "CatBoost" not in scores:
         raise typer.BadParameter("Errors are given as shares of CatBoost's, so --peers is needed.")
-    print(summary(scores, constants), by_table(scores), sep="\n\n")
+    solved = {each for own in scores.values() for each, score in own.items() if score.error < SOLVED * constants[each]}
+    unsolved = {name: {each: own[each] for each in own if each not in solved} for name, own in scores.items()}
+    print(summary(unsolved, constants), by_table(scores), f"Left out of the means: {sorted(solved)}", sep="\n\n")
     if plot:
-        draw(scores, plot)
+        draw(unsolved, plot)
 
 
 def ratios(scores: Scores, name: str, against: str = "CatBoost") -> list[float]:
@@ -86,12 +90,13 @@ def summary(scores: Scores, constants: dict[str, float]) -> str:
 
 
 def by_table(scores: Scores) -> str:
-    others = [name for name in scores if name != "CatBoost"]
-    rows = [
-        [each, f"{score.error:.4g}", *(f"{scores[name][each].error / score.error:.3f}" for name in others)]
-        for each, score in scores["CatBoost"].items()
-    ]
-    return table(["table", "CatBoost's error", *others], rows)
+    others, boosted = [name for name in scores if name != "CatBoost"], scores.get("gradient_boosting", {})
+    rows = []
+    for each, score in scores["CatBoost"].items():
+        errors = (f"{scores[name][each].error / score.error:.3f}" for name in others)
+        slowness = f"{boosted[each].predict_seconds / score.predict_seconds:.2f}" if boosted else ""
+        rows.append([each, f"{score.error:.4g}", *errors, slowness])
+    return table(["table", "CatBoost's error", *others, "boosting's time to predict"], rows)
 
 
 def draw(scores: Scores, path: Path) -> None:
@@ -100,13 +105,16 @@ def draw(scores: Scores, path: Path) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     axes.axhline(1, color="0.85", zorder=0)
+    quickest = min(geometric_mean(score.fit_seconds for score in own.values()) for own in scores.values())
     for name, own in scores.items():
         point = geometric_mean(score.fit_seconds for score in own.values()), geometric_mean(ratios(scores, name))
         axes.scatter(*point, color="0.45" if name in PEERS.values() else "#1f7a4d")
-        axes.annotate(name, point, xytext=(6, 4), textcoords="offset points")
+        # The quickest crowd together, so their names go to the left.
+        side, offset = ("right", -7) if point[0] < 1.2 * quickest else ("left", 7)
+        axes.annotate(name, point, xytext=(offset, 2), textcoords="offset points", ha=side)
     axes.set(xscale="log", xlabel="CPU seconds to fit", ylabel="held-out error, over CatBoost's")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(x=0.2, y=0.1)
+    axes.margins(x=0.25, y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 

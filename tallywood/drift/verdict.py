@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from pydantic import BaseModel, Field
-from scipy.special import chdtrc, rel_entr
 
 from tallywood.arrays import Floats
 from tallywood.drift.histogram import Histogram
@@ -79,6 +78,8 @@ def _compare(histogram: Histogram, sent: Floats, least_distance: float) -> Colum
 
 def distance(counts: Floats) -> tuple[float, float]:
     """Between two rows of counts: the Jensen-Shannon distance beyond chance, and the p-value of a G-test."""
+    from scipy.special import chdtrc, rel_entr
+
     sizes, freedom = counts.sum(axis=1, keepdims=True), int(counts.any(axis=0).sum()) - 1
     if not freedom:
         return 0.0, 1.0

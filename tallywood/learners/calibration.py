@@ -16,6 +16,8 @@ from tallywood.tables.examples import Examples
 FEWEST_MEMBERS_CALIBRATED = 20
 PILOT_ROWS, ENOUGH_ROWS_TESTED = 10_000, 1_200
 MOST_PILOTS = 3
+FEWEST_RECORDS = 30
+"""Of fewer, the held-out ones would decide by luck."""
 PILOTS = 2**32 + 1
 """The piece of a run whose random numbers choose the held-out rows; no member has this number."""
 LEAST_COEFFICIENT = 1e-9
@@ -32,9 +34,11 @@ class PilotFold(NamedTuple):
 def pilot_folds(
     examples: Examples, most_rows: int, run: Run, enough_tested: int = ENOUGH_ROWS_TESTED, most_folds: int = MOST_PILOTS
 ) -> list[PilotFold]:
-    """One fold of a large table, cut down to about this many rows, or a few of a small one. Latest first."""
-    random, chosen = run.random(PILOTS), []
-    for fold in reversed(Splitter.of(examples).folds(FOLDS, random)[-most_folds:]):
+    """One fold of a large table, cut down to about this many rows, a few of a small one, none of a tiny one."""
+    splitter, random, chosen = Splitter.of(examples), run.random(PILOTS), []
+    if len(np.unique(np.asarray(splitter.examples.copies))) < FEWEST_RECORDS:
+        return []
+    for fold in reversed(splitter.folds(FOLDS, random)[-most_folds:]):
         parts = (fold.train, most_rows), (fold.test, most_rows // (FOLDS - 1))
         chosen.append(PilotFold(*examples.divide(*(np.sort(random.permutation(rows)[:most]) for rows, most in parts))))
         if sum(len(each.unseen) for each in chosen) >= enough_tested:

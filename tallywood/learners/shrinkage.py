@@ -29,6 +29,8 @@ from tallywood.run import Run
 from tallywood.tables.examples import Examples
 
 STRENGTHS = (0.0, 0.3, 1.2, 5.0, 20.0, 80.0, 320.0, 2_000.0, 1e5)
+UNTESTED_STRENGTH = 0.3
+"""Where no row can be held out: enough that no class is called impossible."""
 PILOT_TREES = 30
 PILOT_SHARE = 0.25
 """Of the progress."""
@@ -67,8 +69,10 @@ def with_calibration(fit: Callable[[Examples, Shrinking, Run], Fitted]) -> Calla
     @wraps(fit)
     def fit_calibrated(examples: Examples, params: Shrinking, run: Run) -> Fitted:
         params = params.resolved(examples.n_features, examples.n_classes)
-        if not params.calibrate or not (folds := pilot_folds(examples, PILOT_ROWS, run)):
+        if not params.calibrate:
             return fit(examples, params, run)
+        if not (folds := pilot_folds(examples, PILOT_ROWS, run)):
+            return fit(examples, params.with_defaults(shrinkage=UNTESTED_STRENGTH), run)
         is_open = params.shrinkage is None and params.can_shrink() and examples.n_classes <= MOST_CLASSES_SHRUNK
         strengths = STRENGTHS if is_open else (params.shrinkage or 0.0,)
         n_trees = min(params.tree_count(examples.n_classes), PILOT_TREES, *(len(fold.learnt) for fold in folds))

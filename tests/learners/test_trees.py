@@ -38,7 +38,15 @@ def test_impurity_decrease_equals_scikit_learns(n_classes):
     examples = gridded(n_classes)
     theirs = (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)(max_depth=4, random_state=0)
     theirs.fit(examples.matrix, examples.target, examples.weights)
-    notes = fit("random_forest", examples, n_estimators=1, bootstrap=False, max_features=1.0, max_depth=4).notes
+    notes = fit(
+        "random_forest",
+        examples,
+        n_estimators=1,
+        bootstrap=False,
+        max_features=1.0,
+        max_depth=4,
+        criterion=theirs.criterion,
+    ).notes
     gains = np.array(notes["impurity_decrease"])
     np.testing.assert_allclose(gains / gains.sum(), theirs.feature_importances_, atol=1e-4)
 

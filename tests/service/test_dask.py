@@ -79,12 +79,12 @@ def busy_workers(watcher):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", sorted(ALGORITHMS.keys() - {"auto"}))
+@pytest.mark.parametrize("algorithm", sorted(ALGORITHMS))
 def test_the_model_and_its_metrics_equal_the_local_ones(run, algorithm, tmp_path):
     target = "price" if algorithm in ("random_forest", "voting") else "grade"
-    results = []
+    params, results = {} if algorithm == "auto" else FEW, []
     for place, each in enumerate([run, Run(threads=2)]):
-        trained = train_on(houses(600), target, run=each, algorithm=algorithm, params=FEW, seed=7)
+        trained = train_on(houses(600), target, run=each, algorithm=algorithm, params=params, seed=7)
         trained.model.save(tmp_path / str(place))
         results.append(((tmp_path / str(place)).read_bytes(), trained.metrics))
 

@@ -74,6 +74,8 @@ def boost(
         for _ in range(min(run.threads, n_trees))
     ]
     rounds: list[list[Grown]] = []
+    # Held-out rows may just be unlike the others, but past the Newton step they are the first to show an overshoot.
+    judged = np.arange(len(data)) if rate > 1 else learning_rows
 
     def grow_remaining(grower: TreeGrower) -> None:
         grower.params = tree
@@ -85,7 +87,7 @@ def boost(
         ThreadPoolExecutor(len(growers)) as pool,
         np.errstate(over="ignore", invalid="ignore", divide="ignore"),
     ):
-        first_loss = _training_loss(data, objective)
+        first_loss = _training_loss(objective, judged, data.weights)
         for tree in islice(cycle(trees), params.most_rounds):  # noqa: B007
             weights = row_weights
             if params.subsample < 1:
@@ -104,14 +106,13 @@ def boost(
             run.progress(len(rounds) / params.most_rounds)
             if stopping and stopping.has_stalled(objective, len(rounds)):
                 break
-        last_loss = _training_loss(data, objective)
-    # Early stopping keeps a sound round from before the last, but steps past the Newton step leave none to trust.
-    check_convergence(first_loss, min(last_loss, stopping.best_loss[1]) if stopping and rate <= 1 else last_loss, rate)
+        last_loss = _training_loss(objective, judged, data.weights)
+    check_convergence(first_loss, last_loss, rate)
     return rounds[: stopping.best_rounds] if stopping else rounds
 
 
-def _training_loss(data: TrainingSet, objective: Objective) -> float:
-    return float(np.average(objective.row_losses(slice(None)), weights=data.weights))
+def _training_loss(objective: Objective, rows: Integers, weights: np.ndarray) -> float:
+    return float(np.average(objective.row_losses(rows), weights=weights[rows]))
 
 
 def check_convergence(first_loss: float, last_loss: float, rate: float) -> None:
