@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import typer
 
-from tallywood.analysis.drift import disagreement_sums, tally
+from tallywood.analysis.drift import tally
 from tallywood.arrays import Floats
 from tallywood.drift.reference import Fences
 from tallywood.drift.verdict import Verdict, judge
@@ -38,11 +38,11 @@ Finding = tuple[str, str, bool]
 """What was asked, of which column, and the answer."""
 
 
-def main(folder: Path, verbose: bool = False) -> None:
+def main(folder: Path, algorithm: str = "random_forest", trees: int = 10, verbose: bool = False) -> None:
     asked: Counter[str] = Counter()
     flagged: Counter[str] = Counter()
     for path in sorted(folder.glob("*.csv*")):
-        model, held_out = _train(path)
+        model, held_out = _train(path, algorithm, trees)
         for question, column, answer in [*_false_alarms(model, held_out), *_changes(model, held_out)]:
             asked[question] += 1
             flagged[question] += answer
@@ -53,19 +53,19 @@ def main(folder: Path, verbose: bool = False) -> None:
         print(f"| {question} | {flagged[question]:,} | {count:,} | {flagged[question] / count:.2%} |")
 
 
-def _train(path: Path) -> tuple[Model, Floats]:
+def _train(path: Path, algorithm: str, trees: int) -> tuple[Model, Floats]:
     table = read_table(path, ReadOptions(), Limits())
     frame = pl.DataFrame({each.name: table.values(each.name) for each in table.columns})
     frame = frame.sample(min(len(frame), 2 * MOST_ROWS), shuffle=True, seed=0)
-    spec = TrainingSpec(target=frame.columns[-1], algorithm="random_forest", params={"n_estimators": 10})
+    spec = TrainingSpec(target=frame.columns[-1], algorithm=algorithm, params={"n_estimators": trees})
     model = train(table_from_frame(frame[: len(frame) // 2]), spec, Run(threads=1), Limits()).model
     return model, model.schema.encode_frame(frame[len(frame) // 2 :]).matrix
 
 
 def _judged(model: Model, matrix: Floats) -> Verdict:
     assert model.reference
-    counted = tally(model, model.reference, matrix, model.ensemble.predict(matrix), np.ones(len(matrix)))
-    return judge(model.reference, counted._replace(disagreement=disagreement_sums(model, matrix[:SAMPLED_ROWS])))
+    predicted = model.ensemble.predict(matrix)
+    return judge(model.reference, tally(model, matrix, predicted, np.ones(len(matrix)), SAMPLED_ROWS))
 
 
 def _false_alarms(model: Model, held_out: Floats) -> Iterator[Finding]:

@@ -52,6 +52,7 @@ SUITES = {
     "http": Suite(
         {
             "throughput": throughput.compare,
+            "drift": throughput.with_drift_counts,
             "imported": imported.serving,
             "import": imported.importing,
             "iris": waits.iris,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from benchmarks.peers.servers import MODEL_FILE, PEER_SERVERS, tensor
 from benchmarks.results import Figure, Quality, Score
 from benchmarks.servers import Server, predict_path
 from benchmarks.workload import MODEL, Workload
+from tallywood.ensemble.model import Model
 
 
 class Traffic(NamedTuple):
@@ -29,6 +31,7 @@ class Traffic(NamedTuple):
 
 TRAFFIC = [Traffic(1, 1), Traffic(1, 32), Traffic(1_000, 1)]
 START_UP = "start-up"
+DRIFT_ROUNDS = 3
 
 
 class DenseForest(Forest):
@@ -89,3 +92,24 @@ def compare(options: Options) -> Iterator[Figure]:
         voted = load(service, predict_path(MODEL), work.bodies(1, votes=True), TRAFFIC[0])
         yield rate(f"/predict with votes, {TRAFFIC[0]}", voted, {"without": Score(named[TRAFFIC[0]])}, is_floor=True)
         yield Figure(START_UP, "one core", Score(service.start_seconds), peers[START_UP], setting=setting)
+
+
+def with_drift_counts(options: Options) -> Iterator[Figure]:
+    """Beside the same forest with no training counts, whose rows are neither counted nor checked."""
+    server_core, client_core, *_ = sorted(os.sched_getaffinity(0))
+    work, plain = Workload.of(options), "uncounted"
+    setting = f"{work}; the server on one core and wrk on another."
+    with servers.tallywood(server_core) as service, servers.scratch() as folder:
+        counted_model, bodies = work.serve(service), work.bodies(1)
+        file = counted_model.download(folder / "forest.tallywood")
+        replace(Model.load(file), reference=None).save(file)
+        service.client.import_model(plain, file)
+        for traffic in TRAFFIC[:2]:
+            costs: dict[str, list[float]] = {plain: [], MODEL: []}
+            for name in (plain, MODEL) * DRIFT_ROUNDS:
+                service.send(predict_path(name), msgspec.json.encode(bodies[0]))
+                done = wrk.load(service.url(predict_path(name)), bodies, traffic.clients, options.seconds, client_core)
+                # The last flush belongs to the cost. This call makes it.
+                costs[name].append((done.seconds + measure.timed(counted_model.drift)) / done.requests)
+            on, off = Score(min(costs[MODEL])), {"without": Score(min(costs[plain]))}
+            yield Figure(f"/predict, counting drift, {traffic}", work.name, on, off, True, "seconds a request", setting)

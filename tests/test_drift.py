@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import chi2_contingency
 
-from tallywood.analysis.drift import disagreement_sums, tally
+from tallywood.analysis.drift import tally
 from tallywood.drift.histogram import Histogram
 from tallywood.drift.reference import Fences
 from tallywood.drift.rounding import fences
@@ -28,8 +28,7 @@ AREA = pl.col("area")
 
 def verdict_on(model, frame):
     matrix = model.schema.encode_frame(frame).matrix
-    counted = tally(model, model.reference, matrix, model.ensemble.predict(matrix), np.ones(len(matrix)))
-    return judge(model.reference, counted._replace(disagreement=disagreement_sums(model, matrix)))
+    return judge(model.reference, tally(model, matrix, model.ensemble.predict(matrix), np.ones(len(matrix)), 1_000))
 
 
 def drifted(verdict):

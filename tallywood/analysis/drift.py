@@ -44,20 +44,17 @@ def with_more_rows(before: Model, updated: Model, matrix: Floats, assessment: As
     return replace(updated, reference=_assessed(updated, columns, assessment))
 
 
-def tally(model: Model, reference: Reference, matrix: Floats, predicted: Floats, weights: Floats) -> Tally:
-    """Each row stands for as many as its weight."""
-    by_column = matrix.T[model.schema.first_features]
+def tally(model: Model, matrix: Floats, predicted: Floats, weights: Floats, sampled_rows: int) -> Tally:
+    """Each row stands for as many as its weight. For their disagreement, the members answer a sample again."""
+    reference, by_column = model.reference, matrix.T[model.schema.first_features]
+    assert reference
     counts = [each.count(values, weights) for each, values in zip(reference.columns, by_column, strict=True)]
     if reference.prediction:
         counts.append(reference.prediction.count(_counted_part(reference.prediction, predicted), weights))
-    return Tally(round(weights.sum()), np.concatenate(counts), np.zeros(3))
-
-
-def disagreement_sums(model: Model, matrix: Floats) -> Floats:
-    """For a tally. This asks every member again, so give it a sample."""
-    per_row = pair_disagreement(model.ensemble, matrix)
-    per_row = per_row[per_row < LARGEST]
-    return np.array([len(per_row), per_row.sum(), (per_row**2).sum()])
+    apart = np.zeros(0)
+    if reference.disagreement:
+        apart = usable(pair_disagreement(model.ensemble, matrix[_sample(len(matrix), sampled_rows)]))
+    return Tally(round(weights.sum()), np.concatenate(counts), np.array([len(apart), apart.sum(), apart @ apart]))
 
 
 def _assessed(model: Model, columns: list[Histogram], assessment: Assessment) -> Reference:

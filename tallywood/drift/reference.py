@@ -73,6 +73,8 @@ class Fences:
             self._low[0, feature], self._high[0, feature] = column.low, column.high
 
     def warnings(self, matrix: Floats) -> list[str]:
+        if not self._by_feature:
+            return []
         below, above = matrix < self._low, matrix > self._high
         # For one row, this takes a tenth of the time of `any`.
         if 1 not in below.tobytes() and 1 not in above.tobytes():

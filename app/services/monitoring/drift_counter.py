@@ -3,13 +3,14 @@
 import threading
 from collections import defaultdict, deque
 from datetime import UTC, date, datetime
+from functools import reduce
 
 import msgspec
 import numpy as np
 
-from tallywood.analysis.drift import disagreement_sums, tally
+from tallywood.analysis.drift import tally
 from tallywood.arrays import Floats
-from tallywood.drift.reference import Reference, Tally
+from tallywood.drift.reference import Tally
 from tallywood.ensemble.model import Model
 
 from ..backend import Backend
@@ -44,6 +45,8 @@ class DriftCounter:
         self._flushing = threading.Lock()
 
     def see(self, answered: Answered) -> None:
+        if answered.served.model.reference is None:
+            return
         matrix, predicted, weight = answered.matrix, answered.predicted, 1.0
         self._cells = cells = self._cells + matrix.size + predicted.size
         if cells > CELLS_PER_FLUSH and len(matrix) > 1:
@@ -59,31 +62,22 @@ class DriftCounter:
                 seen = self._seen.popleft()
                 by_version[seen.served].append(seen)
             for served, requests in by_version.items():
-                if reference := served.model.reference:
-                    key = served.name, served.version, today
-                    self._unstored[key] = _count(served.model, reference, requests).plus(self._unstored.get(key))
+                key = served.name, served.version, today
+                self._unstored[key] = _count(served.model, requests).plus(self._unstored.get(key))
             if self._unstored:
                 drift.add(self._backend, self._unstored)
                 self._unstored = {}
 
 
-def _count(model: Model, reference: Reference, requests: list[_Seen]) -> Tally:
-    starts = range(0, len(requests), REQUESTS_AT_ONCE)
-    total = None
-    for start in starts:
-        some = requests[start : start + REQUESTS_AT_ONCE]
-        matrix = np.concatenate([each.matrix for each in some])
-        predicted = np.concatenate([each.predicted for each in some])
-        weights = np.repeat([each.weight for each in some], [len(each.matrix) for each in some])
-        counted = tally(model, reference, matrix, predicted, weights)
-        if reference.disagreement:
-            counted = counted._replace(disagreement=_sampled_disagreement(model, matrix, len(starts)))
-        total = counted.plus(total)
-    assert total
-    return total
-
-
-def _sampled_disagreement(model: Model, matrix: Floats, n_parts: int) -> Floats:
+def _count(model: Model, requests: list[_Seen]) -> Tally:
+    parts = [requests[start : start + REQUESTS_AT_ONCE] for start in range(0, len(requests), REQUESTS_AT_ONCE)]
     scores_per_row = len(model.ensemble.members) * len(model.ensemble.base)
-    size = max(min(DISAGREEMENT_ROWS, DISAGREEMENT_SCORES // scores_per_row) // n_parts, 1)
-    return disagreement_sums(model, matrix[np.random.default_rng().permutation(len(matrix))[:size]])
+    sampled_rows = max(min(DISAGREEMENT_ROWS, DISAGREEMENT_SCORES // scores_per_row) // len(parts), 1)
+
+    def count_part(part: list[_Seen]) -> Tally:
+        matrices = [each.matrix for each in part]
+        weights = np.repeat([each.weight for each in part], list(map(len, matrices)))
+        predicted = np.concatenate([each.predicted for each in part])
+        return tally(model, np.concatenate(matrices), predicted, weights, sampled_rows)
+
+    return reduce(Tally.plus, map(count_part, parts))

@@ -29,5 +29,5 @@ async function call(method, url, body) {
     if (hasNewKey || (await askForKey(answer.detail))) return call(method, url, body);
   }
   const error = new Error(answer?.detail ?? `The server answered ${response.status} ${response.statusText}.`);
-  throw Object.assign(error, { status: response.status, errors: answer?.errors });
+  throw Object.assign(error, { status: response.status, code: answer?.code, errors: answer?.errors });
 }

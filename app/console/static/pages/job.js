@@ -8,6 +8,7 @@ import { action, problem, warnings } from "../lib/notices.js";
 import { badge, pageHead } from "../lib/widgets.js";
 
 const TONES = { succeeded: "good", failed: "bad" };
+const TABS = { drift_reference: "monitoring" };
 const STATES = {
   queued: "Waiting for a worker.",
   succeeded: "Done.",
@@ -47,7 +48,7 @@ export async function jobPage(signal, id) {
       show();
     }
     // Also for a job that ended before this page first asked about it.
-    if (hasModel(job) && !signal.aborted) go(toModel(job.model, job.version), { replace: true });
+    if (hasModel(job) && !signal.aborted) go(toModel(job.model, job.version, TABS[job.kind]), { replace: true });
   }
 
   function keepWatching() {

@@ -1,10 +1,11 @@
-// One version of a model, under three tabs.
+// One version of a model, under four tabs.
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, title } from "../lib/format.js";
 import { go, toDataset, toModel } from "../lib/links.js";
 import { badge, pageHead, select } from "../lib/widgets.js";
+import { monitoringView } from "../monitoring/view.js";
 import { headline } from "../report/metrics.js";
 import { reportView } from "../report/view.js";
 import { heldBackNotice, versionsView } from "../report/versions.js";
@@ -15,6 +16,7 @@ const TABS = new Map([
   ["votes", voteView],
   ["report", reportView],
   ["versions", versionsView],
+  ["monitoring", monitoringView],
 ]);
 
 export async function modelPage(signal, name, number, tab = "votes") {
