@@ -175,3 +175,14 @@ def test_an_estimator_learns_from_text_as_the_service_does(tmp_path):
     served = msgspec.to_builtins(ask(model, model.schema.encode_frame(rows).matrix))
     assert load(tmp_path / "model").predictions(rows) == served
     assert (estimator.predict(rows.drop("liked").to_pandas()) == rows["liked"].to_numpy()).all()
+
+
+@pytest.mark.parametrize("algorithm", ["flt", "gradient_boosting"])
+@pytest.mark.parametrize("january_dip", [0, 60])
+def test_next_january_follows_the_trend_unless_januaries_differ(algorithm, january_dip):
+    month = np.arange(480) // 10
+    sales = 100 + 5 * month - january_dip * (month % 12 == 0) + np.random.default_rng(0).normal(0, 3, 480)
+    frame = pl.DataFrame({"month": [f"{2019 + each // 12}-{each % 12 + 1:02}" for each in month], "sales": sales})
+    model = train_on(frame, "sales", algorithm=algorithm, evaluation="none").model
+    [answer] = ask(model, model.schema.encode_rows([{"month": "2023-01"}]).matrix)
+    assert answer["value"] < 310 if january_dip else answer["value"] == pytest.approx(sales[-10:].mean(), abs=2)

@@ -1,1 +1,1 @@
-"""Features that are learnt from the target, for columns that trees cannot split well: many categories, and text."""
+"""Features that are learnt from the target, for many categories and for text; and calendar parts that it rules out."""

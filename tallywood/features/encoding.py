@@ -8,6 +8,7 @@ import numpy as np
 
 from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput
+from tallywood.features.calendar import without_false_seasons
 from tallywood.features.categories import CategorySource
 from tallywood.features.text import TextSource
 from tallywood.limits import Limits
@@ -36,6 +37,7 @@ def prepare_encoded(table: Table, roles: Roles, limits: Limits) -> Prepared:
 
 def with_encodings(schema: Schema, examples: Examples, texts: Mapping[str, Sequence[str]]) -> tuple[Schema, Examples]:
     """The schema with its columns of text and of many categories encoded, and the examples with those features."""
+    examples = without_false_seasons(schema, examples)
     if examples.categories.max() <= FEW_CATEGORIES and not texts:
         return schema, examples
     scored = _scored_classes(examples)

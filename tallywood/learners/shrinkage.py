@@ -137,7 +137,8 @@ def _for_values(
     totals: Floats, strengths: tuple[float, ...], unseen: Examples, learnt: Examples
 ) -> tuple[int, Scaling | None]:
     best = int(np.argmin([_loss(totals[:, place], unseen) for place in range(len(strengths))]))
-    return best, fit_scaling(totals[:, best], unseen, learnt, MOST_STRETCH)
+    # On a time line the pilot also lags behind any trend, which is no reason to spread the leaves.
+    return best, fit_scaling(totals[:, best], unseen, learnt, MOST_STRETCH if learnt.times is None else 1.0)
 
 
 def _for_classes(

@@ -79,9 +79,7 @@ class Prepared:
     read: Read
 
     def as_served(self) -> Examples:
-        """The examples as a prediction reads them, where training gave each the features of its fold."""
-        if not self.schema.encodings:
-            return self.examples
+        """The examples as a prediction reads them, where training changed some features."""
         return replace(self.examples, matrix=self.schema.expand(self.read).matrix, encoded=None)
 
 
