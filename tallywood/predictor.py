@@ -128,14 +128,24 @@ class Predictor:
 
     def in_named_columns(self, rows: Any) -> Any:
         """A model that learnt from an array knows no names, so it takes a frame's columns in their order."""
-        if not (self._is_nameless and is_named(rows)) or array_name(0) in column_names(rows):
+        if self.model.algorithm == "lightgbm" and is_named(rows):
+            rows = self._as_lightgbm_names_them(rows)
+        if not (self._is_nameless and is_named(rows)) or self.columns[0] in column_names(rows):
             return rows
         columns = [values for _, values in named_columns(rows)]
         return dict(zip(self.columns, columns, strict=True)) if len(columns) == len(self.columns) else rows
 
     @cached_property
     def _is_nameless(self) -> bool:
-        return all(name == array_name(position) for position, name in enumerate(self.columns))
+        return all(name in (array_name(at), f"Column_{at}") for at, name in enumerate(self.columns))  # Or LightGBM's.
+
+    def _as_lightgbm_names_them(self, frame: Any) -> Any:
+        """LightGBM wrote `_` for each space in the names of the frame that it learnt from."""
+        lost = set(self.columns).difference(column_names(frame))
+        names = {name: name.replace(" ", "_") for name in map(str, column_names(frame))}
+        if lost.isdisjoint(names.values()):
+            return frame
+        return {names[name] if names.get(name) in lost else name: values for name, values in named_columns(frame)}
 
     def _outputs(self, rows: Any) -> Floats:
         matrix = self._encode(rows)

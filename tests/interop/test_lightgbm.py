@@ -86,6 +86,14 @@ def test_a_wrapper_keeps_its_labels_and_its_best_iteration():
     assert ours.predict(rows).tolist() == model.predict(rows).tolist()
 
 
+def test_a_frame_may_keep_the_names_that_lightgbm_changed_or_never_had():
+    rows, score = table(categories=False)
+    rows.columns = ["floor area", "n_rooms", "age in years"]
+    for learnt in (rows, rows.to_numpy()):
+        booster = train(learnt, score)
+        assert_same_answers(tallywood.convert(booster), rows, booster.predict(learnt))
+
+
 def test_categories_given_as_numbers_and_ones_never_seen():
     random = np.random.default_rng(0)
     rows = np.column_stack([random.choice([0, 3, 40, 700], 300), random.normal(size=300)])
