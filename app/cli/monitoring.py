@@ -38,9 +38,9 @@ def drift(
     ]
     show_table(["column", "score", "drifted", "grew most"], rows)
     if trees := report["disagreement"]:
-        finding = "more than" if trees["drifted"] else "no more than"
+        finding = "disagree" if trees["drifted"] else "do not clearly disagree"
         figures = f"{as_text(trees['sent'])} against {as_text(trees['held_out'])}"
-        say(f"The trees disagree {finding} on held-out rows: {figures}.")
+        say(f"The trees {finding} more than on held-out rows: {figures}.")
     return None
 
 

@@ -105,7 +105,10 @@ class Histogram(BaseModel):
             return [*map(label_key, self.categories), "(rarer)", "(unseen)", "(missing)"]
         edges = list(map(self.written, self.edges))
         inner = [low if low == high else f"{low} to {high}" for low, high in pairwise(edges)]
-        ranges = [f"under {edges[0]}", *inner, f"over {edges[-1]}"] if edges else ["(present)"]
+        ranges = ["(present)"]
+        if edges:
+            last = f"over {edges[-1]}" if edges[-1] in inner else f"{edges[-1]} and up"
+            ranges = [f"under {edges[0]}", *inner, last]
         return [*ranges, "(far outside)", "(missing)"]
 
     def written(self, value: float) -> str:
