@@ -52,7 +52,8 @@ def test_scikit_learns_own_checks_pass(kind):
 def test_an_estimator_trains_the_model_that_the_service_would(kind):
     target = "grade" if is_classifier(kind()) else "price"
     fields = ALGORITHMS[kind.algorithm].params.model_fields
-    assert list(inspect.signature(kind).parameters) == [*fields, "random_state", "n_jobs"]
+    own = ["exposure_column"] if kind is tallywood.GradientBoostingRegressor else []
+    assert list(inspect.signature(kind).parameters) == [*fields, *own, "random_state", "n_jobs"]
 
     spec = {"algorithm": kind.algorithm, "params": {"n_estimators": 8}, "seed": 7, "evaluation": "none"}
     served = train_on(houses(), target, features=features().columns, **spec).model

@@ -19,6 +19,7 @@ from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals, disagreement
 from tallywood.ensemble.model import Model
 from tallywood.ensemble.voting.competence import shares
+from tallywood.ensemble.voting.rules import BOOSTED
 from tallywood.learners.algorithm import Fitted
 from tallywood.metrics import Outcomes
 from tallywood.run import Run, in_threads
@@ -62,6 +63,12 @@ class FoldResult:
             diversity(ensemble, unseen.take(sample[unseen.target[sample] >= 0] if unseen.n_classes else sample)),
             len(sample),
         )
+
+    def spread_like(self, served: Ensemble, unseen: Examples) -> Self:
+        """On the served model's scale. Boosting that sizes itself takes other steps in each fit."""
+        if self.spread is None or not self.spread.any():
+            return self
+        return replace(self, spread=self.spread * disagreement(served, unseen.matrix).mean() / self.spread.mean())
 
     @classmethod
     def pooled(cls, results: Sequence[Self]) -> Self:
@@ -113,9 +120,11 @@ def assess_on_folds(
     """The model is not scored itself, as it learnt from every row: the learner fits one like it in each fold."""
     examples, tested = prepared.examples, tested_rows(split.folds)
     permutation = Permutation.plan(model, notes, len(examples), len(split.folds))
+    is_sized_anew = "chosen" in notes and model.ensemble.voting == BOOSTED and model.ensemble.link != "exp"
 
     def try_fold(learnt: Examples, unseen: Examples, share: Run) -> FoldResult:
-        return FoldResult.measure(learner.fit(learnt, share).ensemble, unseen, permutation, share)
+        result = FoldResult.measure(learner.fit(learnt, share).ensemble, unseen, permutation, share)
+        return result.spread_like(model.ensemble, unseen) if is_sized_anew else result
 
     result = FoldResult.pooled(on_folds(try_fold, examples, split.folds, run))
     outcomes = outcomes_of(examples.take(tested), result.predicted)

@@ -14,9 +14,10 @@ MOST_ERRORS_KEPT = 1_999
 
 
 def disagreement(ensemble: Ensemble, matrix: Floats) -> Floats:
-    """Per row, the weighted spread of the members' values. Counts and amounts err in step with their size."""
+    """Per row, the weighted spread of the members' values. Under the `exp` link, the root of the prediction."""
     if ensemble.link == "exp":
-        return ensemble.predict(matrix)[:, 0]
+        # As for a Poisson count. Divided by the prediction itself, every outcome of 0 would make the same error.
+        return np.sqrt(ensemble.predict(matrix)[:, 0])
     spread = np.empty(len(matrix))
     for rows in row_blocks(len(matrix), len(ensemble.members)):
         weighting = ensemble.weigh(matrix[rows])
