@@ -3,7 +3,7 @@
 After a split only the smaller child's histogram is filled; the other's is what remains of the parent's.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -32,7 +32,6 @@ from tallywood.engine.jit import Array, inline, kernel, pasted, signed, subrouti
 from tallywood.engine.monotonic import make_monotonic, split_direction
 from tallywood.engine.nodes import (
     FIRST_SUBSET,
-    LEAF,
     TEST_BYTES,
     TOP_LEVELS,
     Grown,
@@ -139,22 +138,6 @@ class TreeGrower:
         return grow_tree(
             self.state, self.gradients, self.hessians, features, self.params, random, output, max_step, rate
         )
-
-    def refit_leaves(self, tree: Grown, output: int, rate: float, value_of: Callable[[Integers], float]) -> None:
-        """Give each leaf of the tree just grown, at a rate of 0, the value for its rows, and move their scores."""
-        state, values = self.state, tree.scores[:, 0]
-        nodes = np.flatnonzero(state.nodes.left[: state.arguments["n_nodes"][0]] == 0)
-        leaf_rows = {
-            state.nodes.test[node]: np.concatenate([state.rows[start:end] for start, end in state.spans[:, node]])
-            for node in nodes
-        }
-        for leaf, rows in leaf_rows.items():
-            values[leaf] = value_of(rows)
-        if state.directions.any():
-            covers = tree.cover[tree.feature == LEAF].astype(np.float64)
-            make_monotonic(tree.feature, tree.test, state.directions, values, covers)
-        for leaf, rows in leaf_rows.items():
-            state.scores[output, rows] += rate * values[leaf]
 
 
 @kernel
