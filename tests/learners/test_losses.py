@@ -14,6 +14,7 @@ from tallywood.analysis.comparison import compare
 from tallywood.analysis.dependence import partial_dependence
 from tallywood.analysis.evaluation import evaluate
 from tallywood.engine.boosting.regression import tweedie_gradients, weighted_quantile
+from tallywood.ensemble.intervals import disagreement
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.interop.onnx_export import to_onnx
@@ -292,3 +293,9 @@ def test_averages_of_trees_keep_their_link_and_their_intervals_stop_at_zero(algo
     assert model.ensemble.link == "identity"
     assert min(answer["value"] for answer in answers) >= 0
     assert min(answer["interval"][0] for answer in answers) == 0
+
+
+def test_the_intervals_of_boosting_that_sizes_itself_have_the_served_models_scale():
+    trained = boosted("size", {}, policies(400), features=["age", "years"], evaluation="cross_validation")
+    spread = disagreement(trained.model.ensemble, trained.learnt.examples.matrix)
+    assert 4 * trained.model.intervals.floor == pytest.approx(spread.mean())
