@@ -29,6 +29,7 @@ TABLE_FILE = "table.parquet"
 MODEL_FILE = "model.tallywood"
 REPORT_FILE = "report.json"
 FINGERPRINTS_FILE = "fingerprints.parquet"
+EVIDENCE_FILE = "evidence.parquet"
 RESULT = "result"
 # A table for download is stored once per format, named RESULT or by its kind, with the format as its extension.
 PredictionKind = Literal["out_of_sample", "out_of_bag"]
@@ -80,6 +81,12 @@ class Artifacts:
         with _reaching_storage():
             self._files.get_file(self._path(folder, name), str(copy))
         return copy
+
+    def copy(self, folder: str, destination: Path) -> None:
+        """All of a folder's files, into one on this machine."""
+        with _reaching_storage():
+            for file in self._files.find(self._path(folder)):
+                self._files.get_file(file, str(destination / Path(file).name))
 
     def remove(self, folder: str) -> None:
         with suppress(NotFound), _reaching_storage():

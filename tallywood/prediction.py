@@ -1,5 +1,6 @@
 """What a prediction holds. The library builds it, OpenAPI describes it and the client is typed by it, all from here."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired, TypedDict
 
 from msgspec import Meta, defstruct
@@ -48,6 +49,12 @@ class Votes(TypedDict):
     trees: list[Vote]
 
 
+class Reason(TypedDict):
+    column: str
+    value: Annotated[Any, Meta(description="The cell as it was sent.")]
+    contribution: Annotated[float, Meta(description="Above 0.")]
+
+
 class Prediction(TypedDict, total=False):
     id: Annotated[str, Meta(description="While the model's log is on: its name there, and in outcomes.")]
     label: Annotated[Label, Meta(description="For classification, with the type that it had in training.")]
@@ -57,6 +64,7 @@ class Prediction(TypedDict, total=False):
     votes: Votes
     baseline: Annotated[float, Meta(description="With `explain`.")]
     contributions: Annotated[dict[str, float], Meta(description="With `explain`: by column.")]
+    reasons: Annotated[list[Reason], Meta(description="With `reasons`: the strongest first. There may be fewer.")]
 
 
 class PredictResponse(TypedDict):
@@ -64,6 +72,16 @@ class PredictResponse(TypedDict):
     version: int
     warnings: list[str]
     predictions: list[Prediction]
+
+
+def reason_columns(reasons: Sequence[list[Reason]], count: int) -> dict[str, list[Any]]:
+    """Each row's reasons as the columns of a table, with None where a row has fewer."""
+    columns: dict[str, list[Any]] = {}
+    for place in range(count):
+        found: list[Any] = [row[place] if place < len(row) else {} for row in reasons]
+        for suffix, key in {"": "column", "_value": "value", "_contribution": "contribution"}.items():
+            columns[f"reason_{place + 1}{suffix}"] = [reason.get(key) for reason in found]
+    return columns
 
 
 def as_struct(shape: type, *always: str) -> Any:

@@ -22,6 +22,7 @@ from tallywood.interop.names import Names, renamed
 from tallywood.limits import Limits
 from tallywood.run import available_threads
 from tallywood.tables.formats.frames import array_name, column_names, is_named, named_columns
+from tallywood.tables.sent import sent_in_frame, sent_in_rows
 
 NO_LIMITS = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
 """Limits protect a shared server. In the caller's own process, memory is the limit."""
@@ -94,7 +95,7 @@ class Predictor:
     def predict(self, rows: Any) -> np.ndarray:
         """A label or a value for each row."""
         outputs = self._outputs(rows)
-        return self.classes_[outputs.argmax(axis=1)] if len(self.classes_) else outputs[:, 0]
+        return self.classes_[self.model.decide(outputs)] if len(self.classes_) else outputs[:, 0]
 
     def predict_proba(self, rows: Any) -> Floats:
         """Rows × classes."""
@@ -103,14 +104,19 @@ class Predictor:
         return self._outputs(rows)
 
     def predictions(self, rows: Any, **options: Any) -> list[dict[str, Any]]:
-        """As the service answers, with its options: `votes`, `paths`, `voting`, `explain`, `interval` and the rest."""
+        """As the service answers, with its options: `votes`, `paths`, `voting`, `explain`, `reasons` and the rest."""
         threads = count_threads(self.n_jobs)
-        predictions = answer(self.model, self._encode(rows), PredictOptions(**options), NO_LIMITS, threads)
+        sent = sent_in_rows(rows) if are_records(rows) else sent_in_frame(self.in_named_columns(rows), self.columns)
+        predictions = answer(self.model, self._encode(rows), PredictOptions(**options), NO_LIMITS, threads, sent)
         return msgspec.to_builtins(predictions)
 
     def votes(self, rows: Any, **options: Any) -> list[dict[str, Any]]:
         """For each row, every member's vote: `link(base + Σ weight × scores)` is the prediction."""
         return [prediction["votes"] for prediction in self.predictions(rows, votes=True, **options)]
+
+    def with_decision(self, decision: Mapping[str, Any] | None) -> "Predictor":
+        """The same model, with its labels set by `{"costs": …}` or `{"threshold": …}`; with None, the likeliest."""
+        return Predictor(self.model.deciding(decision), self.n_jobs)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model file, which `load` reads and a server imports."""

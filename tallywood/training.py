@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from tallywood.analysis.candidates import Candidate, count_features
+from tallywood.analysis.candidates import Candidate, Learner, count_features
 from tallywood.analysis.drift import reference_for
 from tallywood.analysis.evaluation import Labelled, flattery, read_labelled
 from tallywood.analysis.measures import cautions
@@ -18,7 +18,8 @@ from tallywood.analysis.out_of_sample import assess_on_folds, assess_on_validati
 from tallywood.analysis.report import build_report
 from tallywood.analysis.subjects import Subjects, subject_cautions
 from tallywood.ensemble import model as prediction
-from tallywood.ensemble.model import Model
+from tallywood.ensemble.decision import Decision
+from tallywood.ensemble.model import Labels, Model, decision_rule
 from tallywood.features.encoding import prepare_encoded
 from tallywood.learners import catalog as learning
 from tallywood.learners.voting_rule import VotingParams, with_competence
@@ -39,6 +40,9 @@ class TrainingSpec(Candidate, Roles):
     evaluation: Literal["auto", "none", "cross_validation", "holdout"] = Field(
         default="auto",
         description="How to score the model. `auto` cross-validates small tables and holds out of large ones.",
+    )
+    decision: Decision | None = Field(
+        default=None, description="Sets the label by `costs` or by a `threshold`. Default: the likeliest class."
     )
 
 
@@ -64,6 +68,8 @@ class Trained:
     """Each scored row's prediction by a model that had not learnt from it."""
     out_of_bag: pl.DataFrame | None = None
     """Each training row's prediction by the members that did not see it."""
+    evidence: pl.DataFrame | None = None
+    """The weights and units of the `out_of_sample` rows."""
 
 
 def check(spec: TrainingSpec, columns: list[Column], limits: Limits) -> Checked:
@@ -74,7 +80,25 @@ def check(spec: TrainingSpec, columns: list[Column], limits: Limits) -> Checked:
     if isinstance(learner.params, VotingParams) and len(target.commonest) == target.distinct:
         learner.params.veto_number([each.value for each in target.commonest])
     learner.check_constraints(planned, columns, spec)
+    if (classes := _known_classes(target) if planned.n_classes else []) is not None:
+        _check_class_names(spec, learner, classes)
     return Checked(planned.task, learner.params.model_dump(mode="json"), planned.warnings)
+
+
+def _known_classes(target: Column) -> list[Any] | None:
+    """All of them, if the column's summary tells."""
+    if target.type == "number" and target.distinct == 2:
+        return [target.minimum, target.maximum]
+    return [each.value for each in target.commonest] if len(target.commonest) == target.distinct else None
+
+
+def _check_class_names(spec: TrainingSpec, learner: Learner, classes: list[Any]) -> None:
+    if spec.decision:
+        decision_rule(spec.decision, classes)
+    if isinstance(weights := learner.params.class_weight, dict):
+        labels = Labels.of(classes)
+        for label in weights:
+            labels.number(label, "class_weight")
 
 
 def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation: Cells | None = None) -> Trained:
@@ -88,6 +112,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     seconds = time.perf_counter() - started
 
     # What can refuse the job, or says how long it is, comes before the fitting.
+    _check_class_names(spec, learner, prepared.target.classes)
     weight_column = _weight_column(table, spec)
     labelled = split = subjects = None
     if validation is not None:
@@ -108,6 +133,7 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     model = Model(
         prepared.schema, prepared.target, ensemble, spec.algorithm, params, None, weight_column, examples.metric.name
     )
+    model = replace(model, class_weights=learner.class_weights(examples), decision=spec.decision)
     model = model.with_rows_counted(examples.matrix)
 
     if labelled:
@@ -129,7 +155,8 @@ def train(table: Table, spec: TrainingSpec, run: Run, limits: Limits, validation
     warnings += cautions(model, assessment.outcomes, metrics) + subject_cautions(model, metrics)
     report = build_report(model, fitted.notes, assessment)
     out_of_bag = out_of_bag_frame(model, fitted, prepared, run.threads)
-    return Trained(model, learnt, params, metrics, warnings, seconds, report, assessment.frame(model), out_of_bag)
+    rows, evidence = assessment.frame(model), assessment.evidence()
+    return Trained(model, learnt, params, metrics, warnings, seconds, report, rows, out_of_bag, evidence)
 
 
 def _stages(run: Run, fits: list[int]) -> list[Run]:

@@ -16,6 +16,7 @@ from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted
+from tallywood.learners.class_weights import weighted_by_class
 from tallywood.learners.online_forest import OnlineForestParams, fit_more
 from tallywood.learners.voting_rule import FEWEST_ROWS_JUDGED, with_competence
 from tallywood.limits import Limits
@@ -48,9 +49,8 @@ def update(model: Model, cells: Cells, run: Run, limits: Limits) -> Trained:
     report = build_report(model, notes, assessment)
     learnt = read_labelled(updated.schema, updated.target, model.weight_column, cells)
     updated = with_more_rows(model, updated, learnt.examples.matrix, assessment)
-    return Trained(
-        updated, learnt, model.params, assessment.metrics, warnings, seconds, report, assessment.frame(model)
-    )
+    rows, evidence = assessment.frame(model), assessment.evidence()
+    return Trained(updated, learnt, model.params, assessment.metrics, warnings, seconds, report, rows, None, evidence)
 
 
 def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:
@@ -63,6 +63,7 @@ def learn_more(model: Model, cells: Cells, run: Run, limits: Limits) -> Learnt:
     updated = replace(model, schema=schema, target=target)
     matrix, warnings = schema.encode_cells(used)
     examples = Examples(matrix, updated.schema.categories, target.encode_cells(used), len(target.classes), weights)
+    examples = weighted_by_class(replace(examples, classes=tuple(target.classes)), model.class_weights)
 
     outputs = np.array([target.classes.index(label) for label in model.target.classes] or [0])
     candidate = Candidate(algorithm="online_forest", params=model.params)

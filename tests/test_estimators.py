@@ -53,6 +53,10 @@ def test_an_estimator_trains_the_model_that_the_service_would(kind):
     target = "grade" if is_classifier(kind()) else "price"
     fields = ALGORITHMS[kind.algorithm].params.model_fields
     own = ["exposure_column"] if kind is tallywood.GradientBoostingRegressor else []
+    if is_classifier(kind()):
+        own = ["decision"]
+    else:
+        fields = [name for name in fields if name != "class_weight"]
     assert list(inspect.signature(kind).parameters) == [*fields, *own, "random_state", "n_jobs"]
 
     spec = {"algorithm": kind.algorithm, "params": {"n_estimators": 8}, "seed": 7, "evaluation": "none"}

@@ -82,7 +82,20 @@ def assert_same_answers(model, rows):
     labels, probabilities = session.run(["label", "probabilities"], feed(model, rows))
     np.testing.assert_allclose(probabilities, expected, atol=1e-6, rtol=0)
     is_top = expected > expected.max(axis=1, keepdims=True) - 1e-13
-    assert labels.tolist() == [model.target.classes[number] for number in is_top.argmax(axis=1)]
+    numbers = model.decide(expected) if model.decision else is_top.argmax(axis=1)
+    assert labels.tolist() == [model.target.classes[number] for number in numbers]
+
+
+@pytest.mark.parametrize(
+    "decision",
+    [{"threshold": {"high": 0.3}}, {"threshold": {"middle": 0.7}}, {"costs": {"high": {"low": 9, "middle": 4}}}],
+)
+def test_the_decision_sets_the_label_even_where_hard_votes_land_on_its_boundary(decision):
+    plain, rows = fit("grade", "random_forest", n_estimators=10, voting="majority"), awkward_rows()
+    model = plain.deciding(decision)
+    predicted = plain.ensemble.predict(plain.schema.encode_frame(rows).matrix)
+    assert (model.decide(predicted) != plain.decide(predicted)).any()
+    assert_same_answers(model, rows)
 
 
 @pytest.mark.parametrize("target", sorted(TARGETS))

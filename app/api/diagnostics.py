@@ -37,7 +37,7 @@ COMPARISON_EXAMPLE = {
 @router.post("/models/{name}/evaluate", status_code=202, responses=problems(Conflict, Oversized))
 def evaluate_model(
     name: NameInPath,
-    request: Annotated[EvaluateRequest, Body(examples=[{"dataset": "iris"}])],
+    request: Annotated[EvaluateRequest, Body(examples=[{"dataset": "iris"}, {"dataset": "iris", "by": "species"}])],
     response: Response,
     backend: TheBackend,
     idempotency_key: IdempotencyKey = None,

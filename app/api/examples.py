@@ -16,8 +16,14 @@ TRAINING_EXAMPLES = {
     for name, algorithm in ALGORITHMS.items()
 }
 
+DECISION_EXAMPLES = [
+    {"decision": {"threshold": {"virginica": 0.2}}},
+    {"decision": {"costs": {"virginica": {"versicolor": 10}}}},
+]
+
 PREDICTION_EXAMPLES = {
     "votes": Example(summary="With every tree's vote", value={"rows": [FLOWER], "votes": True}),
     "plain": Example(summary="The answer alone", value={"rows": [FLOWER]}),
     "paths": Example(summary="With the rules behind each vote", value={"rows": [FLOWER], "paths": True}),
+    "reasons": Example(summary="With reasons", value={"rows": [FLOWER], "reasons": 3, "explain_class": "virginica"}),
 }

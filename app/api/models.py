@@ -12,7 +12,8 @@ from tallywood.ensemble.paths import count_nodes, readable_nodes
 from tallywood.errors import InvalidInput
 from tallywood.names import ALIAS_PATTERN, MAX_NAME_LENGTH
 
-from ..jobs import score, train, update
+from ..jobs import decide, score, train, update
+from ..jobs.decide import DecisionRequest
 from ..jobs.queue import Job
 from ..jobs.score import ScoreRequest
 from ..jobs.train import TrainRequest
@@ -26,7 +27,7 @@ from ..services.transfer import ImportOptions
 from ..storage import MODEL_FILE
 from .bodies import FILE_FIELD, read_options, receive_form
 from .errors import problems
-from .examples import TRAINING_EXAMPLES
+from .examples import DECISION_EXAMPLES, TRAINING_EXAMPLES
 from .routing import (
     IdempotencyKey,
     NameInPath,
@@ -102,6 +103,18 @@ def update_model(
 ) -> Job:
     """Start teaching an online forest more rows, as its next version. Each update builds on the one before."""
     return accepted(update.submit(backend, name, request, idempotency_key), response)
+
+
+@router.post("/{name}/decision", status_code=202, responses=problems(Conflict, Oversized))
+def set_decision(
+    name: NameInPath,
+    request: Annotated[DecisionRequest, Body(examples=DECISION_EXAMPLES)],
+    response: Response,
+    backend: TheBackend,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """Start making the next version from another, with no training: costs or a threshold set its label."""
+    return accepted(decide.submit(backend, name, request, idempotency_key), response)
 
 
 @router.post("/{name}/score", status_code=202, responses=problems(Conflict, Oversized))

@@ -20,6 +20,7 @@ from tallywood.tables.formats.csv import CsvTable
 from tallywood.tables.formats.unpack import to_utf8
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import Encoded
+from tallywood.tables.sent import Sent, from_row, sent_in_columns, sent_in_rows
 
 from ..problems import Invalid, Oversized
 from ..services.monitoring.traffic import Answered, Receipt
@@ -86,7 +87,7 @@ class Predictions:
         encoded = served.model.schema.encode_rows(request.rows)
         receipt = _json_receipt(keeper, request, request.rows, len(start), encoded)
         if OPTIONS_OF(request) != DEFAULTS or len(request.rows) * served.row_seconds > QUICK_SECONDS:
-            listing = self._listing(served, is_admin(scope), encoded, request, receipt)
+            listing = self._listing(served, is_admin(scope), encoded, request, receipt, sent_in_rows(request.rows))
             return await self._workload.answer(listing, receive, send)
         response = _heading(served, encoded)
         predicted, response["predictions"] = await self._batcher.run(served.model, encoded.matrix)
@@ -119,29 +120,42 @@ class Predictions:
             rows = _DecodedRows(request.rows)
         options = msgspec.structs.replace(request, rows=[])
         encoded = served.model.schema.encode_rows(rows)
-        return self._listing(served, admin, encoded, options, _json_receipt(keeper, request, rows, len(body), encoded))
+        receipt = _json_receipt(keeper, request, rows, len(body), encoded)
+        return self._listing(served, admin, encoded, options, receipt, sent_in_rows(rows))
 
     def _read_csv(self, served: Served, keeper: Keeper | None, admin: bool, query: Query, body: bytes) -> Listing:
         id_column = dict(query).get(ID_COLUMN)
         reading = read_options(ReadOptions, [pair for pair in query if pair[0] not in (*OPTION_NAMES, ID_COLUMN)])
         options = _query_options([pair for pair in query if pair[0] in OPTION_NAMES])
         encoded, receipt = served.model.schema.encode_csv(body, reading, self._settings), None
+        rows = _CsvRows(served, body, reading, self._settings, id_column)
         if keeper:
-            rows = _CsvRows(served, body, reading, self._settings, id_column)
             spelling = (
                 reading.model_dump_json(include=SPELLING_OPTIONS, exclude_none=True) if reading.respells else None
             )
             receipt = keeper.receipt(rows.ids(), len(encoded.matrix), rows, len(body), spelling)
         elif id_column:
             encoded.warnings.append(LOG_IS_OFF)
-        return self._listing(served, admin, encoded, options, receipt)
+        return self._listing(served, admin, encoded, options, receipt, sent_in_columns(rows.columns))
 
     def _listing(
-        self, served: Served, admin: bool, encoded: Encoded, options: PredictOptions, receipt: Receipt | None
+        self,
+        served: Served,
+        admin: bool,
+        encoded: Encoded,
+        options: PredictOptions,
+        receipt: Receipt | None,
+        sent: Sent,
     ) -> Listing:
         def predictions(rows: slice) -> list[Any]:
             predicted, answers = predict_and_answer(
-                served.model, matrix[rows], options, self._settings, self._settings.threads, not admin
+                served.model,
+                matrix[rows],
+                options,
+                self._settings,
+                self._settings.threads,
+                not admin,
+                from_row(rows.start, sent),
             )
             slices.append(predicted)
             if receipt:
@@ -184,7 +198,7 @@ class _DecodedRows(Sequence[Any]):
 
 @dataclass(frozen=True)
 class _CsvRows:
-    """Parsed again when the log is flushed, and not while the caller waits."""
+    """Parsed again when the log is flushed or a reason needs a cell, and not for every caller."""
 
     served: Served
     body: bytes
@@ -195,16 +209,16 @@ class _CsvRows:
     def ids(self) -> list[str] | None:
         if self.id_column is None:
             return None
-        if self.id_column not in (columns := self._columns()):
+        if self.id_column not in (columns := self.columns()):
             raise absent_columns([self.id_column], list(columns))
         return [cell and cell.strip() for cell in columns[self.id_column]]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         is_only_an_id = self.id_column not in self.served.model.schema.encoder.names
         left_out = self.id_column if is_only_an_id else None
-        return as_records({name: cells for name, cells in self._columns().items() if name != left_out})
+        return as_records({name: cells for name, cells in self.columns().items() if name != left_out})
 
-    def _columns(self) -> Mapping[str, Iterable[str]]:
+    def columns(self) -> Mapping[str, Iterable[str]]:
         data = to_utf8(self.body, self.reading.known_encoding)[0]
         table = CsvTable(data, self.reading, self.limits, self.served.model.schema.encoder)
         return table.few_texts() or table.cells_to_answer().columns

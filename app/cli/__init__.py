@@ -19,6 +19,7 @@ for command in (
     resources.upload,
     training.train,
     training.update,
+    training.decide,
     predicting.predict,
     training.evaluate,
     training.compare,

@@ -19,6 +19,7 @@ METRICS = (
     "mae",
     "r2",
 )
+SEGMENT_FIGURES = ("auc", "precision", "recall", "expected_cost", "mean_prediction", "mean_outcome")
 UNLIMITED_WIDTH = 100_000
 
 
@@ -74,7 +75,7 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
     first, new = metrics["metric"], metrics.get("new_subjects", {})
     rows = [
         (name, metrics[name], _interval(metrics) if name == first else None, metrics[f"baseline_{name}"], new.get(name))
-        for name in dict.fromkeys([first, *METRICS])
+        for name in dict.fromkeys([first, *METRICS, "expected_cost"])
         if name in metrics
     ]
     show_table(["metric", "model", "95% interval", "baseline", f"for a new {new.get('column')}"], rows)
@@ -82,6 +83,22 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
         about = f" of {as_text(metrics['positive_class'])}" if "positive_class" in metrics else ""
         predicted, actual = as_text(metrics["mean_prediction"]), as_text(metrics["mean_outcome"])
         say(f"Mean prediction{about}: {predicted}. Mean outcome: {actual}.")
+    if "recall" in metrics:
+        precision, recall = (as_text(metrics[name]) or "undefined" for name in ("precision", "recall"))
+        say(f"The label {as_text(metrics['positive_class'])} has precision {precision} and recall {recall}.")
+    if "class_weight" in metrics:
+        say(f"Only {first} is weighted by class.")
+
+
+def show_segments(metrics: Mapping[str, Any], column: str) -> None:
+    first = metrics["metric"]
+    others = [name for name in SEGMENT_FIGURES if name != first]
+    rows = [
+        (as_text(each["value"]) or "(missing)", each["rows"], each[first], _interval(each), *map(each.get, others))
+        for each in metrics["segments"]
+    ]
+    say()
+    show_table([column, "rows", first, "95% interval", *others], rows)
 
 
 def _interval(metrics: Mapping[str, Any]) -> str | None:

@@ -32,6 +32,10 @@ def predict(
     file: Annotated[Path | None, typer.Argument(help="The rows, in any format that uploads take; - for stdin.")] = None,
     row: Annotated[list[str] | None, typer.Option(metavar="JSON", help="A row as an object, in place of FILE.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add each column's contribution.")] = False,
+    reasons: Annotated[
+        int | None, typer.Option(min=1, help="Add this many columns that push toward the class.")
+    ] = None,
+    explain_class: Annotated[str | None, typer.Option(help="The class that those two are about.")] = None,
     votes: Annotated[bool, typer.Option("--votes", help="Add the tally; with --json, every tree's vote.")] = False,
     paths: Annotated[bool, typer.Option("--paths", help="With --json: add the rules that led to each vote.")] = False,
     interval: Annotated[float | None, typer.Option(help="For regression, such as 0.9: add low and high.")] = None,
@@ -70,6 +74,8 @@ def predict(
             ids=source.column(id_column)[:count] if id_column else None,
             routing_key=routing_key,
             explain=explain,
+            explain_class=explain_class,
+            reasons=reasons,
             votes=votes,
             paths=paths,
             interval=interval,
@@ -80,7 +86,7 @@ def predict(
         if as_json:
             show_json(answer)
         elif is_for_reading:
-            _show(answer["predictions"], kept, source)
+            _show(answer["predictions"], kept, source, explain_class)
             if file and file.is_file() and _was_trained_on(client.model(name, answer["version"]), file):
                 note("The model was trained on these rows, so it is surer of them than it will be of new ones.")
             if count < source.length:
@@ -88,7 +94,7 @@ def predict(
                     f"The first {count:,} of {source.length:,} rows. --limit shows more; --output FILE saves them all."
                 )
         else:
-            _write(answer["predictions"], kept, output)
+            _write(_columns(answer["predictions"], min(reasons or 0, source.width)), kept, output)
 
 
 def _read_rows(file: Path, reading: dict[str, str]) -> "Source":
@@ -118,14 +124,14 @@ def _parse_row(text: str) -> Any:
         raise typer.BadParameter(f"""--row takes JSON, such as '{{"age": 31}}': {error}.""") from None
 
 
-def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: Path | None) -> None:
+def _write(results: dict[str, list[Any]], kept: dict[str, list[Any]], output: Path | None) -> None:
     import polars as pl
 
     from tallywood.client.remote_model import table_format
     from tallywood.tables.formats.csv_writer import side_by_side, write_for_spreadsheets
     from tallywood.tables.formats.json import series_of
 
-    made = {name: series_of(values) for name, values in _columns(predictions).items()}
+    made = {name: series_of(values) for name, values in results.items()}
     columns = side_by_side({column: series_of(values) for column, values in kept.items()}, made)
     if output is None:
         # By way of Python, which tells a closed pipe from other errors.
@@ -138,11 +144,13 @@ def _write(predictions: list["Prediction"], kept: dict[str, list[Any]], output: 
             pl.DataFrame(columns).write_parquet(file)
         else:
             write_for_spreadsheets(columns, file)
-    note(f"Saved {len(predictions):,} predictions as {output}.")
+    note(f"Saved {len(next(iter(results.values()))):,} predictions as {output}.")
 
 
-def _columns(predictions: list[Any]) -> dict[str, list[Any]]:
+def _columns(predictions: list[Any], n_reasons: int) -> dict[str, list[Any]]:
     """Named as in a scoring job's result."""
+    from tallywood.prediction import reason_columns
+
     first = predictions[0]
     columns = {key: [each[key] for each in predictions] for key in ("id", "label", "value") if key in first}
     labels = first.get("probabilities", ())
@@ -156,17 +164,19 @@ def _columns(predictions: list[Any]) -> dict[str, list[Any]]:
         columns["baseline"] = [each["baseline"] for each in predictions]
         for name in first["contributions"]:
             columns[f"contribution_{name}"] = [each["contributions"][name] for each in predictions]
-    return columns
+    return columns | reason_columns([each.get("reasons", []) for each in predictions], n_reasons)
 
 
-def _show(predictions: list["Prediction"], kept: dict[str, list[Any]], source: "Source") -> None:
+def _show(predictions: list["Prediction"], kept: dict[str, list[Any]], source: "Source", about: str | None) -> None:
+    from tallywood.tables.schema import label_key
+
     rows = source.take(0, len(predictions))
     cells = [
         (
             source.lines[place] if source.lines else place,
             *(values[place] for values in kept.values()),
             each.get("label"),
-            f"{max(each['probabilities'].values()):.3f}" if "probabilities" in each else None,
+            f"{each['probabilities'][label_key(each['label'])]:.3f}" if "probabilities" in each else None,
             each.get("value"),
             " to ".join(map(as_text, each.get("interval", ()))) or None,
             _tally(each),
@@ -176,8 +186,12 @@ def _show(predictions: list["Prediction"], kept: dict[str, list[Any]], source: "
     ]
     header = ["line" if source.lines else "row", *kept, "label", "probability", "value", "interval", "votes", "why"]
     show_table(header, cells)
-    if "contributions" in predictions[0]:
-        ways = "up (+) or down (-)" if "value" in predictions[0] else "toward it (+) or away (-)"
+    if "reasons" in predictions[0]:
+        way = "up" if "value" in predictions[0] else f"toward {about or 'its label'}"
+        say()
+        say(f"why: the columns that pushed each answer hardest {way}.")
+    elif "contributions" in predictions[0]:
+        ways = "up (+) or down (-)" if "value" in predictions[0] else f"toward {about or 'it'} (+) or away (-)"
         say()
         say(f"why: the columns that moved each answer most, {ways}. --json has them all.")
 
@@ -189,6 +203,8 @@ def _tally(prediction: "Prediction") -> list[str] | None:
 
 def _reasons(prediction: "Prediction", row: "Row") -> list[str] | None:
     strongest = sorted(prediction.get("contributions", {}).items(), key=lambda pair: -abs(pair[1]))[:REASONS_SHOWN]
+    if "reasons" in prediction:
+        strongest = [(reason["column"], reason["contribution"]) for reason in prediction["reasons"]]
     if not strongest:
         return None
     decimals = max(0, 2 - math.floor(math.log10(abs(strongest[0][1]) or 1))) if "value" in prediction else 3

@@ -1,5 +1,6 @@
 """Commands for stored datasets, models and jobs."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -171,6 +172,8 @@ def show_version(model: "RemoteModel", as_json: bool) -> None:
         for reason in version["held_back"]:
             say(f"Held back: {reason}")
         say(f"It is not served until you promote it: tallywood promote {model.name} {version['version']}")
+    if version["decision"]:
+        say(f"Decision: {json.dumps(version['decision'], ensure_ascii=False)}")
     if metrics := version["metrics"]:
         say(f"Scored on {metrics['rows']:,} unseen rows ({metrics['method'].replace('_', ' ')}):")
         say()

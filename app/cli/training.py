@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from .calling import AsJson, DataName, ModelName, Promote, ReadPairs, Url, VersionName, calling, pairs, typed_pairs
-from .output import note, say, show_json, show_metrics, show_table
+from .output import note, say, show_json, show_metrics, show_segments, show_table
 from .resources import show_version
 
 if TYPE_CHECKING:
-    from tallywood.client.shapes import Candidate
+    from tallywood.client.shapes import Candidate, Decision
 
 COLUMNS = "Columns"
 
@@ -40,6 +40,13 @@ TimeColumn = Annotated[
 Metric = Annotated[
     str | None, typer.Option(help="What to judge by, such as auc or mae. Default: log_loss, or rmse for numbers.")
 ]
+Costs = Annotated[
+    str | None,
+    typer.Option(metavar="JSON", help="""Answer at least cost[actual][answered], as in '{"bad": {"good": 10}}'."""),
+]
+Threshold = Annotated[
+    str | None, typer.Option(metavar="CLASS=P", help="Answer this class from this probability up, as in bad=0.1.")
+]
 Seed = Annotated[int, typer.Option(help="The same seed and rows give the same result.")]
 
 
@@ -59,6 +66,8 @@ def train(
     group_column: GroupColumn = None,
     time_column: TimeColumn = None,
     metric: Metric = None,
+    costs: Costs = None,
+    threshold: Threshold = None,
     evaluation: Annotated[
         Literal["auto", "none", "cross_validation", "holdout"], typer.Option(help="How to score the model.")
     ] = "auto",
@@ -86,6 +95,7 @@ def train(
             group_column=group_column,
             time_column=time_column,
             metric=metric,
+            decision=_decision(costs, threshold),
             evaluation=evaluation,
             validation=validation,
             promote=promote,
@@ -118,9 +128,40 @@ def update(
         show_version(client.model(name).update(data, promote=promote, reading=pairs(read)), as_json)
 
 
+def decide(
+    name: ModelName,
+    costs: Costs = None,
+    threshold: Threshold = None,
+    version: VersionName = None,
+    promote: Promote = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Set a model's label by costs or a threshold, as its next version. Nothing is trained."""
+    if (decision := _decision(costs, threshold)) is None:
+        raise typer.BadParameter("Give --costs or --threshold.")
+    with calling(url) as client:
+        show_version(client.model(name, version).decide(decision, promote=promote), as_json)
+
+
+def _decision(costs: str | None, threshold: str | None) -> "Decision | None":
+    """The service judges the classes and the numbers."""
+    decision: Decision = {}
+    try:
+        if costs is not None:
+            decision["costs"] = json.loads(costs)
+        if threshold is not None:
+            label, probability = threshold.rsplit("=", 1)  # A class such as <=50K has a sign of its own.
+            decision["threshold"] = {label: float(probability)}
+    except ValueError:
+        raise typer.BadParameter("""Write --costs as '{"bad": {"good": 10}}', and --threshold as bad=0.1.""") from None
+    return decision or None
+
+
 def evaluate(
     name: ModelName,
     data: DataName,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Also score each of its values apart.")] = None,
     version: VersionName = None,
     read: ReadPairs = None,
     as_json: AsJson = False,
@@ -128,8 +169,10 @@ def evaluate(
 ) -> None:
     """Score a model on other labelled rows."""
     with calling(url) as client:
-        metrics = client.model(name, version).evaluate(data, reading=pairs(read))
+        metrics = client.model(name, version).evaluate(data, by=by, reading=pairs(read))
     (show_json if as_json else show_metrics)(metrics)
+    if by is not None and not as_json:
+        show_segments(metrics, by)
 
 
 def compare(

@@ -25,6 +25,8 @@ from . import queue
 from .queue import Claim, Outcome, attempt_folder
 
 UPDATE = "update"
+ACTIONS = {"train": "trained", UPDATE: "updated", "decide": "decided"}
+"""The history's word for each kind of job that makes a version."""
 
 MUST_WAIT = (JobRow.kind == UPDATE) & exists().where(
     VersionRow.model == JobRow.model,
@@ -94,7 +96,7 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome, reviewed: Reviewed
         if version := session.scalar(select(VersionRow).where(VersionRow.job_id == job.id)):
             version.summary = {**version.summary, **outcome.summary}
             version.details = {**version.details, **outcome.details}
-            action = "updated" if job.kind == UPDATE else "trained"
+            action = ACTIONS[job.kind]
             job.warnings = job.warnings + promotion.release(session, version, claim.folder, action, reviewed)
             version.details = {**version.details, "warnings": job.warnings}
         elif made := outcome.dataset:

@@ -8,8 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
 from tallywood.drift.reference import Fences
-from tallywood.ensemble.answers import PredictOptions, predictions_frame
+from tallywood.ensemble.answers import PredictOptions, explained_class, predictions_frame
+from tallywood.ensemble.model import Labels
+from tallywood.prediction import Label
 from tallywood.tables.formats.csv_writer import side_by_side
+from tallywood.tables.sent import from_row, sent_in_columns
 
 from ..models import DatasetRow, VersionRow
 from ..services import datasets, registry
@@ -30,12 +33,19 @@ class ScoreRequest(BaseModel):
     keep_columns: list[str] = Field([], description="Columns to carry into the result as written, such as an ID.")
     voting: str | None = Field(None, description="A voting rule in place of the model's own.")
     interval: float | None = Field(None, gt=0, lt=1, description="For regression: adds `low` and `high`.")
+    explain: bool = Field(False, description="Adds `baseline`, and `contribution_…` for each column.")
+    explain_class: Label | None = Field(None, description="The class that contributions and reasons are about.")
+    reasons: int | None = Field(
+        None, ge=1, description="Adds `reason_1`, `reason_1_value`, `reason_1_contribution` and so on, up to this many."
+    )
 
 
 def submit(backend: Backend, name: str, request: ScoreRequest, idempotency_key: str | None) -> Job:
     def prepare(session: Session, job_id: str) -> Order:
         version, dataset = registry.find_ready(session, name, request.version), datasets.find(session, request.dataset)
-        spec = request.model_dump(include={"keep_columns", "voting", "interval"})
+        classes = version.details["classes"]
+        explained_class(Labels.of(classes) if classes else None, request.explain_class)
+        spec = request.model_dump(exclude={"dataset", "version"})
         return order_on_version("score", spec, version, dataset, request.keep_columns)
 
     return queue.submit(backend, ["score", name, request.model_dump()], idempotency_key, prepare)
@@ -58,11 +68,12 @@ def handle(task: Task) -> Outcome:
     cells = task.cells("dataset", model)
     matrix, warnings = model.schema.encode_cells(cells)
     warnings += Fences(model.schema, model.reference).warnings(matrix)
-    options = PredictOptions(voting=task.spec["voting"], interval=task.spec["interval"])
+    options = PredictOptions(**{name: value for name, value in task.spec.items() if name != "keep_columns"})
     blocks = []
     for start in range(0, len(matrix), BLOCK_ROWS):
         task.run.progress(start / len(matrix))
-        blocks.append(predictions_frame(model, matrix[start : start + BLOCK_ROWS], options, task.run.threads))
+        block, sent = matrix[start : start + BLOCK_ROWS], from_row(start, sent_in_columns(lambda: cells.columns))
+        blocks.append(predictions_frame(model, block, options, task.run.threads, sent))
     predictions = pl.concat(blocks).to_dict()
 
     result = side_by_side({name: cells.column(name) for name in task.spec["keep_columns"]}, predictions)

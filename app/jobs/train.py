@@ -16,7 +16,7 @@ from ..services import datasets, registry
 from ..services.backend import Backend, Name
 from ..services.promotion import Promote
 from ..services.registry import describe
-from ..storage import FINGERPRINTS_FILE, MODEL_FILE, REPORT_FILE
+from ..storage import EVIDENCE_FILE, FINGERPRINTS_FILE, MODEL_FILE, REPORT_FILE
 from . import queue
 from .queue import Job, Order, Outcome
 from .task import Task
@@ -51,6 +51,7 @@ def submit(backend: Backend, request: TrainRequest, idempotency_key: str | None)
             include={"algorithm", "target", "dataset", "validation_dataset", "seed", "promote"}
         )
         summary.update(task=checked.task, params=checked.params, dataset_hash=dataset.sha256)
+        summary["decision"] = request.decision and request.decision.as_given()
         version = registry.add_version(session, request.name, summary, job_id)
         spec = request.model_dump(include=set(TrainingSpec.model_fields))
         return Order("train", spec, inputs, request.name, version.number, checked.warnings)
@@ -71,6 +72,8 @@ def save_version(task: Task, trained: training.Trained, fingerprints: pl.DataFra
     try_saved(trained.model, task.output / MODEL_FILE, trained.learnt.examples.matrix)
     if fingerprints is not None:
         fingerprints.write_parquet(task.output / FINGERPRINTS_FILE)
+    if trained.evidence is not None and trained.model.labels:
+        trained.evidence.write_parquet(task.output / EVIDENCE_FILE)
     (task.output / REPORT_FILE).write_bytes(msgspec.json.encode(trained.report))
     frames = {"out_of_sample": trained.out_of_sample, "out_of_bag": trained.out_of_bag}
     predictions = {kind: frame for kind, frame in frames.items() if frame is not None}
@@ -81,5 +84,6 @@ def save_version(task: Task, trained: training.Trained, fingerprints: pl.DataFra
         warnings=trained.warnings,
         summary={"params": trained.params, "metrics": trained.metrics, "training_seconds": trained.training_seconds},
         details=describe(trained.model)
-        | {"predictions": list(predictions), "has_fingerprints": fingerprints is not None},
+        | {"predictions": list(predictions), "has_fingerprints": fingerprints is not None}
+        | {"training_warnings": trained.warnings},
     )

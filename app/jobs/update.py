@@ -60,4 +60,5 @@ def handle(task: Task) -> Outcome:
         fingerprints = remember(trained.learnt, trained.model.target, None, task.fingerprints("model"))
     outcome = save_version(task, trained, fingerprints)
     outcome.summary["updated_from"] = task.inputs["model"]["version"]
+    outcome.summary["decision"] = model.decision and model.decision.as_given()
     return outcome

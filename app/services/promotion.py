@@ -68,7 +68,7 @@ def release(session: Session, version: VersionRow, folder: str, action: str, rev
     before = registry.versions_of(session, name)
     version.folder = folder
     announce_change(session, name)
-    history.record(session, action, name, number, new=registry.in_brief(version))
+    history.record(session, action, name, number, old=version.summary.get("replaces"), new=registry.in_brief(version))
     is_first = number == min(each.number for each in before.by_reference.values())
     warnings = []
     if version.summary.get("promote"):

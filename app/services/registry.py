@@ -37,6 +37,8 @@ class VersionSummary(BaseModel):
     validation_dataset: str | None = None
     seed: int | None = None
     updated_from: int | None = Field(None, description="For an update, the version that it built on.")
+    decision: dict[str, Any] | None = Field(None, description="What sets the label, if not the likeliest class.")
+    decided_from: int | None = Field(None, description="The version that it equals in all but the decision.")
     metrics: dict[str, Any] | None = Field(
         None, description="On rows that it was not trained on. `metric` names the headline."
     )
@@ -271,7 +273,7 @@ def remove_model(backend: Backend, name: str) -> None:
 
 def in_brief(version: VersionRow) -> dict[str, Any]:
     """What the history keeps of a version."""
-    kept = ("algorithm", "params", "dataset", "dataset_hash", "updated_from", "promote")
+    kept = ("algorithm", "params", "dataset", "dataset_hash", "updated_from", "decision", "promote")
     return {name: version.summary[name] for name in kept if version.summary.get(name) is not None}
 
 

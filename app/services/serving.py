@@ -27,6 +27,7 @@ WALK_SECONDS, COLUMN_SECONDS, KEPT_VOTE_SECONDS = 50e-9, 100e-9, 1e-9
 EXPLAINED_NODE_SECONDS, PATH_SECONDS = 10e-9, 20e-6
 NUMBER_BYTES, VOTE_BYTES, CONDITION_BYTES = 24, 100, 80
 CONDITIONS_PER_PATH = 16
+REASON_SECONDS, REASON_BYTES = 3e-6, 100
 
 
 class Cost(NamedTuple):
@@ -68,9 +69,12 @@ class Served:
             size += self._scores_size + self._voters * self._vote_size
         if options.paths:
             seconds, size = seconds + self._voters * PATH_SECONDS, size + self._voters * self._path_size
-        if options.explain:
+        if options.needs_contributions:
             seconds += ensemble.members.explained_nodes() * EXPLAINED_NODE_SECONDS
             size += self._contributions_size
+        if options.reasons:
+            n_reasons = min(options.reasons, len(self.model.schema.columns))
+            seconds, size = seconds + n_reasons * REASON_SECONDS, size + n_reasons * REASON_BYTES
         return Cost(seconds, size)
 
 

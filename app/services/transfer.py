@@ -159,7 +159,9 @@ def _inspect(request: Inspect, settings: Settings) -> Inspected:
         datasets.save_table(folder, "out_of_sample", predictions.to_dict())
     summary = {"algorithm": model.algorithm, "target": model.target.name, "task": model.target.task}
     details = describe(model) | {"predictions": [] if predictions is None else ["out_of_sample"]}
-    return Inspected(summary | {"params": params, "metrics": metrics}, details, warnings)
+    details["training_warnings"] = list(warnings)
+    decision = model.decision and model.decision.as_given()
+    return Inspected(summary | {"params": params, "metrics": metrics, "decision": decision}, details, warnings)
 
 
 def _checked_params(model: Model, settings: Settings) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from tallywood.promotion.verdict import Verdict
 from tallywood.run import Cluster, Run
 
 from ..config import Settings
-from ..jobs import compare, dependence, drift_reference, evaluate, log_dataset, replay, score, train, update
+from ..jobs import compare, decide, dependence, drift_reference, evaluate, log_dataset, replay, score, train, update
 from ..jobs.queue import Claim, Outcome
 from ..jobs.task import Task
 from ..services.review import Review, carry_out
@@ -19,6 +19,7 @@ from ..storage import Artifacts
 HANDLERS: dict[str, Callable[[Task], Outcome]] = {
     "train": train.handle,
     "update": update.handle,
+    "decide": decide.handle,
     "score": score.handle,
     "evaluate": evaluate.handle,
     "dependence": dependence.handle,

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Algorithm, Fitted, Params, parse_params
 from tallywood.learners.catalog import ALGORITHMS
+from tallywood.learners.class_weights import class_weights, weighted_by_class
 from tallywood.learners.monotonic import MonotonicParams
 from tallywood.limits import Limits
 from tallywood.metrics import Loss
@@ -26,10 +27,13 @@ class Learner:
     params: Params
 
     def fit(self, examples: Examples, run: Run) -> Fitted:
-        fitted = self.algorithm.fit(examples, self.params, run)
+        fitted = self.algorithm.fit(weighted_by_class(examples, self.class_weights(examples)), self.params, run)
         if examples.n_classes or examples.target.min() < 0:
             return fitted
         return replace(fitted, ensemble=fitted.ensemble.never_negative())
+
+    def class_weights(self, examples: Examples) -> dict[str, float]:
+        return class_weights(self.params.class_weight, examples)
 
     def check_constraints(self, planned: Plan, columns: list[Column], roles: Roles) -> None:
         """Raise InvalidInput for a monotonic constraint that names no fitting column or class."""
@@ -77,6 +81,11 @@ class Candidate(BaseModel):
         params = (
             parse_params(algorithm, self.params).within(limits.max_trees, n_classes).resolved(n_features, n_classes)
         )
+        if params.class_weight is not None and not n_classes:
+            raise InvalidInput(
+                "class_weight needs a target of classes. Leave it out, or weigh the rows by a `weight_column`.",
+                "invalid_params",
+            )
         if (trees := params.tree_count(n_classes)) > limits.max_trees:
             raise InvalidInput(
                 f"These parameters make {trees:,} trees, over the limit of {limits.max_trees:,}. Lower n_estimators.",

@@ -79,13 +79,14 @@ def compare(
     for candidate in candidates:
         check_target(candidate.loss, roles.target, prepared.examples.target, prepared.rows)
     splitter = Splitter.of(prepared.examples)
-    examples, metric = splitter.examples, splitter.examples.metric
+    examples = splitter.examples
     learners = [candidate.learner(examples.n_features, examples.n_classes, limits) for candidate in candidates]
+    metric, warnings = _common_metric(learners, examples)
     # There is only one way to split by time, and repeating it would add no evidence.
     repeats = 1 if splitter.forward else repeats
     random = np.random.default_rng(run.seed)
     splits = [fold for _ in range(repeats) for fold in splitter.folds(folds, random)]
-    by_metric = _cross_validate(learners, [candidate.seed for candidate in candidates], examples, splits, run)
+    by_metric = _cross_validate(learners, [candidate.seed for candidate in candidates], metric, examples, splits, run)
     scored = by_metric[0]
     scores = scored.candidates
 
@@ -126,8 +127,16 @@ def compare(
         ],
         "best": names[best],
         "verdict": _verdict(names, best, matches, skilled, scored),
-        "warnings": prepared.warnings + _subject_warnings(subjects),
+        "warnings": prepared.warnings + warnings + _subject_warnings(subjects),
     }
+
+
+def _common_metric(learners: list[Learner], examples: Examples) -> tuple[Metric, list[str]]:
+    """All are judged alike, so class weights count only if all have the same."""
+    first, *others = (learner.class_weights(examples) for learner in learners)
+    if any(weights != first for weights in others):
+        return examples.metric, ["The candidates differ in `class_weight`, so all are judged without class weights."]
+    return examples.metric.weighing(list(first.values())) if first else examples.metric, []
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,10 +158,10 @@ class _FoldScores:
 
 
 def _cross_validate(
-    learners: list[Learner], seeds: list[int], examples: Examples, folds: list[Fold], run: Run
+    learners: list[Learner], seeds: list[int], metric: Metric, examples: Examples, folds: list[Fold], run: Run
 ) -> list[_FoldScores]:
     """By the headline metric first. A fold that leaves it undefined does not count."""
-    metrics = proofs_of_skill(examples.metric)
+    metrics = proofs_of_skill(metric)
     scored = on_folds(partial(_score_fold, learners, seeds, metrics), examples, folds, run)
     scored = [scores for scores in scored if not np.isnan(scores).any()]
     if len(scored) < 2:

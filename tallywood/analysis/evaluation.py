@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallywood.analysis.measures import cautions, class_tables, summarize
+from tallywood.analysis.segments import segment_values, segments
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
@@ -76,10 +77,12 @@ def flattery(learnt: Examples, scored: Examples) -> list[str]:
     ]
 
 
-def evaluate(model: Model, cells: Cells, threads: int = 1, training: Cells | None = None) -> dict[str, Any]:
+def evaluate(
+    model: Model, cells: Cells, threads: int = 1, training: Cells | None = None, by: str | None = None
+) -> dict[str, Any]:
     """Metrics on other rows. The baseline is the best constant answer for those rows.
 
-    Given the rows of its `training`, it warns of those that come up again.
+    Given the rows of its `training`, it warns of those that come up again. `by` names a column to give `segments` for.
     """
     read = partial(read_labelled, model.schema, model.target, model.weight_column)
     labelled = read(cells)
@@ -89,4 +92,6 @@ def evaluate(model: Model, cells: Cells, threads: int = 1, training: Cells | Non
     metrics = summarize(model, outcomes, unseen.target, unseen.weights, unseen.exposure)
     warnings = labelled.warnings + cautions(model, outcomes, metrics)
     warnings += flattery(read(training).examples, unseen) if training else []
+    if by is not None:
+        metrics["segments"] = segments(model, outcomes, segment_values(cells, by, labelled.rows))
     return metrics | class_tables(model, outcomes) | {"warnings": warnings}

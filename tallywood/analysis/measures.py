@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tallywood.analysis.thresholds import row_costs
 from tallywood.arrays import Floats
+from tallywood.ensemble.decision import LeastCost
 from tallywood.ensemble.model import Model
 from tallywood.metrics import (
     METRICS,
@@ -25,6 +27,16 @@ from tallywood.tables.messages import counted
 CALIBRATION_BINS = 10
 NOTABLE_BIAS = 0.1
 LOSSES_OF_QUANTILES = ("absolute_error", "quantile")
+FIGURES_OF_LABELS = (
+    "accuracy",
+    "balanced_accuracy",
+    "f1",
+    "precision",
+    "recall",
+    "expected_cost",
+    "baseline_expected_cost",
+)
+"""Those that a decision changes."""
 
 
 def measure(outcomes: Outcomes, loss: Loss | None = None) -> dict[str, float | None]:
@@ -45,6 +57,7 @@ def summarize(
     model: Model, outcomes: Outcomes, target: Floats, weights: Floats, exposure: Floats | None = None
 ) -> dict[str, Any]:
     """A version's `metrics`. Those named `baseline_…` are the scores of a constant or rate fitted to this target."""
+    outcomes = model.decided(outcomes)
     metric, rows = model.metric, (target, weights, outcomes.n_classes, exposure)
     constant = metric.baseline(*rows)
     baselines = measure(outcomes.answering(choose_metric(None, outcomes.n_classes).baseline(*rows)))
@@ -56,9 +69,40 @@ def summarize(
         "confidence_interval": interval and list(interval),
         "beats_baseline": beats_baseline(metric, outcomes, constant),
         **measure(outcomes, model.loss),
+        **_by_class_weights(model, outcomes),
         **{f"baseline_{name}": score for name, score in baselines.items()},
         **_means(model, outcomes),
+        **_precision_and_recall(outcomes),
+        **_costs(model, outcomes),
         "rows": len(outcomes.target),
+    }
+
+
+def _by_class_weights(model: Model, outcomes: Outcomes) -> dict[str, Any]:
+    """They count in the headline metric alone. The other figures tell of the rows as they are."""
+    if not model.class_weights:
+        return {}
+    return {model.metric.name: defined(model.metric.score(outcomes)), "class_weight": model.class_weights}
+
+
+def _precision_and_recall(outcomes: Outcomes) -> dict[str, float | None]:
+    """Of the rarer of two classes."""
+    if outcomes.n_classes != 2:
+        return {}
+    is_actual, is_answered = (each == outcomes.rarer_class for each in (outcomes.classes, outcomes.labels))
+    caught = outcomes.weights[is_actual & is_answered].sum()
+    wholes = {"precision": outcomes.weights[is_answered].sum(), "recall": outcomes.weights[is_actual].sum()}
+    return {name: float(caught / whole) if whole else None for name, whole in wholes.items()}
+
+
+def _costs(model: Model, outcomes: Outcomes) -> dict[str, float]:
+    """Per row. The baseline gives all these rows the one answer that costs least."""
+    if not isinstance(rule := model.decision_rule, LeastCost):
+        return {}
+    constants = (row_costs(rule.costs, outcomes.classes, label) for label in range(outcomes.n_classes))
+    return {
+        "expected_cost": mean_of(row_costs(rule.costs, outcomes.classes, outcomes.labels), outcomes).value,
+        "baseline_expected_cost": min(mean_of(costs, outcomes).value for costs in constants),
     }
 
 
@@ -121,7 +165,7 @@ def class_tables(model: Model, outcomes: Outcomes) -> dict[str, Any]:
     if not outcomes.n_classes:
         return {}
     return {
-        "confusion_matrix": {"labels": list(model.target.classes), "counts": confusion_matrix(outcomes)},
+        "confusion_matrix": {"labels": list(model.target.classes), "counts": confusion_matrix(model.decided(outcomes))},
         "calibration": calibration(outcomes),
     }
 
@@ -129,12 +173,12 @@ def class_tables(model: Model, outcomes: Outcomes) -> dict[str, Any]:
 def confusion_matrix(outcomes: Outcomes) -> list[list[int]]:
     """Counts of rows: a list for each actual class, with a count for each predicted one."""
     n_classes, known = outcomes.n_classes, outcomes.classes >= 0
-    cells = outcomes.classes * n_classes + outcomes.predicted.argmax(axis=1)
+    cells = outcomes.classes * n_classes + outcomes.labels
     return np.bincount(cells[known], minlength=n_classes**2).reshape(n_classes, n_classes).tolist()
 
 
 def calibration(outcomes: Outcomes) -> dict[str, Any]:
-    """How often the predicted class is right, by the probability that it was given."""
+    """How often the likeliest class is right, by the probability that it was given."""
     confidence = outcomes.predicted.max(axis=1)
     right = outcomes.predicted.argmax(axis=1) == outcomes.target
     bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)

@@ -110,6 +110,10 @@ class Assessment:
     def frame(self, model: Model) -> pl.DataFrame:
         return _rows_frame(model, self.rows, self.outcomes)
 
+    def evidence(self) -> pl.DataFrame:
+        """What scoring the rows of `frame` again needs to know of them, in the same order."""
+        return pl.DataFrame({"weight": self.outcomes.weights, "unit": self.outcomes.units})[self.rows.argsort()]
+
     def noting(self, **facts: object) -> Self:
         return replace(self, metrics=self.metrics | facts)
 
@@ -174,3 +178,26 @@ def _rows_frame(model: Model, rows: Integers, outcomes: Outcomes) -> pl.DataFram
     """Each scored row's number, its true value and its prediction."""
     actual = label_series(model.labels, outcomes.classes) if model.labels else outcomes.target
     return pl.DataFrame({"row": rows, "actual": actual}).hstack(as_frame(model, outcomes.predicted)).sort("row")
+
+
+def stored_predictions(model: Model, frame: pl.DataFrame) -> Floats:
+    """Rows × outputs, from a frame of scored rows."""
+    names = [f"probability_{key}" for key in model.target.keys] or ["value"]
+    # An update's predictions are its predecessor's, which may have had fewer classes.
+    return np.column_stack([frame[name] if name in frame.columns else np.zeros(len(frame)) for name in names])
+
+
+def stored_outcomes(model: Model, frame: pl.DataFrame, evidence: pl.DataFrame | None) -> Outcomes:
+    """Of a classifier. With no evidence, the rows count equally and independently."""
+    numbers = {label: number for number, label in enumerate(model.target.classes)}
+    target = np.array([numbers.get(label, -1) for label in frame["actual"].to_list()], np.float64)
+    if evidence is None:
+        return Outcomes(target, stored_predictions(model, frame), np.ones(len(frame)))
+    return Outcomes(
+        target, stored_predictions(model, frame), evidence["weight"].to_numpy(), evidence["unit"].to_numpy()
+    )
+
+
+def relabelled(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    """A frame of scored rows, with the labels that this model gives them."""
+    return frame.with_columns(as_frame(model, stored_predictions(model, frame))["label"])

@@ -8,6 +8,7 @@ from tallywood.analysis.diversity import error_bound
 from tallywood.analysis.importance import impurity_shares
 from tallywood.analysis.measures import class_tables, defined
 from tallywood.analysis.out_of_sample import Assessment
+from tallywood.analysis.thresholds import threshold_tables
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.model import Model
@@ -25,7 +26,7 @@ def build_report(model: Model, notes: dict[str, Any], assessment: Assessment | N
         report["attributes"] = _attributes(model, trees, notes["candidates"])
     if assessment:
         result, outcomes = assessment.result, assessment.outcomes
-        report |= class_tables(model, outcomes) | result.diversity
+        report |= class_tables(model, outcomes) | threshold_tables(model, outcomes) | result.diversity
         if "strength" in report:
             report["error_bound"] = error_bound(report["strength"], report["correlation"])
         # `select_best` may keep a member that is itself a stack, but that one's gain is not the selection's.

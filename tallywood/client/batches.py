@@ -112,7 +112,7 @@ def predict(
     if source.length < 1:
         raise InvalidInput("There are no rows to predict. Send at least one.", "no_rows")
     size = max(1, BATCH_CELLS // max(source.width, 1))
-    if options.get("votes") or options.get("paths") or options.get("explain"):
+    if any(options.get(option) for option in ("votes", "paths", "explain", "explain_class", "reasons")):
         size = min(size, BATCH_DETAILED_ROWS)
     if ids is not None and len(ids := list(ids)) != source.length:
         raise InvalidInput(

@@ -9,7 +9,7 @@ from tallywood.client import batches
 from tallywood.client.batches import Ids, Rows
 from tallywood.client.connection import route
 from tallywood.client.monitoring import Monitored
-from tallywood.client.shapes import NamedModel, PredictOptions, ScoreOptions, TableFormat, Version
+from tallywood.client.shapes import Decision, NamedModel, PredictOptions, ScoreOptions, TableFormat, Version
 from tallywood.client.uploads import Data, Reading, stored_name
 from tallywood.errors import InvalidInput
 from tallywood.prediction import PredictResponse
@@ -55,9 +55,9 @@ class RemoteModel(Monitored):
     def tree(self, index: int) -> dict[str, Any]:
         return self._connection.get(self._route("trees", index))
 
-    def evaluate(self, data: Data, *, reading: Reading = None) -> dict[str, Any]:
-        """Metrics on other labelled rows."""
-        return self._connection.result(route("models", self.name, "evaluate"), self._on(data, reading))
+    def evaluate(self, data: Data, *, by: str | None = None, reading: Reading = None) -> dict[str, Any]:
+        """Metrics on other labelled rows; with `by`, also for each value of that column, as `segments`."""
+        return self._connection.result(route("models", self.name, "evaluate"), {**self._on(data, reading), "by": by})
 
     def dependence(self, column: str, data: Data | None = None, *, points: int | None = None) -> dict[str, Any]:
         """The mean prediction as one column varies, over `data` or the training rows."""
@@ -77,6 +77,12 @@ class RemoteModel(Monitored):
         """Teach the newest version of an online forest more rows. Gives the version that this makes."""
         request = {"dataset": stored_name(self._connection, data, reading), "promote": promote}
         job = self._connection.wait(self._connection.submit(route("models", self.name, "update"), request))
+        return replace(self, version=job["version"])
+
+    def decide(self, decision: Decision, *, promote: bool | None = None) -> Self:
+        """Set the label by `{"costs": …}` or `{"threshold": …}`, with no training. Gives the new version."""
+        request = {"decision": decision, "version": self.version, "promote": promote}
+        job = self._connection.wait(self._connection.submit(route("models", self.name, "decision"), request))
         return replace(self, version=job["version"])
 
     def download(self, path: str | PathLike[str], format: Literal["tallywood", "onnx"] | None = None) -> Path:

@@ -11,6 +11,11 @@ JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 TableFormat = Literal["csv", "parquet"]
 
 
+class Decision(TypedDict, total=False):
+    costs: Mapping[Any, Mapping[Any, float]]
+    threshold: Mapping[Any, float]
+
+
 class Dataset(TypedDict):
     name: str
     rows: int
@@ -52,6 +57,8 @@ class VersionSummary(TypedDict):
     validation_dataset: str | None
     seed: int | None
     updated_from: int | None
+    decision: Decision | None
+    decided_from: int | None
     metrics: dict[str, Any] | None
     training_seconds: float | None
     needs_promotion: bool
@@ -112,6 +119,7 @@ class Roles(TypedDict, total=False):
 
 class TrainOptions(Candidate, Roles, total=False):
     evaluation: Literal["auto", "none", "cross_validation", "holdout"]
+    decision: Decision | None
     promote: bool | None
 
 
@@ -125,6 +133,9 @@ class ScoreOptions(TypedDict, total=False):
     keep_columns: Sequence[str]
     voting: str | None
     interval: float | None
+    explain: bool
+    explain_class: Label | None
+    reasons: int | None
 
 
 class PredictOptions(TypedDict, total=False):
@@ -134,4 +145,6 @@ class PredictOptions(TypedDict, total=False):
     veto_class: Label | None
     veto_votes: int | None
     explain: bool
+    explain_class: Label | None
+    reasons: int | None
     interval: float | None

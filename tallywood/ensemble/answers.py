@@ -4,17 +4,21 @@ from itertools import starmap
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.intervals import disagreement
 from tallywood.ensemble.model import Labels, Model
+from tallywood.ensemble.reasons import list_reasons
 from tallywood.ensemble.votes import count_voters, list_votes
 from tallywood.ensemble.voting.rules import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
-from tallywood.prediction import Prediction, as_struct
+from tallywood.prediction import Prediction, as_struct, reason_columns
+from tallywood.tables.formats.json import text_series
 from tallywood.tables.schema import Label
+from tallywood.tables.sent import Sent, nothing_sent
 
 
 class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,6 +31,14 @@ class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
         msgspec.Meta(description="How many members it takes to veto: by default 1, or as the model was trained."),
     ] = None
     explain: Annotated[bool, msgspec.Meta(description="Add each column's contribution.")] = False
+    explain_class: Annotated[
+        Label | None,
+        msgspec.Meta(description="The class that contributions and reasons are about. Default: the label."),
+    ] = None
+    reasons: Annotated[
+        Annotated[int, msgspec.Meta(ge=1)] | None,
+        msgspec.Meta(description="Add this many of the columns that push hardest toward that class, or a value up."),
+    ] = None
     interval: Annotated[
         float | None, msgspec.Meta(description="Add an interval that holds this share of true values, such as 0.9.")
     ] = None
@@ -34,7 +46,16 @@ class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def shows_members(self) -> bool:
         """Whether the answer tells how the members voted, and not only what came of it."""
-        return self.votes or self.paths or self.explain
+        return self.votes or self.paths or self.needs_contributions
+
+    @property
+    def needs_contributions(self) -> bool:
+        return self.explain or self.explain_class is not None or self.reasons is not None
+
+    @property
+    def lists_contributions(self) -> bool:
+        """`explain_class` with no `reasons` could mean nothing else."""
+        return self.explain or (self.explain_class is not None and self.reasons is None)
 
 
 ClassPrediction = as_struct(Prediction, "label", "probabilities")
@@ -42,14 +63,20 @@ ValuePrediction = as_struct(Prediction, "value")
 
 
 def answer(
-    model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1, hide_rare: bool = False
+    model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1, sent: Sent = nothing_sent
 ) -> list[Any]:
     """One `Prediction` for each encoded row, ready for `msgspec.json.encode` or `msgspec.to_builtins`."""
-    return predict_and_answer(model, matrix, options, limits, threads, hide_rare)[1]
+    return predict_and_answer(model, matrix, options, limits, threads, sent=sent)[1]
 
 
 def predict_and_answer(
-    model: Model, matrix: Floats, options: PredictOptions, limits: Limits, threads: int = 1, hide_rare: bool = False
+    model: Model,
+    matrix: Floats,
+    options: PredictOptions,
+    limits: Limits,
+    threads: int = 1,
+    hide_rare: bool = False,
+    sent: Sent = nothing_sent,
 ) -> tuple[Floats, list[Any]]:
     """The predictions as rows × outputs, and as callers get them.
 
@@ -68,12 +95,14 @@ def predict_and_answer(
         _add(predictions, "votes", votes)
     if bounds is not None:
         _add(predictions, "interval", bounds.tolist())
-    if options.explain:
-        baselines, shares = model.ensemble.contributions(matrix, predicted.argmax(axis=1), rule, threads)
-        names = [column.name for column in model.schema.columns]
-        by_column = model.sum_by_column(shares).tolist()
-        _add(predictions, "baseline", baselines.tolist())
-        _add(predictions, "contributions", [dict(zip(names, row, strict=True)) for row in by_column])
+    if options.needs_contributions:
+        names = model.schema.encoder.names
+        baselines, by_column = _contributions(model, matrix, predicted, options, rule, threads)
+        if options.lists_contributions:
+            _add(predictions, "baseline", baselines.tolist())
+            _add(predictions, "contributions", [dict(zip(names, row, strict=True)) for row in by_column.tolist()])
+        if options.reasons is not None:
+            _add(predictions, "reasons", list_reasons(names, baselines, by_column, options.reasons, sent))
     return predicted, predictions
 
 
@@ -81,26 +110,58 @@ def plain_predictions(model: Model, predicted: Floats) -> list[Any]:
     """A `Prediction` for each row, with its value, or its label and probabilities."""
     if not (labels := model.labels):
         return list(map(ValuePrediction, predicted[:, 0].tolist()))
-    chosen = labels.by_number[predicted.argmax(axis=1)].tolist()
+    chosen = labels.by_number[model.decide(predicted)].tolist()
     return list(map(ClassPrediction, chosen, starmap(labels.per_class, predicted.tolist())))
 
 
-def predictions_frame(model: Model, matrix: Floats, options: PredictOptions, threads: int = 1) -> pl.DataFrame:
-    """Predictions in bulk, by the voting rule and with the interval that the options ask for."""
+def predictions_frame(
+    model: Model, matrix: Floats, options: PredictOptions, threads: int = 1, sent: Sent = nothing_sent
+) -> pl.DataFrame:
+    """Predictions in bulk, with all that the options ask for but votes."""
     rule = chosen_rule(model, options)
     predicted = model.ensemble.predict(matrix, rule, threads)
     frame = as_frame(model, predicted)
-    if options.interval is None:
+    if options.interval is not None:
+        low, high = _bounds(model, matrix, predicted, options.interval, rule).T
+        frame = frame.with_columns(pl.Series("low", low), pl.Series("high", high))
+    if not options.needs_contributions:
         return frame
-    low, high = _bounds(model, matrix, predicted, options.interval, rule).T
-    return frame.with_columns(pl.Series("low", low), pl.Series("high", high))
+    names, added = model.schema.encoder.names, {}
+    baselines, by_column = _contributions(model, matrix, predicted, options, rule, threads)
+    if options.lists_contributions:
+        added["baseline"] = pl.Series(baselines)
+        added |= {f"contribution_{name}": pl.Series(each) for name, each in zip(names, by_column.T, strict=True)}
+    if options.reasons is not None:
+        reasons = list_reasons(names, baselines, by_column, options.reasons, sent)
+        for name, values in reason_columns(reasons, min(options.reasons, len(names))).items():
+            # One type whatever the rows hold, so that blocks of rows can be joined.
+            added[name] = pl.Series(values, dtype=pl.Float64) if name.endswith("contribution") else text_series(values)
+    return frame.hstack(pl.DataFrame(added))
+
+
+def _contributions(
+    model: Model, matrix: Floats, predicted: Floats, options: PredictOptions, rule: Rule | None, threads: int
+) -> tuple[Floats, Floats]:
+    """Each row's baseline, and rows × columns."""
+    fixed = explained_class(model.labels, options.explain_class)
+    outputs = model.decide(predicted) if fixed is None else np.full(len(matrix), fixed)
+    baselines, shares = model.ensemble.contributions(matrix, outputs, rule, threads)
+    return baselines, model.sum_by_column(shares)
+
+
+def explained_class(labels: Labels | None, asked: Label | None) -> int | None:
+    if asked is None:
+        return None
+    if not labels:
+        raise InvalidInput("A regression has no class to explain. Leave out explain_class.", "unknown_class")
+    return labels.number(asked, "explain_class")
 
 
 def as_frame(model: Model, predicted: Floats) -> pl.DataFrame:
     """`value`, or `label` and a `probability_…` for each class."""
     if not model.labels:
         return pl.DataFrame({"value": predicted[:, 0]})
-    chosen = label_series(model.labels, predicted.argmax(axis=1))
+    chosen = label_series(model.labels, model.decide(predicted))
     names = (f"probability_{key}" for key in model.labels.keys)
     return pl.DataFrame({"label": chosen} | dict(zip(names, predicted.T, strict=True)))
 
@@ -142,7 +203,7 @@ def _bounds(model: Model, matrix: Floats, predicted: Floats, level: float, rule:
 
 def check_limits(model: Model, n_rows: int, options: PredictOptions, limits: Limits) -> None:
     """Raise TooLarge for more votes or explanations than one request may have."""
-    if options.explain:
+    if options.needs_contributions:
         _limit_explanations(model, n_rows, limits)
     if (options.votes or options.paths) and n_rows * (n_members := count_voters(model.ensemble)) > limits.max_votes:
         raise TooLarge(

@@ -1,6 +1,6 @@
 """A trained model: an ensemble with the columns that it reads and the target that it answers in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -15,6 +15,7 @@ from tallywood.drift.reference import Reference
 from tallywood.engine.binning import Bins
 from tallywood.engine.nodes import LEAF
 from tallywood.ensemble import model_file
+from tallywood.ensemble.decision import Decision, LeastCost, Threshold, parse_decision
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.intervals import Intervals
 from tallywood.ensemble.members.rotated import Axes
@@ -25,11 +26,11 @@ from tallywood.ensemble.voting.competence import keep_rows
 from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
 from tallywood.features.text import TextScores
-from tallywood.metrics import Loss, Metric, choose_metric
+from tallywood.metrics import Loss, Metric, Outcomes, choose_metric
 from tallywood.tables.encode import ModelColumn
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.schema import Feature, Label, Schema, Target
+from tallywood.tables.schema import Feature, Label, Schema, Target, label_key
 
 
 class Labels:
@@ -43,6 +44,10 @@ class Labels:
         self.per_class = _object_with_keys(self.keys)
         """Makes a JSON object from one number per class."""
 
+    @classmethod
+    def of(cls, classes: Sequence[Label]) -> Self:
+        return cls(classes, list(map(label_key, classes)))
+
     def number(self, label: Label, option: str) -> int:
         """The number of the class that an option names, by its value or its text."""
         for spellings in (self.keys, self.classes):
@@ -51,6 +56,13 @@ class Labels:
         raise InvalidInput(
             f"{option} {quote(label)} is not a class of this model. Use one of {listed(self.keys)}.", "unknown_class"
         )
+
+
+def decision_rule(decision: Decision, classes: Sequence[Label]) -> LeastCost | Threshold:
+    """Raises InvalidInput unless the decision fits these classes."""
+    if not classes:
+        raise InvalidInput("A regression has no label to decide on. Leave out `decision`.", "invalid_decision")
+    return decision.rule(Labels.of(classes).number, len(classes))
 
 
 def _object_with_keys(keys: list[str]) -> Callable[..., object]:
@@ -79,16 +91,44 @@ class Model:
     """By column, how many training rows had each category. One that is not listed counts as rare."""
     reference: Reference | None = None
     """Counts of the training rows, to measure drift against."""
+    class_weights: dict[str, float] = field(default_factory=dict)
+    """Those that it was trained with, and is judged by. A class that is not listed has the weight 1."""
+    decision: Decision | None = None
+    """With none, the label is the likeliest class."""
 
     @property
     def metric(self) -> Metric:
         """What the model is judged by."""
-        return choose_metric(self.metric_name, len(self.target.classes), self.loss)
+        metric = choose_metric(self.metric_name, len(self.target.classes), self.loss)
+        if not self.class_weights:
+            return metric
+        return metric.weighing([self.class_weights.get(key, 1.0) for key in self.target.keys])
 
     @property
     def loss(self) -> Loss | None:
         """What it was trained to minimise, if that has a metric of its own."""
         return Loss.of(self.params)
+
+    @cached_property
+    def decision_rule(self) -> LeastCost | Threshold | None:
+        return None if self.decision is None else decision_rule(self.decision, self.target.classes)
+
+    def decide(self, probabilities: Floats) -> Integers:
+        """The number of each row's label. Every label that anyone is given comes from here."""
+        rule = self.decision_rule
+        return probabilities.argmax(axis=1) if rule is None else rule.choose(probabilities)
+
+    def decided(self, outcomes: Outcomes) -> Outcomes:
+        """Its predictions, with the labels that it gives them unless they came with some."""
+        if not self.labels or outcomes.answers is not None:
+            return outcomes
+        return replace(outcomes, answers=self.decide(outcomes.predicted))
+
+    def deciding(self, decision: Decision | Mapping[str, Any] | None) -> Self:
+        """The same model under another decision. Raises InvalidInput for one that does not fit it."""
+        model = replace(self, decision=parse_decision(decision))
+        _ = model.decision_rule
+        return model
 
     @cached_property
     def labels(self) -> Labels | None:
@@ -126,7 +166,7 @@ class Model:
         """Build what prediction derives on first use, so that no request waits for it."""
         blank = self.schema.encode_rows([self.schema.blank_row()])
         self.ensemble.predict(blank.matrix)
-        _ = self.labels
+        _ = self.labels, self.decision_rule
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit together: the kernels check no bounds."""
@@ -138,7 +178,9 @@ class Model:
             raise ValueError("the classes are not distinct values of one type")
         if self.ensemble.exposure_feature != self.schema.exposure_feature:
             raise ValueError("its columns and its ensemble differ about the exposure")
-        _ = self.metric
+        if not all(key in self.target.keys and 0 < weight < np.inf for key, weight in self.class_weights.items()):
+            raise ValueError("a class weight is out of range, or names no class")
+        _ = self.metric, self.decision_rule
         if self.intervals:
             self.intervals.check()
         if self.reference:

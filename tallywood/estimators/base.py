@@ -38,6 +38,9 @@ SHARED_PARAMETERS = {
     "random_state": (None, "A number gives the same model every time, and the one that the service trains with it."),
     "n_jobs": (-1, "Threads for fitting and predicting; -1 is every core."),
 }
+DECISION = {
+    "decision": (None, 'Sets the label: `{"costs": {actual: {answered: cost}}}` or `{"threshold": {class: p}}`.')
+}
 
 
 class Estimator(BaseEstimator):
@@ -51,9 +54,12 @@ class Estimator(BaseEstimator):
         """Derive the constructor and its documentation from the algorithm's parameter class."""
         if algorithm is not None:
             fields = ALGORITHMS[algorithm].params.model_fields
-            parameters = {
-                name: (field.default, field.description) for name, field in fields.items()
-            } | cls.own_parameters
+            parameters = {name: (field.default, field.description) for name, field in fields.items()}
+            parameters |= cls.own_parameters
+            if issubclass(cls, ClassifierMixin):
+                parameters |= DECISION
+            else:
+                del parameters["class_weight"]
             cls.algorithm = algorithm
             cls.__doc__ = f"{ALGORITHMS[algorithm].summary}\n\nParameters\n----------\n"
             for name, (default, description) in (parameters | SHARED_PARAMETERS).items():
@@ -111,7 +117,8 @@ class Estimator(BaseEstimator):
         fitted = learner.fit(examples, self._run())
         model = Model(schema, target, fitted.ensemble, self.algorithm, learner.params.model_dump(mode="json"))
         model = model.with_rows_counted(examples.matrix)
-        return self._keep(model, fitted.notes)
+        model = replace(model, class_weights=learner.class_weights(examples))
+        return self._keep(model.deciding(getattr(self, "decision", None)), fitted.notes)
 
     def _read_target(self, name: str, y: Any, classes: Any) -> tuple[Target, Floats]:
         raise NotImplementedError
@@ -128,7 +135,7 @@ class Estimator(BaseEstimator):
         """Those at their defaults are left out, because some defaults depend on what else is given."""
         given = {}
         for name, field in ALGORITHMS[self.algorithm].params.model_fields.items():
-            value = getattr(self, name)
+            value = getattr(self, name, field.default)
             value = value.item() if isinstance(value, np.generic) else value
             if type(value) is not type(field.default) or value != field.default:
                 given[name] = value
@@ -168,8 +175,13 @@ def _with_some_weight(examples: Examples, texts: dict[str, list[str]]) -> tuple[
 
 class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
-        chosen = self.predict_proba(X).argmax(axis=1)
+        chosen = self._predictor().model.decide(self.predict_proba(X))
         return self.classes_[chosen]
+
+    def set_decision(self, decision: Mapping[str, Any] | None) -> Self:
+        """Change `decision` without fitting again."""
+        self.predictor_ = self._predictor().with_decision(decision)
+        return self.set_params(decision=decision)
 
     def predict_proba(self, X: Any) -> Floats:
         """Rows × classes, in the order of `classes_`."""

@@ -6,6 +6,7 @@ from importlib.metadata import version
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
+from tallywood.ensemble.decision import TIE
 from tallywood.ensemble.graph import Graph, Tensor, inexpressible
 from tallywood.ensemble.model import Model
 from tallywood.interop.onnx_graph import ML, OPSETS, OnnxGraph
@@ -98,16 +99,13 @@ def _date(graph: Graph, column: ModelColumn) -> Tensor:
     return graph.side_by_side(parts)
 
 
-TIE = 1e-13
-"""Probabilities this close differ only by the order of a sum. The first class wins, as it does in an exact tie."""
-
-
 def to_onnx(model: Model) -> bytes:
     """Raises InvalidInput for a model that ONNX cannot express exactly."""
     names = set(model.schema.encoder.names)
     graph = OnnxGraph(reserved=names)
     predicted = model.ensemble.onnx_predict(graph, features(graph, model.schema))
-    outputs = _label(graph, model.labels.typed, predicted) if model.labels else _value(graph, predicted)
+    merits = predicted if model.decision_rule is None else model.decision_rule.onnx_merits(graph, predicted)
+    outputs = _label(graph, model.labels.typed, predicted, merits) if model.labels else _value(graph, predicted)
     if taken := names & {"", *(output.name for output in outputs)}:
         raise inexpressible(f"no input may be named {quote(min(taken))}, as a column is", "Rename the column")
 
@@ -127,9 +125,10 @@ def _value(graph: Graph, predicted: Tensor) -> list[ValueInfoProto]:
     return [helper.make_tensor_value_info("value", TensorProto.DOUBLE, ["rows"])]
 
 
-def _label(graph: Graph, classes: np.ndarray, predicted: Tensor) -> list[ValueInfoProto]:
-    top = graph.add("ReduceMax", predicted, axes=[1])
-    is_top = graph.cast(graph.add("Greater", predicted, graph.add("Sub", top, TIE)), np.float32)
+def _label(graph: Graph, classes: np.ndarray, predicted: Tensor, merits: Tensor) -> list[ValueInfoProto]:
+    """The class of most merit. Of several that all but tie, the first wins, as it does in an exact tie."""
+    top = graph.add("ReduceMax", merits, axes=[1])
+    is_top = graph.cast(graph.add("Greater", merits, graph.add("Sub", top, TIE)), np.float32)
     graph.add("Gather", classes, graph.add("ArgMax", is_top, axis=1, keepdims=0), output="label")
     graph.add("Identity", predicted, output="probabilities")
     return [

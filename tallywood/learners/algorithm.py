@@ -2,23 +2,29 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tallywood.arrays import Flags
 from tallywood.engine.nodes import Grown
+from tallywood.ensemble.decision import BY_CLASS
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.errors import Fault, InvalidInput
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
+
+ClassWeights = Annotated[dict[str, Annotated[float, Field(ge=1e-9, le=1e9)]], BY_CLASS]
 
 
 class Params(BaseModel):
     """An algorithm's parameters. The request schema, the docs page and the console's form derive from them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    class_weight: Literal["balanced"] | ClassWeights | None = None
+    """`balanced`, or a weight per class. It tilts the probabilities; to change only the label, give a `decision`."""
 
     def resolved(self, n_features: int, n_classes: int) -> Self:
         """With the defaults that depend on the table filled in. Raises InvalidInput where they do not fit it."""

@@ -20,7 +20,7 @@ from tallywood.learners.algorithm import Fitted, Params
 from tallywood.run import Run
 from tallywood.tables.examples import Examples
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.schema import Label, label_key
+from tallywood.tables.schema import Label
 
 
 class MonotonicParams(Params):
@@ -63,7 +63,7 @@ class MonotonicParams(Params):
         """−1 if the constraints are about the first class. Raises InvalidInput if they name none."""
         if self.monotonic_class is None:
             return 1
-        return 2 * Labels(classes, list(map(label_key, classes))).number(self.monotonic_class, "monotonic_class") - 1
+        return 2 * Labels.of(classes).number(self.monotonic_class, "monotonic_class") - 1
 
     def directions(self, examples: Examples) -> Integers:
         """Per feature, the direction of the value, or of the second class's probability."""

@@ -1,9 +1,9 @@
 """The metrics by which a model may be judged."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -61,6 +61,42 @@ class Metric:
     @property
     def sign(self) -> int:
         return 1 if self.is_loss else -1
+
+    def weighing(self, class_weights: Sequence[float]) -> Self:
+        """With each row counting for its own weight times that of its class."""
+        factors = tuple(class_weights)
+        estimate = partial(_weighted_estimate, self.estimate, factors)
+        return replace(self, estimate=estimate, best_constant=partial(_weighted_constant, self.best_constant, factors))
+
+    def about(self, positive: int) -> Self:
+        """For rows whose weights no longer show which of two classes is the rarer."""
+        return replace(self, estimate=partial(_estimate_about, self.estimate, positive))
+
+
+def _per_row(factors: Sequence[float], target: Floats) -> Floats:
+    """1 for a class that the model does not know."""
+    return np.array([*factors, 1.0])[np.minimum(target.astype(np.int64), len(factors))]
+
+
+def _weighted_estimate(
+    estimate: Callable[[Outcomes], Estimate], factors: Sequence[float], outcomes: Outcomes
+) -> Estimate:
+    weights = outcomes.weights * _per_row(factors, outcomes.target)
+    return estimate(replace(outcomes, weights=weights, positive=outcomes.rarer_class))
+
+
+def _weighted_constant(
+    constant: Callable[[Floats, Floats, int], Floats],
+    factors: Sequence[float],
+    target: Floats,
+    weights: Floats,
+    n_classes: int,
+) -> Floats:
+    return constant(target, weights * _per_row(factors, target), n_classes)
+
+
+def _estimate_about(estimate: Callable[[Outcomes], Estimate], positive: int, outcomes: Outcomes) -> Estimate:
+    return estimate(replace(outcomes, positive=positive))
 
 
 METRICS = {

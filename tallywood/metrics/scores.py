@@ -1,9 +1,9 @@
 """The metrics' formulas. Each gives its value and every row's influence on it, from which its error follows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Outcomes:
     """Rows that share a number here, such as copies or a group, are one piece of evidence. Default: each row is."""
     exposure: Floats | None = None
     """What each row's rate is multiplied by, for a model that predicts rates."""
+    answers: Integers | None = None
+    """The classes that a decision chose. Default: the likeliest."""
+    positive: int | None = None
+    """Of two classes, the one that counts as the rarer, where these rows alone would mislead."""
 
     @property
     def n_classes(self) -> int:
@@ -36,20 +40,34 @@ class Outcomes:
         return self.target.astype(np.int64)
 
     @cached_property
+    def labels(self) -> Integers:
+        """The classes that were answered."""
+        return self.predicted.argmax(axis=1) if self.answers is None else self.answers
+
+    @cached_property
     def shares(self) -> Floats:
         """The weights, summing to 1."""
         return self.weights / self.weights.sum()
 
     @property
     def rarer_class(self) -> int:
-        """Of two classes. On a tie, the second."""
-        return int(self.weights[self.classes == 1].sum() <= self.weights[self.classes == 0].sum())
+        return rarer_class(self.classes, self.weights) if self.positive is None else self.positive
 
-    def answering(self, predicted: Floats) -> Self:
+    def answering(self, predicted: Floats, answers: Integers | None = None) -> Self:
         """The same rows with other predictions, or with one for all, which is a rate if they have exposures."""
         if self.exposure is not None and np.ndim(predicted) == 1:
             predicted = np.outer(self.exposure, predicted)
-        return replace(self, predicted=np.broadcast_to(predicted, self.predicted.shape))
+        return replace(self, predicted=np.broadcast_to(predicted, self.predicted.shape), answers=answers)
+
+    def take(self, rows: Integers) -> Self:
+        per_row = {each.name: getattr(self, each.name) for each in fields(self)}
+        taken: dict[str, Any] = {name: held[rows] for name, held in per_row.items() if isinstance(held, np.ndarray)}
+        return replace(self, **taken)
+
+
+def rarer_class(classes: Integers, weights: Floats) -> int:
+    """Of two. On a tie, the second."""
+    return int(weights[classes == 1].sum() <= weights[classes == 0].sum())
 
 
 class Estimate(NamedTuple):
@@ -109,13 +127,13 @@ def log_loss(outcomes: Outcomes) -> Estimate:
 
 
 def accuracy(outcomes: Outcomes) -> Estimate:
-    return mean_of(outcomes.predicted.argmax(axis=1) == outcomes.target, outcomes)
+    return mean_of(outcomes.labels == outcomes.target, outcomes)
 
 
 def balanced_accuracy(outcomes: Outcomes) -> Estimate:
     """The mean recall of the classes that occur."""
     truth, shares = outcomes.classes + 1, outcomes.shares
-    right = outcomes.predicted.argmax(axis=1) == outcomes.target
+    right = outcomes.labels == outcomes.target
     actual = np.bincount(truth, shares)
     recall = _ratio(np.bincount(truth, shares * right), actual)
     n_present = np.count_nonzero(actual)
@@ -126,7 +144,7 @@ def balanced_accuracy(outcomes: Outcomes) -> Estimate:
 
 def f1(outcomes: Outcomes) -> Estimate:
     """The mean of 2 × right / (actual + answered) over the classes that occur or are answered."""
-    truth, guess, shares = outcomes.classes + 1, outcomes.predicted.argmax(axis=1) + 1, outcomes.shares
+    truth, guess, shares = outcomes.classes + 1, outcomes.labels + 1, outcomes.shares
     size = outcomes.n_classes + 1
     involved = np.bincount(truth, shares, size) + np.bincount(guess, shares, size)
     scores = _ratio(2 * np.bincount(truth, shares * (truth == guess), size), involved)

@@ -1,5 +1,7 @@
 """What callers of one model would notice if another answered in its place."""
 
+import json
+
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.tables.encode import ModelColumn
@@ -33,7 +35,13 @@ def lost_options(new: Model, served: Model) -> list[str]:
     lost = ["`interval`"] if served.intervals and not new.intervals else []
     if rules := [rule for rule in served.ensemble.rules() if rule not in new.ensemble.rules()]:
         lost.append(f"`voting` set to {listed(rules)}")
-    return [f"Unlike the version that was served, this one does not take {' or '.join(lost)}."] if lost else []
+    warnings = [f"Unlike the version that was served, this one does not take {' or '.join(lost)}."] if lost else []
+    if served.decision and not new.decision:
+        warnings.append(
+            "The version that was served has a `decision`, and this one answers with the likeliest class. "
+            f"To keep it, set the decision {json.dumps(served.decision.as_given())} on this one."
+        )
+    return warnings
 
 
 def _newly_refused(new: ModelColumn, old: ModelColumn) -> list[object]:

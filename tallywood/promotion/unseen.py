@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from tallywood.analysis.evaluation import Labelled, read_labelled
+from tallywood.analysis.out_of_sample import stored_predictions
 from tallywood.arrays import Flags, Floats, Integers
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
@@ -45,11 +46,8 @@ class Contender:
 
     @cached_property
     def held_out_scores(self) -> Floats:
-        frame, target = self.out_of_sample, self.model.target
-        assert frame is not None
-        names = [f"probability_{key}" for key in target.keys] or ["value"]
-        # An update's predictions are its predecessor's, which may have had fewer classes.
-        return np.column_stack([frame[name] if name in frame.columns else np.zeros(len(frame)) for name in names])
+        assert self.out_of_sample is not None
+        return stored_predictions(self.model, self.out_of_sample)
 
 
 class Paired(NamedTuple):
@@ -120,9 +118,12 @@ def pair(
     )
     target, weights, exposure = examples.labels_of(theirs_at)
     rows = Outcomes(target, theirs.predict(theirs_at, threads), weights, units, exposure=exposure)
-    predicted = _in_classes_of(served.model, new.model, ours.predict(ours_at, threads))
+    predicted = ours.predict(ours_at, threads)
+    answered = rows.answering(
+        _in_classes_of(served.model, new.model, predicted), _labels(served.model, new.model, predicted)
+    )
     return Paired(
-        rows, rows.answering(predicted), int(ours_held_out.sum() - theirs_held_out.sum()), theirs.fingerprints
+        served.model.decided(rows), answered, int(ours_held_out.sum() - theirs_held_out.sum()), theirs.fingerprints
     )
 
 
@@ -143,6 +144,14 @@ def _is_fair(new: _Reading, served: _Reading, new_at: Integers, served_at: Integ
         against_fresh = bool(served_fresh[new_held_out].all())
     is_matched = (served_held_out & against_held_out) | (served_fresh & against_fresh)
     return (new.is_fresh[new_at] & (served_fresh | served_held_out)) | (new_held_out & is_matched)
+
+
+def _labels(served: Model, new: Model, predicted: Floats) -> Integers | None:
+    """Those that the new model's decision gives, if it has one, numbered as the served model does."""
+    if new.decision is None:
+        return None
+    places = {key: place for place, key in enumerate(served.target.keys)}
+    return np.array([places.get(key, -1) for key in new.target.keys])[new.decide(predicted)]
 
 
 def _in_classes_of(served: Model, new: Model, predicted: Floats) -> Floats:

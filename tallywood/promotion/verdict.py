@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,8 @@ def judge(new: Contender, served: Contender, tables: Tables, threads: int = 1) -
 
 
 def _metric_of(contender: Contender) -> Metric:
-    return METRICS.get(contender.metrics.get("metric", ""), contender.model.metric)
+    model = contender.model
+    return replace(model, metric_name=contender.metrics.get("metric", model.metric_name)).metric
 
 
 def _no_better_than_baseline(new: Contender, served: Contender) -> list[str]:
@@ -135,4 +136,5 @@ def _joined(parts: Sequence[Outcomes]) -> Outcomes:
         np.concatenate([part.weights for part in parts]),
         np.concatenate([np.asarray(part.units) * len(parts) + place for place, part in enumerate(parts)]),
         exposure=np.concatenate(exposures) if exposures else None,
+        answers=np.concatenate([part.labels for part in parts]),
     )

@@ -159,10 +159,10 @@ def preview(source: Path | IO[bytes], offset: int, limit: int) -> list[dict[str,
     """Some rows of a stored table, without decoding the others."""
     frame = pl.scan_parquet(source, glob=False).slice(min(offset, 2**31), limit).collect()
     names = frame.columns
-    return [dict(zip(names, row, strict=True)) for row in zip(*map(_json_values, frame), strict=True)]
+    return [dict(zip(names, row, strict=True)) for row in zip(*map(json_values, frame), strict=True)]
 
 
-def _json_values(series: pl.Series) -> list[Any]:
+def json_values(series: pl.Series) -> list[Any]:
     if series.dtype == pl.Datetime:
         return [None if instant is None else iso_text(instant) for instant in series.cast(pl.Int64)]
     # JSON has no infinity; as text it can be sent back for prediction.

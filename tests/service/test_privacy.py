@@ -61,6 +61,11 @@ def test_distances_give_away_the_rows_of_the_papers_method_and_none_by_default(a
     assert rows_recovered(shop, "default") == 0
 
 
+def test_a_model_that_holds_rows_gives_a_predict_key_no_reasons(shop):
+    problem(shop.predict("paper", [ROW], reasons=1), 403, "holds_rows")
+    assert "reasons" in shop.predict("default", [ROW], reasons=1).json()["predictions"][0]
+
+
 @pytest.mark.parametrize("option", DETAILS)
 def test_a_model_that_holds_rows_gives_a_predict_key_no_details_by_any_route(admin, shop, option):
     csv = {"content": pl.DataFrame([ROW]).write_csv(), "headers": {"Content-Type": "text/csv"}}

@@ -304,4 +304,4 @@ def _as_sent(model: Model, rows: np.ndarray | dict[str, np.ndarray]) -> Iterator
 def _outputs(model: Model, predicted: np.ndarray) -> dict[str, np.ndarray]:
     if not model.labels:
         return {"value": predicted[:, 0]}
-    return {"label": model.labels.typed[predicted.argmax(axis=1)], "probabilities": predicted}
+    return {"label": model.labels.typed[model.decide(predicted)], "probabilities": predicted}

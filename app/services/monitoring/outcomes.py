@@ -101,6 +101,8 @@ def judged(classes: Sequence[Label], answers: Sequence[dict[str, Any]], actuals:
         keys, reader = list(map(label_key, classes)), CategoryReader(classes, Spelling())
         truth = np.nan_to_num([reader.value(actual) for actual in actuals], nan=UNSEEN)
         predicted = [[answer["probabilities"].get(key, 0.0) for key in keys] for answer in answers]
+        # Under a decision, the label that was given need not be the likeliest.
+        labels = np.array([reader.value(answer["label"]) for answer in answers], np.int64)
     else:
-        truth, predicted = np.array(actuals, np.float64), [[answer["value"]] for answer in answers]
-    return Outcomes(truth, np.array(predicted, np.float64), np.ones(len(truth)))
+        truth, predicted, labels = np.array(actuals, np.float64), [[answer["value"]] for answer in answers], None
+    return Outcomes(truth, np.array(predicted, np.float64), np.ones(len(truth)), answers=labels)

@@ -177,4 +177,4 @@ def _judged(model: Model, entries: pl.DataFrame) -> Outcomes:
         for part in entries.iter_slices(DECODED_AT_ONCE)
     ]
     truth, predicted = np.concatenate([part.target for part in parts]), np.vstack([part.predicted for part in parts])
-    return Outcomes(truth, predicted, np.ones(len(truth)))
+    return Outcomes(truth, predicted, np.ones(len(truth)), answers=np.concatenate([part.labels for part in parts]))

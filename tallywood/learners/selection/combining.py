@@ -45,6 +45,8 @@ class Member(Submodel):
             raise InvalidInput("Voting and stacking nest two deep at most. Give this member plain algorithms.")
         if isinstance(params, MonotonicParams) and params.constraints:
             raise InvalidInput("monotonic_cst on a member would not bind the others. Use auto, which takes it for all.")
+        if params.class_weight is not None:
+            raise InvalidInput("class_weight belongs to the whole model. Give it beside `estimators`.")
         if n_estimators and "n_estimators" in type(params).model_fields:
             params = params.unless_given(n_estimators=n_estimators)
         if n_classes and "calibrate" in type(params).model_fields:

@@ -94,7 +94,11 @@ def series_of(values: Sequence[Any]) -> pl.Series:
         return pl.Series(values=values, dtype=pl.Boolean)
     if types and types <= {int, float} and all(type(value) is not int or abs(value) < 2**63 for value in values):
         return pl.Series(values=values, dtype=pl.Int64 if types == {int} else pl.Float64, strict=False)
-    return pl.Series(values=values if types == {str} else list(map(_as_text, values)), dtype=pl.String)
+    return pl.Series(values=values, dtype=pl.String) if types == {str} else text_series(values)
+
+
+def text_series(values: Sequence[Any]) -> pl.Series:
+    return pl.Series(values=list(map(_as_text, values)), dtype=pl.String)
 
 
 def _as_text(value: Any) -> str | None:
