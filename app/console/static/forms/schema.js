@@ -44,6 +44,7 @@ function input(schema) {
   const isNested = kinds.some((kind) => kind.type === "array" || kind.type === "object");
   const attributes = { placeholder: isNested && schema.default == null ? "JSON" : usual, spellcheck: "false" };
   const control = h(isNested ? "textarea" : "input", attributes);
+  if (schema.initial) control.value = written(schema.initial);
   const isText = kinds.every((kind) => kind.type === "string");
   return { control, read: () => (isText ? control.value : typed(control.value.trim())) };
 }

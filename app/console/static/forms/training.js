@@ -6,6 +6,7 @@ import { title } from "../lib/format.js";
 import { go, toJob } from "../lib/links.js";
 import { action } from "../lib/notices.js";
 import { field, fold, select } from "../lib/widgets.js";
+import { DIRECTION_PARAMS, DirectionPicker } from "./directions.js";
 import { SchemaFields } from "./schema.js";
 
 const COMMON_PARAMS = ["time_budget", "estimators", "estimator", "n_estimators", "learning_rate", "max_depth"];
@@ -40,18 +41,23 @@ export async function trainingForm(dataset, columns, modelName) {
   const choices = algorithms.map((each) => [each.name, title(each.name)]);
   const algorithm = select(choices, latest?.algorithm ?? request.algorithm.default, { onchange: showAlgorithm });
   const [summary, common, rest, outlet] = [h("span", {}), h("div", {}), h("div", {}), h("div", {})];
+  const directions = new DirectionPicker(dataset.columns, latest?.params);
   let params;
 
-  const aColumn = (role) => ({ enum: names, description: request[role].description });
+  const roles = Object.keys(request).filter((key) => key.endsWith("_column"));
   const options = new SchemaFields({
     ...request,
-    weight_column: aColumn("weight_column"),
-    group_column: aColumn("group_column"),
-    time_column: aColumn("time_column"),
+    ...Object.fromEntries(roles.map((role) => [role, { enum: names, description: request[role].description }])),
+    decision: { type: "object", description: request.decision.description, initial: latest?.decision },
   });
+
+  function showDirections() {
+    directions.show(target.value, "monotonic_cst" in algorithms[algorithm.selectedIndex].params.properties);
+  }
 
   function showTarget() {
     columns.markTarget(target.value);
+    showDirections();
     if (name.value !== suggestedName) return;
     // A name keeps its target, so another target needs another name.
     const isFree = (known ?? target.value) === target.value;
@@ -72,18 +78,23 @@ export async function trainingForm(dataset, columns, modelName) {
     params = new SchemaFields(chosen.params.properties);
     fill(summary, chosen.summary);
     fill(common, params.show(COMMON_PARAMS));
-    fill(rest, params.show(Object.keys(params.properties).filter((param) => !COMMON_PARAMS.includes(param))));
+    const shown = [...COMMON_PARAMS, ...DIRECTION_PARAMS];
+    fill(rest, params.show(Object.keys(params.properties).filter((param) => !shown.includes(param))));
+    showDirections();
   }
 
   async function train() {
     const chosen = options.values();
+    // Only the column of time may be learnt from as well.
+    const taken = roles.filter((role) => role !== "time_column").map((role) => chosen[role]);
+    const features = columns.features([target.value, ...taken]);
     const job = await post("/models", {
       name: name.value,
       dataset: dataset.name,
       target: target.value,
       algorithm: algorithm.value,
-      params: params.values(),
-      features: columns.features([target.value, chosen.weight_column, chosen.group_column]),
+      params: { ...params.values(), ...directions.values(features, chosen.task) },
+      features,
       ...chosen,
     });
     go(toJob(job.id));
@@ -97,6 +108,7 @@ export async function trainingForm(dataset, columns, modelName) {
     field("Column to predict", target),
     field("Algorithm", algorithm, summary),
     common,
+    directions.element,
     fold("More parameters", rest),
     fold("Task and evaluation", options.show(Object.keys(request).filter((key) => !ASKED_ELSEWHERE.includes(key)))),
     field("Model name", name, nameHint),

@@ -61,7 +61,7 @@ function mistakes(labels, counts) {
 export function calibrationCard({ error, bins }) {
   const most = Math.max(...bins.map((bin) => bin.rows));
   const share = { extent: [0, 1], format: (value) => `${Math.round(value * 100)}%` };
-  const lead = `How often it was right, by how sure it was. On the diagonal they agree; the mean gap is ${percent(error)}.`;
+  const lead = `How often its likeliest class was right, by how sure it was. On the diagonal they agree; the mean gap is ${percent(error)}.`;
   return card(
     "Calibration",
     lead,

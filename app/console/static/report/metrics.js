@@ -11,6 +11,7 @@ const METRICS = [
   { key: "auc", name: "AUC", format: decimals },
   { key: "average_precision", name: "Average precision", format: decimals },
   { key: "log_loss", name: "Log loss", format: decimals, isLoss: true },
+  { key: "expected_cost", name: "Expected cost", format: number, isLoss: true },
   { key: "rmse", name: "RMSE", format: number, isLoss: true },
   { key: "mae", name: "MAE", format: number, isLoss: true },
   { key: "r2", name: "R²", format: decimals },
@@ -61,6 +62,7 @@ export const metricTiles = (metrics) =>
         h("h3", {}, name, isLoss && h("span", { class: "muted" }, " · lower is better")),
         h("p", { class: "figure" }, format(score)),
         range && h("small", { class: "muted" }, `Headline metric · 95% interval ${range}`),
+        key === metrics.metric && metrics.class_weight && h("small", { class: "muted" }, "Weighted by class"),
         bars(
           [
             { name: "Model", value: score, text: format(score), paint: isWorse ? "var(--bad)" : undefined },

@@ -9,6 +9,8 @@ import { warnings } from "../lib/notices.js";
 import { card, facts, table } from "../lib/widgets.js";
 import { calibrationCard, confusionCard } from "./classes.js";
 import { means, method, metricNamed, metricTiles } from "./metrics.js";
+import { segmentsCard } from "./segments.js";
+import { liftCard, thresholdCard } from "./threshold.js";
 
 const ROUNDS_HEIGHT = 220;
 const DIVERSITY = [
@@ -20,13 +22,14 @@ const DIVERSITY = [
   ["error_bound", "Bound on the error", decimals],
 ];
 
-export function reportView({ version, report }) {
+export async function reportView({ version, report }) {
   const diversity = DIVERSITY.filter(([key]) => report[key] != null);
   return h(
     "div",
     { class: "stack" },
     warnings(version.warnings),
     metricsCard(version),
+    report.threshold_curve && thresholdCard(report.threshold_curve, version),
     report.leaderboard?.length > 0 &&
       card(
         "Leaderboard",
@@ -38,6 +41,7 @@ export function reportView({ version, report }) {
       { class: "pair" },
       report.confusion_matrix && confusionCard(report.confusion_matrix),
       report.calibration && calibrationCard(report.calibration),
+      report.lift && liftCard(report.lift),
       importanceCard(report.importance ?? [], metricNamed(report.metric)),
       report.rounds?.length > 1 && roundsCard(report.rounds),
       report.stack && card("Members of the stack", null, entryTable("Table of members", report.stack.members)),
@@ -48,6 +52,7 @@ export function reportView({ version, report }) {
           facts(diversity.map(([key, name, format]) => [name, format(report[key])])),
         ),
     ),
+    await segmentsCard(version),
     settingsCard(version),
   );
 }
@@ -138,6 +143,7 @@ const settingsCard = (version) =>
       ["Seed", version.seed ?? "–"],
       ["Seconds to fit", number(version.training_seconds)],
       ["Made", moment(version.created_at)],
+      ...(version.decision ? [["Decision", h("code", {}, written(version.decision))]] : []),
     ]),
     paramList(Object.entries(version.params).filter(([, value]) => value != null)),
   );

@@ -7,6 +7,7 @@ import { number, percent, points, signed } from "../lib/format.js";
 import { classColour, ranked } from "./sides.js";
 
 export const INTERVAL = 0.9;
+export const REASONS = 3;
 
 export function verdict(prediction, version) {
   const heading = h("p", { class: "eyebrow" }, `Predicted ${version.target}`);
@@ -30,10 +31,30 @@ export function verdict(prediction, version) {
       {},
       heading,
       h("p", { class: "figure" }, swatch(classColour(version, prediction.label)), `${prediction.label}`),
+      version.decision && h("small", { class: "muted" }, inWords(version.decision)),
     ),
     h("div", {}, bars(chances, { shown: 3, reach: 1 })),
+    prediction.reasons?.length > 0 && reasons(prediction),
   ];
 }
+
+function inWords({ threshold }) {
+  if (!threshold) return "by least expected cost";
+  const [[name, probability]] = Object.entries(threshold);
+  return `${name} from ${number(probability * 100)}% up`;
+}
+
+const reasons = (prediction) =>
+  h(
+    "div",
+    {},
+    h("p", { class: "eyebrow" }, "Reasons"),
+    h(
+      "ol",
+      { class: "reasons", "aria-label": "Reasons" },
+      prediction.reasons.map(({ column, value }) => h("li", {}, `${column} `, h("b", {}, `${value ?? "missing"}`))),
+    ),
+  );
 
 export function contributions(prediction, row, version) {
   const { baseline, label, votes } = prediction;
@@ -41,7 +62,8 @@ export function contributions(prediction, row, version) {
   const isProbability = Boolean(version.classes) && votes.link === "identity";
   const [level, step] = isProbability ? [percent, points] : [number, signed];
   const subject = version.classes ? `the ${isProbability ? "probability of" : "score for"} ${label}` : "the prediction";
-  const rival = version.classes?.length === 2 ? classColour(version, ranked(prediction)[1][0]) : "var(--neutral)";
+  const other = version.classes?.find((each) => `${each}` !== `${label}`);
+  const rival = version.classes?.length === 2 ? classColour(version, other) : "var(--neutral)";
   const [down, up] = version.classes ? [rival, classColour(version, label)] : [colour(0), colour(1)];
   const end = baseline + sum(parts.map(([, value]) => value));
   return [

@@ -5,7 +5,7 @@ import { fill, h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
 import { problem, prose, warnings } from "../lib/notices.js";
 import { card, fold, select } from "../lib/widgets.js";
-import { INTERVAL, contributions, verdict } from "./answer.js";
+import { INTERVAL, REASONS, contributions, verdict } from "./answer.js";
 import { VoteChart, memberName } from "./chart.js";
 import { curlCommand } from "./command.js";
 import { rules, voteFacts } from "./member.js";
@@ -59,7 +59,7 @@ export async function voteView({ version, report }) {
       );
     const asked = (latest = Promise.all([
       request({ votes: true }),
-      extra({ explain: true }),
+      extra({ explain: true, reasons: REASONS }),
       extra({ paths: true }),
       version.classes ? {} : extra({ interval: INTERVAL }),
     ]).catch((error) => ({ error })));
@@ -71,7 +71,7 @@ export async function voteView({ version, report }) {
     if (answers.error) return fill(outlet, problem(answers.error));
 
     const [response, explained, traced, { interval }] = answers;
-    const prediction = { ...response.predictions[0], interval };
+    const prediction = { ...response.predictions[0], interval, reasons: explained.reasons };
     shown = { row, prediction, traced };
     fill(outlet, warnings(response.warnings));
     fill(answer, verdict(prediction, version));
