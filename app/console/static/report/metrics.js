@@ -12,6 +12,8 @@ const METRICS = [
   { key: "average_precision", name: "Average precision", format: decimals },
   { key: "log_loss", name: "Log loss", format: decimals, isLoss: true },
   { key: "expected_cost", name: "Expected cost", format: number, isLoss: true },
+  { key: "deviance", name: "Deviance", format: number, isLoss: true },
+  { key: "pinball", name: "Pinball loss", format: number, isLoss: true },
   { key: "rmse", name: "RMSE", format: number, isLoss: true },
   { key: "mae", name: "MAE", format: number, isLoss: true },
   { key: "r2", name: "R²", format: decimals },

@@ -61,7 +61,8 @@ export function contributions(prediction, row, version) {
   const parts = Object.entries(prediction.contributions).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   const isProbability = Boolean(version.classes) && votes.link === "identity";
   const [level, step] = isProbability ? [percent, points] : [number, signed];
-  const subject = version.classes ? `the ${isProbability ? "probability of" : "score for"} ${label}` : "the prediction";
+  const amount = votes.link === "exp" ? "the prediction's logarithm" : "the prediction";
+  const subject = version.classes ? `the ${isProbability ? "probability of" : "score for"} ${label}` : amount;
   const other = version.classes?.find((each) => `${each}` !== `${label}`);
   const rival = version.classes?.length === 2 ? classColour(version, other) : "var(--neutral)";
   const [down, up] = version.classes ? [rival, classColour(version, label)] : [colour(0), colour(1)];
