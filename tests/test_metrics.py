@@ -3,7 +3,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest, ttest_rel
+from scipy.stats import binomtest, t, ttest_ind, ttest_rel
 from sklearn import metrics as reference
 
 from tallywood.errors import InvalidInput
@@ -17,6 +17,7 @@ from tallywood.metrics import (
     is_worse,
     p_value,
 )
+from tallywood.metrics.significance import unpaired_p_value
 
 
 def outcomes_of(n_classes, n_rows=400, seed=0):
@@ -126,3 +127,24 @@ def test_skill_beats_the_baseline_and_blind_guesses_seldom_do(metric):
     random = np.random.default_rng(0)
     blind = [outcomes.answering(random.permutation(outcomes.predicted)) for _ in range(100)]
     assert sum(beats_baseline(metric, each) for each in blind) <= 6
+
+
+def test_the_unpaired_test_is_students_on_sides_of_one_size():
+    errors = np.random.default_rng(0).exponential([[1], [1.3]], (2, 200))
+    first, second = (Outcomes(np.zeros(200), each[:, None], np.ones(200)) for each in errors)
+    expected = 2 * t.sf(abs(ttest_ind(*errors).statistic), 199)
+    assert unpaired_p_value(METRICS["mae"], first, second) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["log_loss", "accuracy", "auc"])
+@pytest.mark.parametrize("rows_per_unit", [1, 10])
+def test_a_small_side_of_the_same_model_seldom_differs_by_more_than_chance(name, rows_per_unit):
+    rng = np.random.default_rng(0)
+
+    def side(n_units):
+        chance = rng.beta(0.3, 0.3, n_units)
+        units = np.arange(n_units).repeat(rows_per_unit)
+        target = (rng.random(n_units) < chance).astype(float)
+        return Outcomes(target[units], np.column_stack([1 - chance, chance])[units], np.ones(len(units)), units)
+
+    assert np.mean([unpaired_p_value(METRICS[name], side(360), side(40)) < 0.05 for _ in range(400)]) < 0.07

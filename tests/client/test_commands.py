@@ -190,3 +190,23 @@ def test_another_librarys_file_is_imported_and_measured(run, name, iris_file, tm
     shown = run("import", name, tmp_path / "model.ubj", *options).stdout
     assert 'xgboost, a classification of "species"' in shown
     assert "Scored on 150" in shown
+
+
+def test_a_live_model_is_followed_from_its_log_to_a_new_dataset(run, api, name, tmp_path):
+    api.train_quickly(name)
+    api.train_quickly(name, promote=False)
+    ids, species = [f"a/{number}.?" for number in range(6)], ["setosa", "virginica"] * 3
+    (tmp_path / "rows.csv").write_bytes(as_csv(["order", *FLOWER], [[each, *FLOWER.values()] for each in ids]))
+    (tmp_path / "told.csv").write_bytes(as_csv(["id", "actual"], zip(ids, species, strict=True)))
+
+    assert "keeps rows. Entries stay for 7 days" in run("logging", name, "--keep", "rows", "--days", 7).stdout
+    assert "Version 2 answers 100% of" in run("challenge", name, 2, "--share", 1).stdout
+    predicted = run("predict", name, tmp_path / "rows.csv", "--id-column", "order", "--routing-key", "é").stdout
+    assert [row["id"] for row in csv.DictReader(io.StringIO(predicted))] == ids
+    assert "Received: 6" in run("outcomes", name, tmp_path / "told.csv").stdout
+    assert re.search(r" 2 +setosa +virginica +order: a/1", run("log", name, ids[1]).stdout)
+    assert re.search(r"all +2 +6 +6 +log_loss(?s:.*)It takes outcomes", run("performance", name).stdout)
+    assert re.search(r"changes 0 of 6 answers(?s:.*)could be chance", run("replay", name, 2).stdout)
+    run("log", name, ids[0], "--erase")
+    run("log", name, "..", "--erase", code=1)
+    assert f"Dataset {name}: 5 rows" in run("log-dataset", name, name).stdout

@@ -9,6 +9,7 @@ import pytest
 
 from tests.needs import require
 from tests.service.harness import iris_csv, problem, until
+from tests.service.log_losses import log_losses, losing_the_log
 
 pytestmark = pytest.mark.slow
 
@@ -96,3 +97,9 @@ def test_a_running_job_outlasts_a_full_disk(server, disk, name):
     assert api.reached(job, "running", attempt=1)
     api.post(f"/jobs/{job['id']}/cancel").raise_for_status()
     assert "Traceback" not in server.log
+
+
+def test_on_a_full_disk_the_log_counts_its_losses_and_fails_no_prediction(server, disk, name):
+    with losing_the_log(server, name), filled(disk):
+        assert server.api.predict(name, ids=["lost"]).status_code == 200
+        until(lambda: log_losses(server) == 1)

@@ -8,6 +8,7 @@ from alembic import command
 
 from app.db import alembic_config
 from tests.service.harness import at_once, iris_csv, problem, until
+from tests.service.log_losses import log_losses, losing_the_log
 
 pytestmark = pytest.mark.slow
 
@@ -117,3 +118,9 @@ def test_a_bucket_that_does_not_exist_is_named_at_start(deployment):
     assert failed.returncode == 1
     assert "TALLYWOOD_STORAGE_URL" in failed.stderr
     assert "Traceback" not in failed.stderr
+
+
+def test_while_the_bucket_is_away_the_log_counts_its_losses_and_fails_no_prediction(server, s3, name):
+    with losing_the_log(server, name), stopped(s3):
+        assert server.api.predict(name, ids=["lost"]).status_code == 200
+        until(lambda: log_losses(server) == 1)

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
 
@@ -13,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from ...db import now
 from ...models import ErasureRow, JobRow, JobState, LogRow, SegmentRow
+from ...problems import as_problem
 from ..backend import Backend
 from . import segments
 from .segments import Stale
@@ -35,8 +35,10 @@ def keep_up(backend: Backend) -> None:
         with backend.database.write() as session:
             session.execute(delete(ErasureRow).where(is_old))
     for log in logs:
-        with suppress(Stale):
+        try:
             _tidy(backend, log)
+        except Exception as error:
+            as_problem(error)  # Logs the unforeseen. One log's trouble must not keep others from expiring.
 
 
 def _tidy(backend: Backend, log: LogRow) -> None:
