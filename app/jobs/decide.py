@@ -41,10 +41,11 @@ def submit(backend: Backend, name: str, request: DecisionRequest, idempotency_ke
         summary = {key: value for key, value in source.summary.items() if key not in ("held_back", "metrics")}
         summary.update(decision=request.decision.as_given(), decided_from=source.number, promote=promote)
         summary["replaces"] = {"version": source.number, "decision": source.summary.get("decision")}
-        number = registry.add_version(session, name, summary, job_id).number
+        version = registry.add_version(session, name, summary, job_id)
+        version.reference_job = source.reference_job
         spec = {"decision": summary["decision"], "metrics": registry.summary_of(source).metrics}
         inputs = {"model": {"folder": source.folder, "details": source.details}}
-        return Order("decide", spec, inputs, name, number, warnings)
+        return Order("decide", spec, inputs, name, version.number, warnings)
 
     return queue.submit(backend, ["decide", name, request.model_dump()], idempotency_key, prepare)
 

@@ -9,7 +9,15 @@ from tallywood.client import batches
 from tallywood.client.batches import Ids, Rows
 from tallywood.client.connection import route
 from tallywood.client.monitoring import Monitored
-from tallywood.client.shapes import Decision, NamedModel, PredictOptions, ScoreOptions, TableFormat, Version
+from tallywood.client.shapes import (
+    Decision,
+    NamedModel,
+    PredictOptions,
+    ScoreOptions,
+    TableFormat,
+    Version,
+    with_text_keys,
+)
 from tallywood.client.uploads import Data, Reading, stored_name
 from tallywood.errors import InvalidInput
 from tallywood.prediction import PredictResponse
@@ -81,7 +89,7 @@ class RemoteModel(Monitored):
 
     def decide(self, decision: Decision, *, promote: bool | None = None) -> Self:
         """Set the label by `{"costs": …}` or `{"threshold": …}`, with no training. Gives the new version."""
-        request = {"decision": decision, "version": self.version, "promote": promote}
+        request = {"decision": with_text_keys(decision), "version": self.version, "promote": promote}
         job = self._connection.wait(self._connection.submit(route("models", self.name, "decision"), request))
         return replace(self, version=job["version"])
 

@@ -21,6 +21,7 @@ from tallywood.client.shapes import (
     NamedModel,
     PredictOptions,
     TrainOptions,
+    with_text_keys,
 )
 from tallywood.client.uploads import Data, Reading
 from tallywood.errors import InvalidInput
@@ -114,7 +115,7 @@ class Client:
             options["task"] = options.get("task") or "classification"
         dataset = uploads.stored_name(self._connection, data, reading)
         name = name or (dataset if uploads.names_a_dataset(data) else uploads.default_name(data, target))
-        request = {"name": name, "dataset": dataset, "target": target, **options}
+        request = {"name": name, "dataset": dataset, "target": target, **with_text_keys(options)}
         if validation is not None:
             its_reading = None if uploads.names_a_dataset(validation) else reading
             request["validation_dataset"] = uploads.stored_name(self._connection, validation, its_reading)

@@ -148,3 +148,11 @@ class PredictOptions(TypedDict, total=False):
     explain_class: Label | None
     reasons: int | None
     interval: float | None
+
+
+def with_text_keys(value: Any) -> Any:
+    """A mapping by class may have keys such as True, which JSON must write as text."""
+    if not isinstance(value, Mapping):
+        return value
+    plain = ((key.item() if hasattr(key, "item") else key, each) for key, each in value.items())
+    return {str(key).lower() if isinstance(key, bool) else str(key): with_text_keys(each) for key, each in plain}

@@ -62,3 +62,10 @@ def test_from_directions_to_a_saved_threshold_reasons_and_segments(page, server,
     second = api.get(f"/models/{name}/versions/default").json()
     assert second["decision"] == {"threshold": {"bad": chosen["threshold"]}}
     assert second["metrics"]["recall"] == pytest.approx(chosen["recall"])
+
+    page.get_by_role("link", name="Train another version").click()
+    expect(labelled(page, "Direction of income")).to_have_value("-1")
+    expect(labelled(page, "decision")).to_have_value('{"threshold":{"bad":0.39}}')
+    labelled(page, "Column to predict").select_option("debt")
+    expect(labelled(page, "decision")).to_have_value("")
+    expect(labelled(page, "exposure_column").locator("option")).to_contain_text(["amount"])

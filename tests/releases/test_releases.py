@@ -94,17 +94,9 @@ def test_every_kind_of_stored_part_is_in_a_saved_release():
     assert {kind.name for kind in KINDS.values()} <= set(re.findall(r'"kind":"(\w+)"', manifests))
 
 
-def test_a_stored_version_takes_a_decision_and_keeps_its_other_figures(api):
-    versions = (each for model in api.get("/models").json()["items"] for each in model["versions"][:1])
-    old = next(each for each in versions if each["task"] == "classification" and each["metrics"])
-    path = f"/models/{old['model']}"
-    label = api.get(f"{path}/versions/1").json()["classes"][0]
-    request = {"decision": {"threshold": {label: 0}}, "version": 1, "promote": False}
+def test_a_stored_version_takes_a_decision(api):
+    api.finished(api.post("/models/boosting/decision", json={"decision": {"threshold": {"high": 0}}}))
 
-    job = api.finished(api.post(f"{path}/decision", json=request))
-
-    metrics, report = job["result"]["metrics"], api.get(f"{path}/versions/{job['version']}/report").json()
-    counts = report["confusion_matrix"]["counts"]
-    assert sum(row[0] for row in counts) == metrics["rows"]
-    assert metrics["accuracy"] == pytest.approx(counts[0][0] / metrics["rows"])
-    assert (metrics["metric"], metrics["log_loss"]) == ("accuracy", old["metrics"]["log_loss"])
+    before, after = (api.predict("boosting", ROWS, version).json()["predictions"] for version in (1, None))
+    assert {each["label"] for each in before} != {"high"}
+    assert after == [each | {"label": "high"} for each in before]

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from app.cli import main
 from tallywood import Client
 from tests.loans import BOOSTING, COSTS, FEATURES, loans
-from tests.service.harness import diabetes_csv, problem
+from tests.service.harness import diabetes_csv, problem, until
 
 LATER = loans(300, seed=1)
 
@@ -143,6 +143,30 @@ def test_reasons_are_the_same_for_json_csv_and_a_scored_dataset(api, name, train
         found = [tuple(row[f"reason_{n}{part}"] for part in ("", "_value", "_contribution")) for n in (1, 2)]
         expected = [tuple(reason.values()) for reason in answer["reasons"]]
         assert found == expected + [(None, None, None)] * (2 - len(expected))
+
+
+def test_logged_answers_are_judged_by_the_labels_that_were_given(api, name, train):
+    train(decision=COSTS, evaluation="none")
+    api.put(f"/models/{name}/logging", json={"keep": "rows"}).raise_for_status()
+    answers = api.predict(name, LATER.to_dicts()).json()["predictions"]
+    outcomes = [{"id": each["id"], "actual": actual} for each, actual in zip(answers, LATER["outcome"], strict=True)]
+    until(lambda: api.get(f"/models/{name}/log/{answers[-1]['id']}").is_success)
+    api.post(f"/models/{name}/outcomes", json={"outcomes": outcomes}).raise_for_status()
+    api.finished(decide(api, name, {"threshold": {"bad": 0}}))
+
+    result = api.finished(api.post(f"/models/{name}/replay", json={"version": 2}))["result"]
+
+    labels = pl.Series([each["label"] for each in answers])
+    assert result["logged"]["accuracy"] == pytest.approx((labels == LATER["outcome"]).mean())
+    assert (result["changed"], result["replayed"]["recall"]) == ((labels == "good").sum(), 1)
+
+
+def test_the_client_names_classes_by_their_values(server, name):
+    table = loans().with_columns(outcome=pl.col("outcome") == "bad")
+    with Client(server.url) as client:
+        model = client.train(table, "outcome", name=name, params={"n_estimators": 3, "class_weight": {True: 2}})
+        version = model.decide({"threshold": {True: 0.1}}).describe()
+    assert (version["decision"], version["params"]["class_weight"]) == ({"threshold": {"true": 0.1}}, {"true": 2})
 
 
 def test_the_client_and_the_commands_reach_it_all(server, name, train, tmp_path):

@@ -39,7 +39,9 @@ export class DirectionPicker {
   /** `isOffered` says whether the algorithm takes constraints. */
   show(target, isOffered) {
     const column = this.#columns.find(({ name }) => name === target);
-    this.element.hidden = !isOffered || this.#choices.length === 0 || (column.type !== "number" && column.distinct > 2);
+    const fits = isOffered && this.#choices.length > 0 && (column.type === "number" || column.distinct === 2);
+    // Directions that were chosen stay in sight, and the service refuses them, or they would be dropped unnoticed.
+    this.element.hidden = !fits && this.#choices.every(({ control }) => control.value === "0");
     for (const { name, element } of this.#choices) element.hidden = name === target;
     if (this.#class?.target === target) return;
     const classes = twoClasses(column);
@@ -52,7 +54,7 @@ export class DirectionPicker {
   /** The parameters, for those of the columns that are learnt from. */
   values(features, task) {
     const given = this.#choices.filter(({ name, control }) => features.includes(name) && control.value !== "0");
-    if (this.element.hidden || given.length === 0) return {};
+    if (given.length === 0) return {};
     return {
       monotonic_cst: Object.fromEntries(given.map(({ name, control }) => [name, Number(control.value)])),
       monotonic_class: task === "regression" ? undefined : this.#class.read(),

@@ -26,6 +26,11 @@ export class SchemaFields {
     );
   }
 
+  /** For a field that is typed in; null blanks it. */
+  set(name, value) {
+    this.#inputs.get(name).control.value = value == null ? "" : written(value);
+  }
+
   values() {
     const given = [...this.#inputs].filter(([, { control }]) => control.value.trim() !== "");
     return Object.fromEntries(given.map(([name, { read }]) => [name, read()]));
@@ -44,7 +49,6 @@ function input(schema) {
   const isNested = kinds.some((kind) => kind.type === "array" || kind.type === "object");
   const attributes = { placeholder: isNested && schema.default == null ? "JSON" : usual, spellcheck: "false" };
   const control = h(isNested ? "textarea" : "input", attributes);
-  if (schema.initial) control.value = written(schema.initial);
   const isText = kinds.every((kind) => kind.type === "string");
   return { control, read: () => (isText ? control.value : typed(control.value.trim())) };
 }

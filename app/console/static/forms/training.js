@@ -48,7 +48,7 @@ export async function trainingForm(dataset, columns, modelName) {
   const options = new SchemaFields({
     ...request,
     ...Object.fromEntries(roles.map((role) => [role, { enum: names, description: request[role].description }])),
-    decision: { type: "object", description: request.decision.description, initial: latest?.decision },
+    decision: { type: "object", description: request.decision.description },
   });
 
   function showDirections() {
@@ -58,6 +58,7 @@ export async function trainingForm(dataset, columns, modelName) {
   function showTarget() {
     columns.markTarget(target.value);
     showDirections();
+    options.set("decision", target.value === known ? latest?.decision : null);
     if (name.value !== suggestedName) return;
     // A name keeps its target, so another target needs another name.
     const isFree = (known ?? target.value) === target.value;
@@ -100,6 +101,7 @@ export async function trainingForm(dataset, columns, modelName) {
     go(toJob(job.id));
   }
 
+  const optionFields = options.show(Object.keys(request).filter((key) => !ASKED_ELSEWHERE.includes(key)));
   showTarget();
   showAlgorithm();
   return h(
@@ -110,7 +112,7 @@ export async function trainingForm(dataset, columns, modelName) {
     common,
     directions.element,
     fold("More parameters", rest),
-    fold("Task and evaluation", options.show(Object.keys(request).filter((key) => !ASKED_ELSEWHERE.includes(key)))),
+    fold("Task and evaluation", optionFields),
     field("Model name", name, nameHint),
     outlet,
     h("button", { class: "primary" }, "Train"),
