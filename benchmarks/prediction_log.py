@@ -39,7 +39,8 @@ def throughput(options: Options) -> Iterator[Figure]:
                 done = wrk.load(url, bodies, traffic.clients, options.seconds, client_core)
                 # The last flush belongs to the cost. This call makes it.
                 costs[keep].append((done.seconds + measure.timed(model.performance)) / done.requests)
-            on, off = Score(min(costs["rows"])), {"without": Score(min(costs["nothing"]))}
+            on = Score(min(costs["rows"]))
+            off: dict[str, Score | str] = {"without": Score(min(costs["nothing"]))}
             yield Figure(f"/predict, keeping rows, {traffic}", work.name, on, off, True, "seconds a request", setting)
         if b'reason="overflow"} 0.0' not in (page := service.send("/metrics")) or b'_failed"} 0.0' not in page:
             raise RuntimeError("The log dropped predictions.")
@@ -58,7 +59,7 @@ def lookup(options: Options) -> Iterator[Figure]:
         small = service.memory()
         for kind, ids in fill(total - total // 10).items():
             yield Figure(f"look up {kind}", work.name, Score(_slowest(service, ids)), setting=setting)
-        tenth = {"with a tenth": Score(small)}
+        tenth: dict[str, Score | str] = {"with a tenth": Score(small)}
         yield Figure("memory afterwards", work.name, Score(service.memory()), tenth, True, "bytes", setting)
         yield Figure("erase an id", work.name, Score(measure.timed(partial(model.erase, ids[0]))), setting=setting)
 
