@@ -111,5 +111,5 @@ def with_drift_counts(options: Options) -> Iterator[Figure]:
                 done = wrk.load(service.url(predict_path(name)), bodies, traffic.clients, options.seconds, client_core)
                 # The last flush belongs to the cost. This call makes it.
                 costs[name].append((done.seconds + measure.timed(counted_model.drift)) / done.requests)
-            on, off = Score(min(costs[MODEL])), {"without": Score(min(costs[plain]))}
-            yield Figure(f"/predict, counting drift, {traffic}", work.name, on, off, True, "seconds a request", setting)
+            title, on, off = f"/predict, counting drift, {traffic}", Score(min(costs[MODEL])), Score(min(costs[plain]))
+            yield Figure(title, work.name, on, {"without": off}, True, "seconds a request", setting)
