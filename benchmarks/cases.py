@@ -7,7 +7,7 @@ from benchmarks.contender import Contender, Tallywood
 from benchmarks.data import TABLES
 from benchmarks.peers import scikit
 from benchmarks.peers.assembled import LocalTrees, RotatedTrees, Stacking, Voting
-from benchmarks.peers.libraries import DefaultLightGbm, LightGbm, River, XgBoost, YdfBoosting, YdfForest
+from benchmarks.peers.libraries import LightGbm, River, XgBoost, YdfBoosting, YdfForest
 from benchmarks.peers.runtimes import IntelBoosting, OnnxBoosting, OnnxForest, ShapBoosting, ShapForest
 
 
@@ -40,13 +40,6 @@ FORESTS = [scikit.IntelForest, scikit.Forest, YdfForest]
 BOOSTERS = [LightGbm, XgBoost, scikit.HistogramBoosting]
 BOOSTED_RUNTIMES = [OnnxBoosting, IntelBoosting, YdfBoosting, *BOOSTERS]
 
-ACCURACY = {
-    "flt": Case("flt", [scikit.DefaultForest]),
-    "forest": Case("random_forest", [scikit.DefaultForest]),
-    "adaboost": Case("adaboost", [scikit.DefaultAdaBoost], rows=8_000),
-    "boosting": Case("gradient_boosting", [DefaultLightGbm]),
-    "auto": Case("auto", [DefaultLightGbm], SOME),
-}
 TRAINING = {
     "forest": Case("random_forest", FORESTS),
     "flt": Case("flt", [LocalTrees], SOME),

@@ -1,4 +1,4 @@
-"""The cases that call the libraries directly: accuracy, training, prediction and shapes."""
+"""The cases that call the libraries directly: training, prediction and shapes."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -18,23 +18,6 @@ from tallywood.tables.examples import Examples
 
 Entries = dict[str, Contender | str]
 """By name, Tallywood first: a contender, or why it does not take part."""
-
-_default_scores: dict[tuple[type[Contender], str, int], Score | str] = {}
-"""Several cases share a peer, which is fitted once."""
-
-
-def accuracy(title: str, case: Case, options: Options) -> Iterator[Figure]:
-    def score(kind: type[Contender], split: data.Split) -> Any:
-        entry = enter(kind, case, split.train, options)
-        return entry if isinstance(entry, str) else Score(measure.timed(entry.fit), measure.quality(entry, split.test))
-
-    for name in data.names(options, case.data):
-        split, theirs = data.split(options, name, case.rows), {}
-        for peer in case.peers:
-            if (key := (peer, name, len(split.train))) not in _default_scores:
-                _default_scores[key] = score(peer, split)
-            theirs[peer.name] = _default_scores[key]
-        yield Figure(title, name, score(Tallywood, split), theirs, setting=row_cap(case, options))
 
 
 def training(title: str, case: Case, options: Options) -> Iterator[Figure]:

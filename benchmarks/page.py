@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from statistics import median
 
 from benchmarks import verdicts
 from benchmarks.markdown import counted, grid, grouped, other, others, ours, ours_and_lead, table, times
@@ -87,23 +86,6 @@ def gaps(summary: Summary) -> tuple[str, str]:
     )
 
 
-def accuracy(figures: list[Figure]) -> Parts:
-    def cells(summary: Summary) -> tuple[str, ...]:
-        points, error = gaps(summary)
-        if not points:
-            return "", "", error
-        return (
-            f"{points} ({median(summary.points.values()):+z.2f})",
-            "{:.3f}, {:.3f}".format(*summary.log_losses),
-            error,
-        )
-
-    columns = ["algorithm", "on", "against", "accuracy, points (median)", "log loss: ours, theirs", "RMSE"]
-    rows = [(work, setting(each), each.peers, *cells(each)) for work, each in summaries(figures).items()]
-    words = "Each library's defaults. A lower RMSE is better. A mean far from its median comes from a table or two."
-    yield words, table(columns, rows)
-
-
 def leads(figures: list[Figure]) -> Parts:
     columns = ["work", "on", "best peers", "lead", "worst", "accuracy, points", "RMSE"]
     found = summaries(figures)
@@ -159,7 +141,6 @@ def growth(figures: list[Figure]) -> Parts:
 
 
 SECTIONS: dict[str, tuple[str, Callable[[list[Figure]], Parts]]] = {
-    "accuracy": ("Accuracy", accuracy),
     "training": ("Training", leads),
     "shapes": ("Unusual shapes", shapes),
     "prediction": ("Prediction", leads),

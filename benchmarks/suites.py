@@ -69,7 +69,6 @@ SUITES = {
     "interfaces": Suite(each(matrix.time_feature, matrix.FEATURES), matrix.staged),
     "estimators": Suite({"frames": frames.compare}),
     "growth": Suite({"tables": growth.tables, "records": growth.records}),
-    "accuracy": Suite(each(library.accuracy, cases.ACCURACY)),
     "soak": Suite({"soak": soak.soak}),
 }
 CASES = [(name, case) for name, suite in SUITES.items() for case in suite.cases]

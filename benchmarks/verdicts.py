@@ -105,8 +105,8 @@ def losses(figures: Figures) -> Iterator[tuple[str, str, str]]:
     for suite, found in figures.items():
         for work, rivalled in grouped((each for each in found if not each.is_floor), lambda each: each.work).items():
             summary = Summary(rivalled)
-            # `accuracy` compares different amounts of work, and `prediction` has the same models as `training`.
-            lost = [] if suite == "accuracy" else list(_costlier(summary))
+            # `prediction` has the same models as `training`.
+            lost = list(_costlier(summary))
             lost += [] if suite == "prediction" else _less_accurate(summary)
             if lost:
                 yield suite, work, "; ".join(lost)

@@ -7,7 +7,6 @@ import numpy as np
 from benchmarks.contender import Contender
 from tallywood.arrays import Floats
 from tallywood.learners.base.tree import count_of
-from tallywood.tables.examples import Examples
 
 
 class LightGbm(Contender):
@@ -38,15 +37,6 @@ class LightGbm(Contender):
 
     def predict(self, rows: Any) -> Any:
         return self.model.predict(rows, num_threads=self.threads)
-
-
-class DefaultLightGbm(LightGbm):
-    def __init__(self, train: Examples, algorithm: str, settings: dict[str, Any], threads: int, seed: int = 0) -> None:
-        # It is also the peer of `auto`, which has no rounds to read.
-        super().__init__(train, "gradient_boosting", settings, threads, seed)
-
-    def settings(self) -> dict[str, Any]:
-        return {}
 
 
 class XgBoost(Contender):

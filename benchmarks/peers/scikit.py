@@ -84,18 +84,13 @@ class IntelForest(Forest):
         return sklearnex.ensemble
 
 
-class DefaultAdaBoost(Scikit):
+class AdaBoost(Scikit):
     takes_missing = False
 
     def estimator(self) -> Any:
-        return self.for_task(ensemble, "AdaBoost")
-
-
-class AdaBoost(DefaultAdaBoost):
-    def estimator(self) -> Any:
         growth = self.params.model_dump(include={"max_depth", "min_samples_leaf"})
         rounds = self.params.model_dump(include={"n_estimators", "learning_rate"})
-        return super().estimator().set_params(estimator=self.for_task(tree, "DecisionTree", **growth), **rounds)
+        return self.for_task(ensemble, "AdaBoost", estimator=self.for_task(tree, "DecisionTree", **growth), **rounds)
 
 
 class Bagging(Scikit):
