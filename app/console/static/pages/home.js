@@ -11,14 +11,26 @@ import { headline } from "../report/metrics.js";
 import { jobName, stateBadge } from "./job.js";
 
 const PAGE_SIZE = 25;
+const REFRESH_MS = 3000;
 
 export async function homePage(signal) {
-  const [form, models, datasets, { items: jobs }] = await Promise.all([
-    uploadForm(signal),
-    listCard("Models", "/models", modelTable),
-    listCard("Datasets", "/datasets", datasetTable),
-    get("/jobs?limit=6"),
-  ]);
+  const jobs = h("div", { class: "stack" });
+  const models = listCard("Models", "/models", modelTable);
+  const datasets = listCard("Datasets", "/datasets", datasetTable);
+  const showJobs = whenChanged(({ items }) => fill(jobs, items.length > 0 && card("Latest jobs", null, jobTable(items))));
+  const update = () => Promise.all([models.update(), datasets.update(), get("/jobs?limit=6").then(showJobs)]);
+
+  async function keepUpdating() {
+    while (!signal.aborted) {
+      await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+      if (signal.aborted || document.hidden) continue;
+      // Asking again after a refusal would bring back the prompt for a key.
+      if (await update().then(() => false, ({ status }) => status < 500)) return;
+    }
+  }
+
+  const [form] = await Promise.all([uploadForm(signal), update()]);
+  keepUpdating();
   return h(
     "div",
     { class: "stack" },
@@ -38,26 +50,47 @@ export async function homePage(signal) {
       ),
       form,
     ),
-    models,
-    h("div", { class: "pair" }, datasets, jobs.length > 0 && card("Latest jobs", null, jobTable(jobs))),
+    models.element,
+    h("div", { class: "pair" }, datasets.element, jobs),
   );
 }
 
-/** A list's first page, and a button for the next. Nothing if the list is empty. */
-async function listCard(heading, path, draw) {
-  const [items, shown, outlet] = [[], h("div", {}), h("div", {})];
-  const more = h("button", { onclick: action(outlet, load) });
+/** Drawing the same again would only cost the reader their focus. */
+function whenChanged(draw) {
+  let drawn;
+  return (answer) => {
+    const text = JSON.stringify(answer);
+    if (text !== drawn) draw(answer);
+    drawn = text;
+  };
+}
 
-  async function load() {
-    const page = await get(`${path}?limit=${PAGE_SIZE}&offset=${items.length}`);
-    items.push(...page.items);
-    fill(shown, draw(items));
-    shown.firstChild.scrollTop = shown.firstChild.scrollHeight; // To the rows just added.
-    fill(more, `Show more of ${number(page.total)}`).hidden = items.length >= page.total;
+/** A list's first page, and a button for the next. Hidden while the list is empty. */
+function listCard(heading, path, draw) {
+  const [shown, outlet] = [h("div", {}), h("div", {})];
+  const more = h("button", { onclick: action(outlet, showMore) });
+  const element = card(heading, null, shown, outlet, more);
+  const offsets = [0];
+  const show = whenChanged((pages) => {
+    const [items, { total }] = [pages.flatMap((page) => page.items), pages.at(-1)];
+    const scrollTop = shown.firstChild?.scrollTop ?? 0;
+    fill(shown, draw(items)).firstChild.scrollTop = scrollTop;
+    fill(more, `Show more of ${number(total)}`).hidden = items.length >= total;
+    element.hidden = total === 0;
+  });
+
+  async function update() {
+    const pages = await Promise.all(offsets.map((offset) => get(`${path}?limit=${PAGE_SIZE}&offset=${offset}`)));
+    if (pages.length === offsets.length) show(pages);
   }
 
-  await load();
-  return items.length > 0 && card(heading, null, shown, outlet, more);
+  async function showMore() {
+    offsets.push(offsets.length * PAGE_SIZE);
+    await update();
+    shown.firstChild.scrollTop = shown.firstChild.scrollHeight; // To the rows just added.
+  }
+
+  return { element, update };
 }
 
 const link = (href, text) => h("a", { href }, text);

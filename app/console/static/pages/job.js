@@ -7,6 +7,7 @@ import { go, toModel } from "../lib/links.js";
 import { action, problem, warnings } from "../lib/notices.js";
 import { badge, pageHead } from "../lib/widgets.js";
 
+const RETRY_MS = 2000;
 const TONES = { succeeded: "good", failed: "bad" };
 const TABS = { drift_reference: "monitoring" };
 const STATES = {
@@ -24,6 +25,7 @@ const hasModel = ({ state, model }) => state === "succeeded" && model;
 export async function jobPage(signal, id) {
   let job = await get(`/jobs/${id}`);
   const [state, outlet, ending] = [h("span", {}), h("div", {}), h("div", { class: "stack" })];
+  const trouble = h("div", {});
   const status = h("p", { role: "status" });
   const bar = h("progress", { "aria-label": "Progress" });
   const cancel = h("button", { onclick: action(outlet, () => post(`/jobs/${id}/cancel`)) }, "Cancel job");
@@ -45,6 +47,7 @@ export async function jobPage(signal, id) {
     while (isUnfinished(job)) {
       job = await get(`/jobs/${id}?wait=0.4`);
       if (signal.aborted) return;
+      fill(trouble);
       show();
     }
     // Also for a job that ended before this page first asked about it.
@@ -52,8 +55,12 @@ export async function jobPage(signal, id) {
   }
 
   function keepWatching() {
-    fill(outlet);
-    watch().catch((error) => fill(outlet, problem(error), h("button", { onclick: keepWatching }, "Try again")));
+    watch().catch((error) => {
+      fill(trouble, problem(error));
+      // A refusal will not pass by itself.
+      if (error.status < 500) trouble.append(h("button", { onclick: keepWatching }, "Try again"));
+      else setTimeout(() => signal.aborted || keepWatching(), RETRY_MS);
+    });
   }
 
   show();
@@ -62,7 +69,7 @@ export async function jobPage(signal, id) {
     "div",
     { class: "stack narrow" },
     pageHead("Job", jobName(job), null, state),
-    h("div", { class: "card" }, bar, h("div", { class: "row apart" }, status, cancel), outlet, ending),
+    h("div", { class: "card" }, bar, h("div", { class: "row apart" }, status, cancel), outlet, trouble, ending),
     warnings(job.warnings),
   );
 }

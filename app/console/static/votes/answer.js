@@ -3,20 +3,25 @@
 import { bars } from "../charts/bars.js";
 import { colour, sum, swatch } from "../charts/frame.js";
 import { h } from "../lib/dom.js";
-import { number, percent, points, signed } from "../lib/format.js";
+import { addingUp, number, percent, points, tellingApart } from "../lib/format.js";
 import { classColour, ranked } from "./sides.js";
 
 export const INTERVAL = 0.9;
 export const REASONS = 3;
 
+/** What a regression's contributions add up to, by its link. */
+const SUMS = { exp: "the logarithm of the prediction", non_negative: "the prediction, before it is stopped at 0" };
+
 export function verdict(prediction, version) {
   const heading = h("p", { class: "eyebrow" }, `Predicted ${version.target}`);
   if (!version.classes) {
     const [low, high] = prediction.interval ?? [];
+    const usual = prediction.votes.link === "exp" ? null : prediction.baseline;
+    const format = tellingApart(prediction.interval ?? [prediction.value, usual ?? prediction.value]);
     return [
-      h("div", {}, heading, h("p", { class: "figure" }, number(prediction.value))),
+      h("div", {}, heading, h("p", { class: "figure" }, format(prediction.value))),
       prediction.interval &&
-        h("p", {}, `${INTERVAL * 100}% interval: `, h("b", {}, `${number(low)} to ${number(high)}`)),
+        h("p", {}, `${INTERVAL * 100}% interval: `, h("b", {}, `${format(low)} to ${format(high)}`)),
     ];
   }
   const chances = ranked(prediction).map(([name, value]) => ({
@@ -60,7 +65,7 @@ export function contributions(prediction, row, version) {
   const { baseline, label, votes } = prediction;
   const parts = Object.entries(prediction.contributions).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   const isProbability = Boolean(version.classes) && votes.link === "identity";
-  const [level, step] = isProbability ? [percent, points] : [number, signed];
+  const [level, step] = isProbability ? [percent, points] : addingUp(parts.map(([, value]) => value));
   const amount = votes.link === "exp" ? "the prediction's logarithm" : "the prediction";
   const subject = version.classes ? `the ${isProbability ? "probability of" : "score for"} ${label}` : amount;
   const other = version.classes?.find((each) => `${each}` !== `${label}`);

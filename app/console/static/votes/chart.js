@@ -4,7 +4,7 @@ import { label, legend, responsive, sum } from "../charts/frame.js";
 import { fill, h, svg } from "../lib/dom.js";
 import { count, number, percent, title } from "../lib/format.js";
 import { areNamed, byDistance, byValue, chamber, runningSum } from "./layouts.js";
-import { isRunningSum, sidesOf } from "./sides.js";
+import { isRunningSum, sidesOf, voteFormat } from "./sides.js";
 
 const MOST_MARKS = 1000;
 const NAME_ROOM = 70;
@@ -61,14 +61,21 @@ export class VoteChart {
   }
 
   #draw(width) {
-    const { sides, noun, every } = this.#ballot;
+    const { votes, sides, noun, every } = this.#ballot;
     const { height, backdrop, marks, caption } = this.#layout()(this.#ballot, width);
     const sideOf = new Map(sides.flatMap((side) => side.votes.map((vote) => [vote, side])));
-    fill(this.#caption, every > 1 ? `One ${noun} in ${every} has a mark. ` : `Each mark is a ${noun}. `, caption);
+    const isCalibrated = votes.link === "softmax" && !isRunningSum(votes, this.version);
+    fill(
+      this.#caption,
+      every > 1 ? `One ${noun} in ${every} has a mark. ` : `Each mark is a ${noun}. `,
+      caption,
+      isCalibrated && " The probabilities are calibrated, so they differ from the shares of the vote.",
+    );
 
+    const format = voteFormat(votes);
     this.#marks = marks.map(({ vote, x, y, r }) => {
       const { name, paint } = sideOf.get(vote);
-      const says = vote.value == null ? name : number(vote.value);
+      const says = vote.value == null ? name : format(vote.value);
       const circle = svg(
         "circle",
         { cx: x, cy: y, r, id: `mark-${vote.tree}`, class: "mark", role: "option", style: { fill: paint } },

@@ -2,11 +2,15 @@
 
 import { bottomAxis, extent, label, line, plane, scale, segment, sum, ticks } from "../charts/frame.js";
 import { svg } from "../lib/dom.js";
-import { number } from "../lib/format.js";
+import { number, tellingApart } from "../lib/format.js";
 import { ranked } from "./sides.js";
 
 const TRIES = 48;
 const MOST_NAMED = 5;
+const AFTER_THE_SUM = {
+  exp: " That is the logarithm of the prediction.",
+  non_negative: " The prediction stops at 0.",
+};
 
 /** A few members that are whole models get their names beside them. */
 export const areNamed = (votes) => votes.length <= MOST_NAMED && votes.every((vote) => vote.kind);
@@ -166,6 +170,7 @@ export function runningSum({ votes, sides, prediction }, width) {
   const format = (step) => (step < 0 ? "start" : number(step));
   const across = { extent: [-1, totals.length - 1], name: "In order, from the first", smallestStep: 1, format };
   const { x, y, axes } = plane(width, height, across, { extent: extent([isNumeric ? start : 0, start, ...totals]) });
+  const level = tellingApart([start, total]);
   const shown = sides.flatMap((side) => side.votes).sort((a, b) => a.tree - b.tree);
   const radius = sizer(shown, Math.min(12, Math.max(4.5, (0.8 * width) / shown.length)));
   return {
@@ -180,7 +185,7 @@ export function runningSum({ votes, sides, prediction }, width) {
     ],
     marks: shown.map((vote) => ({ vote, x: x(vote.tree), y: y(totals[vote.tree]), r: radius(vote) })),
     caption: isNumeric
-      ? `The sum so far goes from ${number(start)} to ${number(total)}.`
+      ? `The sum so far goes from ${level(start)} to ${level(total)}.${AFTER_THE_SUM[votes.link] ?? ""}`
       : `The lead of ${first} over ${second}, in log-odds, goes from ${number(start)} to ${number(total)}.`,
   };
 }

@@ -18,8 +18,11 @@ let kept = {};
 export async function rowEditor(version, importance, onChange) {
   const rowsPath = `/datasets/${version.dataset}/rows`;
   const limit = Math.min(LONGEST_PAGE, Math.ceil(SAMPLE_CELLS / version.columns.length));
-  // A model outlives its dataset.
-  const sample = version.dataset ? await get(`${rowsPath}?limit=${limit}`).catch(() => null) : null;
+  // A model outlives its dataset, whose name another file may then take.
+  const dataset = version.dataset && (await get(`/datasets/${version.dataset}`).catch(() => null));
+  const sample = dataset && dataset.sha256 === version.dataset_hash ? await get(`${rowsPath}?limit=${limit}`) : null;
+  // An import has no job, and its dataset only measured it. One made since may have been read in another way.
+  const wasTrainedOn = sample && version.job && new Date(dataset.created_at) <= new Date(version.created_at);
   const gain = new Map(importance.map((each) => [each.column, each.impurity]));
   const columns = version.columns.toSorted((a, b) => gain.get(b.name) - gain.get(a.name));
   const inputs = new Map(columns.map((column) => [column.name, input(column)]));
@@ -31,8 +34,9 @@ export async function rowEditor(version, importance, onChange) {
     fill(origin, story);
   }
 
-  function changed() {
-    kept = { model: version.model, row: read() };
+  /** `whole` also has the columns that only other versions use. */
+  function changed(whole = kept.model === version.model && kept.row) {
+    kept = { model: version.model, row: { ...whole, ...read() } };
     onChange();
   }
 
@@ -52,9 +56,10 @@ export async function rowEditor(version, importance, onChange) {
       row,
       `Row ${number(position.value)}, where ${version.target} is `,
       h("b", {}, `${row[version.target] ?? "missing"}`),
-      ". The model learnt from this row, so it may be surer than on a new one.",
+      ".",
+      wasTrainedOn && row[version.target] != null && " It is a training row, so the model may be surer than on a new one.",
     );
-    changed();
+    changed(row);
   });
   const pickAtRandom = () => (position.value = 1 + Math.floor(Math.random() * sample.total));
 
@@ -92,19 +97,23 @@ export async function rowEditor(version, importance, onChange) {
   return { element, read };
 }
 
-function input({ type, categories }) {
+function input({ type, categories, optional }) {
   if (type === "category" && categories.length <= LONGEST_MENU) {
-    const control = select([...categories.map((category, at) => [at, `${category}`]), ["", "(missing)"]]);
+    const choices = [...categories];
+    const control = select([...choices.map((category, at) => [at, `${category}`]), ["", "(missing)"]]);
     return {
       control,
-      read: () => categories[control.value] ?? null,
+      read: () => choices[control.value] ?? null,
       write(value) {
-        const at = value == null ? -1 : categories.findIndex((category) => `${category}` === `${value}`);
-        control.value = at < 0 ? "" : at;
+        if (value == null) return (control.value = "");
+        const at = choices.findIndex((category) => `${category}` === `${value}`);
+        if (at < 0) control.append(h("option", { value: choices.push(value) - 1 }, `${value} (new to this version)`));
+        control.value = at < 0 ? choices.length - 1 : at;
       },
     };
   }
-  const control = h("input", { placeholder: "missing", spellcheck: "false", autocomplete: "off" });
+  const attributes = { placeholder: optional ? "optional" : "missing", spellcheck: "false", autocomplete: "off" };
+  const control = h(type === "text" ? "textarea" : "input", attributes);
   return {
     control,
     read() {
@@ -119,7 +128,7 @@ function input({ type, categories }) {
 /** The commonest category or the middle value of the sample, unless most rows have no value. */
 function typicalValue({ name, type, categories }, rows) {
   const values = rows.map((row) => row[name]).filter((value) => value != null);
-  if (values.length < rows.length / 2) return null;
+  if (type === "text" || values.length < rows.length / 2) return null;
   if (type === "category") return categories[0];
   return values.sort((a, b) => (a > b) - (a < b))[values.length >> 1];
 }

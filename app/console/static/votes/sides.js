@@ -1,14 +1,26 @@
 // The sides that members take: a class each or, for a number, down and up.
 
 import { colour, sum } from "../charts/frame.js";
+import { areEqual, tellingApart } from "../lib/format.js";
 
 export const classColour = (version, label) => colour(version.classes.findIndex((each) => `${each}` === `${label}`));
 
 /** Whether the votes are steps from a start, as in boosting, and not shares of an average. */
 export function isRunningSum({ link, base, trees }, version) {
-  if (version.classes) return link === "softmax";
+  // Within a blend, boosting has no link of its own.
+  if (version.classes) return link === "softmax" ? !isForest(trees) : trees.some(hasNegativeScore);
   return link !== "identity" || Number(base) !== 0 || Math.abs(sum(trees.map((vote) => vote.weight)) - 1) > 1e-6;
 }
+
+const hasNegativeScore = ({ scores }) => Object.values(scores).some((score) => score < 0);
+const givesShares = (vote) => !hasNegativeScore(vote) && Math.abs(sum(Object.values(vote.scores)) - 1) < 1e-4;
+
+/** Trees that each share one vote among the classes, and weigh alike or by distance. A softmax only calibrates them. */
+const isForest = (trees) =>
+  trees.every((vote) => !vote.kind && givesShares(vote) && (vote.distance != null || +vote.weight === +trees[0].weight));
+
+/** For the values of a regression's members. */
+export const voteFormat = ({ trees }) => tellingApart(trees.map((vote) => vote.value ?? 0));
 
 /** The sides that have votes, each as `{ name, paint, votes, weight }`. */
 export function sidesOf(votes, prediction, version) {
@@ -29,13 +41,14 @@ const classSides = ({ classes }) => [
 ];
 
 function numberSides(votes, prediction, version) {
-  const [middle, down, up] = isRunningSum(votes, version)
-    ? [0, "Lowers it", "Raises it"]
-    : [prediction.value, "Below the prediction", "At or above it"];
-  return [
-    { name: down, paint: colour(0), holds: (vote) => vote.value < middle },
-    { name: up, paint: colour(1), holds: (vote) => vote.value >= middle },
-  ];
+  const [side, names] = isRunningSum(votes, version)
+    ? [({ weight, value }) => weight * value, ["Lowers it", "Leaves it", "Raises it"]]
+    : [
+        ({ value }) => (areEqual(value, prediction.value) ? 0 : value - prediction.value),
+        ["Below the prediction", "Equal to the prediction", "Above the prediction"],
+      ];
+  const paints = [colour(0), "var(--neutral)", colour(1)];
+  return names.map((name, at) => ({ name, paint: paints[at], holds: (vote) => Math.sign(side(vote)) === at - 1 }));
 }
 
 /** The classes and their probabilities, the likeliest first. */

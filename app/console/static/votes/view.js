@@ -8,8 +8,10 @@ import { card, fold, select } from "../lib/widgets.js";
 import { INTERVAL, REASONS, contributions, verdict } from "./answer.js";
 import { VoteChart, memberName } from "./chart.js";
 import { curlCommand } from "./command.js";
-import { rules, voteFacts } from "./member.js";
+import { voteFacts } from "./member.js";
 import { rowEditor } from "./row.js";
+import { rules } from "./rules.js";
+import { voteFormat } from "./sides.js";
 
 const TYPING_PAUSE_MS = 150;
 
@@ -71,7 +73,7 @@ export async function voteView({ version, report }) {
     if (answers.error) return fill(outlet, problem(answers.error));
 
     const [response, explained, traced, { interval }] = answers;
-    const prediction = { ...response.predictions[0], interval, reasons: explained.reasons };
+    const prediction = { ...response.predictions[0], interval, reasons: explained.reasons, baseline: explained.baseline };
     shown = { row, prediction, traced };
     fill(outlet, warnings(response.warnings));
     fill(answer, verdict(prediction, version));
@@ -97,8 +99,8 @@ export async function voteView({ version, report }) {
     fill(
       member,
       h("header", {}, h("h2", {}, memberName(vote)), h("small", {}, "Click another mark, or use the arrow keys.")),
-      voteFacts(vote, version),
-      vote.leaf != null && (traced.error ? absence(traced.error) : rules(inside(traced).trees[picked].path, row)),
+      voteFacts(vote, version, voteFormat(inside(prediction))),
+      vote.leaf != null && (traced.error ? absence(traced.error) : rules(inside(traced).trees[picked].path, row, version)),
       vote.votes && h("div", {}, h("button", { onclick: () => enter([...opened, picked]) }, "See its own votes")),
     );
   }
