@@ -124,10 +124,11 @@ def test_only_a_row_that_was_trained_on_is_called_so(page, server, api, name):
 
 
 def test_a_calibrated_forest_is_still_a_vote(page, server, api, name):
-    api.train(name, algorithm="random_forest", params={"n_estimators": 9, "calibrate": True}, evaluation="none")
-    assert api.predict(name, votes=True).json()["predictions"][0]["votes"]["link"] == "softmax"
+    api.upload(name, as_csv(["x", "late"], [[row["cost"], (row["age"] or 0) > 50] for row in orders()]))
+    api.train(name, name, "late", algorithm="random_forest", params={"n_estimators": 40}, evaluation="none")
+    assert api.predict(name, [{"x": 5}], votes=True).json()["predictions"][0]["votes"]["link"] == "softmax"
     page.goto(f"{server.url}/#/models/{name}")
-    expect(page.locator(".total")).to_have_text("9")
+    expect(page.locator(".total")).to_have_text("40")
     expect(region(page, "Prediction")).to_contain_text("The probabilities are calibrated")
 
 
@@ -140,4 +141,4 @@ def test_sums_under_a_log_link_are_called_logarithms(page, server, api, name):
     logarithm = np.log(api.predict(name, [{"x": 35}]).json()["predictions"][0]["value"])
     end = re.search(r"to (\S+)\. That is the logarithm", region(page, "Prediction").inner_text())[1]
     assert float(end) == pytest.approx(logarithm, abs=0.001)
-    expect(region(page, "Why this answer")).to_contain_text("the logarithm of the prediction")
+    expect(region(page, "Why this answer")).to_contain_text("the prediction's logarithm")

@@ -17,7 +17,9 @@ export async function homePage(signal) {
   const jobs = h("div", { class: "stack" });
   const models = listCard("Models", "/models", modelTable);
   const datasets = listCard("Datasets", "/datasets", datasetTable);
-  const showJobs = whenChanged(({ items }) => fill(jobs, items.length > 0 && card("Latest jobs", null, jobTable(items))));
+  const showJobs = whenChanged(({ items }) =>
+    fill(jobs, items.length > 0 && card("Latest jobs", null, jobTable(items))),
+  );
   const update = () => Promise.all([models.update(), datasets.update(), get("/jobs?limit=6").then(showJobs)]);
 
   async function keepUpdating() {
@@ -25,7 +27,13 @@ export async function homePage(signal) {
       await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
       if (signal.aborted || document.hidden) continue;
       // Asking again after a refusal would bring back the prompt for a key.
-      if (await update().then(() => false, ({ status }) => status < 500)) return;
+      if (
+        await update().then(
+          () => false,
+          ({ status }) => status < 500,
+        )
+      )
+        return;
     }
   }
 

@@ -10,7 +10,7 @@ export const INTERVAL = 0.9;
 export const REASONS = 3;
 
 /** What a regression's contributions add up to, by its link. */
-const SUMS = { exp: "the logarithm of the prediction", non_negative: "the prediction, before it is stopped at 0" };
+const SUMS = { exp: "the prediction's logarithm", non_negative: "the prediction, before it is stopped at 0" };
 
 export function verdict(prediction, version) {
   const heading = h("p", { class: "eyebrow" }, `Predicted ${version.target}`);
@@ -66,7 +66,7 @@ export function contributions(prediction, row, version) {
   const parts = Object.entries(prediction.contributions).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
   const isProbability = Boolean(version.classes) && votes.link === "identity";
   const [level, step] = isProbability ? [percent, points] : addingUp(parts.map(([, value]) => value));
-  const amount = votes.link === "exp" ? "the prediction's logarithm" : "the prediction";
+  const amount = SUMS[votes.link] ?? "the prediction";
   const subject = version.classes ? `the ${isProbability ? "probability of" : "score for"} ${label}` : amount;
   const other = version.classes?.find((each) => `${each}` !== `${label}`);
   const rival = version.classes?.length === 2 ? classColour(version, other) : "var(--neutral)";

@@ -57,7 +57,9 @@ export async function rowEditor(version, importance, onChange) {
       `Row ${number(position.value)}, where ${version.target} is `,
       h("b", {}, `${row[version.target] ?? "missing"}`),
       ".",
-      wasTrainedOn && row[version.target] != null && " It is a training row, so the model may be surer than on a new one.",
+      wasTrainedOn &&
+        row[version.target] != null &&
+        " It is a training row, so the model may be surer than on a new one.",
     );
     changed(row);
   });

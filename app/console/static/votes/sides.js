@@ -9,7 +9,7 @@ export const classColour = (version, label) => colour(version.classes.findIndex(
 export function isRunningSum({ link, base, trees }, version) {
   // Within a blend, boosting has no link of its own.
   if (version.classes) return link === "softmax" ? !isForest(trees) : trees.some(hasNegativeScore);
-  return link !== "identity" || Number(base) !== 0 || Math.abs(sum(trees.map((vote) => vote.weight)) - 1) > 1e-6;
+  return link === "exp" || Number(base) !== 0 || Math.abs(sum(trees.map((vote) => vote.weight)) - 1) > 1e-6;
 }
 
 const hasNegativeScore = ({ scores }) => Object.values(scores).some((score) => score < 0);
@@ -17,7 +17,9 @@ const givesShares = (vote) => !hasNegativeScore(vote) && Math.abs(sum(Object.val
 
 /** Trees that each share one vote among the classes, and weigh alike or by distance. A softmax only calibrates them. */
 const isForest = (trees) =>
-  trees.every((vote) => !vote.kind && givesShares(vote) && (vote.distance != null || +vote.weight === +trees[0].weight));
+  trees.every(
+    (vote) => !vote.kind && givesShares(vote) && (vote.distance != null || +vote.weight === +trees[0].weight),
+  );
 
 /** For the values of a regression's members. */
 export const voteFormat = ({ trees }) => tellingApart(trees.map((vote) => vote.value ?? 0));

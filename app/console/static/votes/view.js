@@ -73,7 +73,12 @@ export async function voteView({ version, report }) {
     if (answers.error) return fill(outlet, problem(answers.error));
 
     const [response, explained, traced, { interval }] = answers;
-    const prediction = { ...response.predictions[0], interval, reasons: explained.reasons, baseline: explained.baseline };
+    const prediction = {
+      ...response.predictions[0],
+      interval,
+      reasons: explained.reasons,
+      baseline: explained.baseline,
+    };
     shown = { row, prediction, traced };
     fill(outlet, warnings(response.warnings));
     fill(answer, verdict(prediction, version));
@@ -100,7 +105,8 @@ export async function voteView({ version, report }) {
       member,
       h("header", {}, h("h2", {}, memberName(vote)), h("small", {}, "Click another mark, or use the arrow keys.")),
       voteFacts(vote, version, voteFormat(inside(prediction))),
-      vote.leaf != null && (traced.error ? absence(traced.error) : rules(inside(traced).trees[picked].path, row, version)),
+      vote.leaf != null &&
+        (traced.error ? absence(traced.error) : rules(inside(traced).trees[picked].path, row, version)),
       vote.votes && h("div", {}, h("button", { onclick: () => enter([...opened, picked]) }, "See its own votes")),
     );
   }
