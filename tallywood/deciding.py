@@ -42,7 +42,7 @@ def decide(kept: Kept, decision: Decision) -> Kept:
     report = {name: part for name, part in kept.report.items() if name not in ("threshold_curve", "lift")}
     report |= {"metrics": metrics} | class_tables(model, outcomes) | threshold_tables(model, outcomes, costs)
 
-    outdated = cautions(model, outcomes, metrics | before)
+    outdated = cautions(replace(model, decision=kept.model.decision), outcomes, metrics | before)
     warnings = [each for each in kept.warnings if each not in outdated] + cautions(model, outcomes, metrics)
     if kept.evidence is None and model.weight_column:
         warnings.append(

@@ -124,6 +124,11 @@ def _means(model: Model, outcomes: Outcomes) -> dict[str, Any]:
 def cautions(model: Model, outcomes: Outcomes, metrics: dict[str, Any]) -> list[str]:
     """Warnings for a model that is no better than a constant, or biased in total. `metrics` is their summary."""
     found = [] if metrics["beats_baseline"] else [_no_better_than_constant(model.metric, outcomes, metrics)]
+    if found and model.decision and model.metric.name in FIGURES_OF_LABELS:
+        found = [
+            f"The decision's labels do not beat a constant in {model.metric.title}, which takes no account of what "
+            "mistakes cost. Judge them by their precision, recall and expected cost."
+        ]
     if not outcomes.n_classes and model.params.get("loss") not in LOSSES_OF_QUANTILES and _is_biased(outcomes):
         predicted, actual = metrics["mean_prediction"], metrics["mean_outcome"]
         by = f"{abs(predicted / actual - 1):.0%} " if outcomes.target.min() >= 0 and actual else ""

@@ -127,6 +127,11 @@ def test_deciding_afterwards_gives_what_training_with_that_decision_gives():
     assert by_threshold["threshold_curve"]["costs"] == COSTS["costs"]
 
 
+def test_a_decision_that_gives_up_accuracy_is_not_blamed_on_the_algorithm():
+    [warning] = train(decision=COSTS, metric="accuracy").warnings
+    assert warning.startswith("The decision's labels do not beat a constant in accuracy")
+
+
 def test_an_estimator_and_its_file_follow_the_decision(tmp_path):
     rows, is_bad = loans()[FEATURES], (loans()["outcome"] == "bad").to_numpy()
     estimator = GradientBoostingClassifier(n_estimators=20, decision={"threshold": {True: 0.1}}).fit(rows, is_bad)
