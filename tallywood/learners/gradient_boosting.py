@@ -48,7 +48,7 @@ def fit(examples: Examples, params: GradientBoostingParams, run: Run) -> Fitted:
     trees = replace(trees, values=trees.values * objective.unit)
     weights = np.full(len(trees), variants[0].learning_rate, np.float64)
     if stopping:
-        notes["rounds"] = [{"validation_loss": loss} for loss in stopping.losses]
+        notes["rounds"] = [{"validation_loss": loss} for loss, _ in stopping.losses]
     ensemble = Ensemble(trees, weights, objective.base, objective.link, BOOSTED, exposure_feature=data.exposure_feature)
     return Fitted(ensemble, tree_notes(grown) | notes)
 

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from tallywood.metrics import METRICS
 from tests.examples import examples_of, fit, mixed_examples
 
 
@@ -72,3 +75,11 @@ def test_threads_that_share_a_tree_do_not_change_it(n_classes, params):
         for threads in (1, 3)
     )
     np.testing.assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "auc"])
+def test_the_loss_sizes_the_model_where_the_metric_cannot_tell_rounds_apart(metric):
+    x = np.random.default_rng(0).normal(size=1000)
+    x[400:] = -np.abs(x[400:])  # So the latest rows, which are held out, are all of one class.
+    examples = replace(examples_of(x[:, None], x > 1, 2), times=np.arange(1000.0), chosen_metric=METRICS[metric])
+    assert fit("gradient_boosting", examples).ensemble.predict(np.array([[2.0]]))[0, 1] > 0.95

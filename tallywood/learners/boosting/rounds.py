@@ -26,7 +26,8 @@ class EarlyStopping:
         self.rows, self.patience, self.every = rows, patience, every
         self.outcomes = Outcomes(data.target[rows], np.empty((len(rows), max(data.n_classes, 1))), data.weights[rows])
         self.metric = metric
-        self.losses: list[float] = []
+        self.losses: list[tuple[float, float]] = []
+        """By the metric, then by the loss that is minimised, which decides where the metric ties or is undefined."""
         self.best_rounds, self.best_loss, self.best_totals = 0, (np.inf, np.inf), np.empty(0)
 
     def has_stalled(self, objective: Objective, n_rounds: int) -> bool:
@@ -37,7 +38,7 @@ class EarlyStopping:
         if self.metric.name != objective.metric_name:
             predicted = LINKS[objective.link].apply(objective.totals(self.rows))
             headline = float(np.nan_to_num(self.metric.loss(self.outcomes.answering(predicted))))
-        self.losses.append(headline)
+        self.losses.append((headline, own))
         if (headline, own) < self.best_loss or not self.best_rounds:
             self.best_rounds, self.best_loss, self.best_totals = n_rounds, (headline, own), objective.totals(self.rows)
         return n_rounds - self.best_rounds >= self.patience

@@ -49,7 +49,7 @@ class Pilots:
         self.metric = examples.metric
         self.growth = (len(examples) / np.mean([len(fold.learnt) for fold in folds])) ** GROWTH
 
-    def fly(self, params: GradientBoostingParams, run: Run) -> Pilot:
+    def try_out(self, params: GradientBoostingParams, run: Run) -> Pilot:
         rate = max(PILOT_RATE, params.learning_rate or 0)
         quick, stops = params.model_copy(update={"learning_rate": rate}), []
         every = min(PILOT_EVERY, params.most_rounds)
@@ -60,9 +60,9 @@ class Pilots:
             boost(data, objective_for(data, params), [quick], share, stops[-1], learns)
         # A fold's own best round is a lucky one, so the folds' curves are pooled.
         longest = max(len(stop.losses) for stop in stops)
-        curve = np.mean([np.pad(stop.losses, (0, longest - len(stop.losses)), "edge") for stop in stops], axis=0)
-        best = int(np.argmin(curve))
-        loss = float(curve[best]), float(np.mean([stop.best_loss[1] for stop in stops]))
+        curve = np.mean([stop.losses + stop.losses[-1:] * (longest - len(stop.losses)) for stop in stops], axis=0)
+        best = min(range(longest), key=lambda check: tuple(curve[check]))
+        loss = float(curve[best, 0]), float(np.mean([stop.best_loss[1] for stop in stops]))
         return Pilot(params, (best + 1) * every * rate, loss, np.concatenate([stop.best_totals for stop in stops]))
 
     def sized(self, pilot: Pilot, distance: float | None = None) -> GradientBoostingParams:
@@ -72,8 +72,8 @@ class Pilots:
         rate = params.learning_rate or min(float(f"{distance / rounds:.2g}"), MOST_RATE)
         return params.model_copy(update={"n_estimators": rounds, "learning_rate": rate})
 
-    def with_leaves(self, params: GradientBoostingParams) -> GradientBoostingParams:
-        """For leaves that a pilot chose, and not the user."""
+    def with_more_leaves(self, params: GradientBoostingParams) -> GradientBoostingParams:
+        """All rows bear more than the pilot's did. Not for leaves that the user chose."""
         leaves = min(round(int(params.max_leaf_nodes or 0) * self.growth), MAX_LEAVES)
         return params.model_copy(update={"max_leaf_nodes": leaves})
 
@@ -81,16 +81,17 @@ class Pilots:
 def choose_size(pilots: Pilots, params: GradientBoostingParams, run: Run) -> list[GradientBoostingParams]:
     """The best size of tree, and another if it did about as well. They take turns in one run."""
     if params.max_leaf_nodes != "auto":
-        return [pilots.sized(pilots.fly(params, run))]
+        return [pilots.sized(pilots.try_out(params, run))]
 
-    def fly(leaves: int, place: int) -> Pilot:
-        return pilots.fly(params.model_copy(update={"max_leaf_nodes": leaves}), run.part(place / 3, (place + 1) / 3))
+    def try_leaves(leaves: int, place: int) -> Pilot:
+        share = run.part(place / 3, (place + 1) / 3)
+        return pilots.try_out(params.model_copy(update={"max_leaf_nodes": leaves}), share)
 
-    flown = [fly(SMALL, 0), fly(MEDIUM, 1)]
-    if flown[1].loss < flown[0].loss:
-        flown.append(fly(LARGE, 2))
-    best, second, *_ = sorted(flown, key=lambda pilot: pilot.loss)
+    tried = [try_leaves(SMALL, 0), try_leaves(MEDIUM, 1)]
+    if tried[1].loss < tried[0].loss:
+        tried.append(try_leaves(LARGE, 2))
+    best, second, *_ = sorted(tried, key=lambda pilot: pilot.loss)
     chosen = [best, second] if second.loss[1] < NEAR_TIE * best.loss[1] else [best]
     # Turns of unequal trees go as far as their mean speed takes them.
     distance = len(chosen) / sum(1 / pilot.distance for pilot in chosen)
-    return [pilots.with_leaves(pilots.sized(pilot, distance)) for pilot in chosen]
+    return [pilots.with_more_leaves(pilots.sized(pilot, distance)) for pilot in chosen]

@@ -162,10 +162,9 @@ class Search:
     def _boosting(self, given: dict[str, Any], run: Run) -> Entry:
         n_features, n_classes = self.examples.n_features, self.examples.n_classes
         params = GradientBoostingParams(**given).within(self.max_trees, n_classes).resolved(n_features, n_classes)
-        pilot = self.pilots.fly(params, run)
-        sized = self.pilots.with_leaves(self.pilots.sized(pilot)).model_dump(
-            exclude_defaults=True, exclude={"max_rounds"}
-        )
+        pilot = self.pilots.try_out(params, run)
+        params = self.pilots.with_more_leaves(self.pilots.sized(pilot))
+        sized = params.model_dump(exclude_defaults=True, exclude={"max_rounds"})
         as_it_is = Scaling(1.0, np.zeros(self.examples.n_outputs))
         return Entry(Submodel(algorithm="gradient_boosting", params=sized), as_it_is, pilot.totals)
 
