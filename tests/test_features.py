@@ -186,3 +186,27 @@ def test_next_january_follows_the_trend_unless_januaries_differ(algorithm, janua
     model = train_on(frame, "sales", algorithm=algorithm, evaluation="none").model
     [answer] = ask(model, model.schema.encode_rows([{"month": "2023-01"}]).matrix)
     assert answer["value"] < 310 if january_dip else answer["value"] == pytest.approx(sales[-10:].mean(), abs=2)
+
+
+@pytest.mark.parametrize("form", ["ORD {:05}", "Order no {} web", "/new scans/img_{:05}.png", "paid by card {:x}9"])
+def test_numbered_phrases_are_ids_and_do_not_tell_a_sorted_target(form):
+    frame = reviews().select(entry=pl.Series(map(form.format, range(400))), x="x", late=np.arange(400) >= 200)
+    prepared = encoded(frame)
+    assert [column.name for column in prepared.schema.columns] == ["x"]
+    assert 'Left out as IDs: "entry"' in prepared.warnings[0]
+
+
+@pytest.mark.parametrize("entry", [reviews(600)["review"], pl.Series(range(5000, 6800, 3))], ids=["name", "serial"])
+def test_oversampled_noise_scores_no_better_for_a_name_or_a_number_on_each_row(entry):
+    random = np.random.default_rng(0)
+    records = np.concatenate([np.arange(300), 300 + random.integers(30, size=300)])
+    frame = pl.DataFrame(random.normal(size=(330, 3))[records]).with_columns(y=records >= 300)
+    frame = frame.sample(fraction=1, shuffle=True, seed=0).with_columns(entry=entry)
+    assert train_on(frame, "y", params={"n_estimators": 10}).metrics["accuracy"] < 0.62
+
+
+def test_a_text_that_gives_the_target_away_is_named():
+    frame = reviews().with_columns(pl.col("review").str.replace("Splendid", "all right"))
+    frame = frame.with_columns(pl.col("review").str.replace("dreadful", "we refund"))
+    assert 'given away by "review"' in encoded(frame).warnings[-1]
+    assert not encoded(frame.with_columns(pl.col("liked").shuffle(seed=0))).warnings

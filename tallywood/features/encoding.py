@@ -15,7 +15,7 @@ from tallywood.limits import Limits
 from tallywood.splits.copies import find_originals
 from tallywood.splits.splitter import Splitter
 from tallywood.tables.examples import Examples
-from tallywood.tables.prepare import Prepared, prepare
+from tallywood.tables.prepare import Prepared, leak_warnings, prepare
 from tallywood.tables.roles import MOST_FEATURES, Roles
 from tallywood.tables.schema import Encoding, Schema, label_key
 from tallywood.tables.table import Table
@@ -32,7 +32,8 @@ Source = CategorySource | TextSource
 def prepare_encoded(table: Table, roles: Roles, limits: Limits) -> Prepared:
     prepared = prepare(table, roles, limits)
     schema, examples = with_encodings(prepared.schema, prepared.examples, prepared.read.texts)
-    return replace(prepared, schema=schema, examples=examples)
+    warnings = prepared.warnings + leak_warnings(schema, examples)
+    return replace(prepared, schema=schema, examples=examples, warnings=warnings)
 
 
 def with_encodings(schema: Schema, examples: Examples, texts: Mapping[str, Sequence[str]]) -> tuple[Schema, Examples]:
@@ -132,4 +133,4 @@ def _with_copies(examples: Examples, texts: Mapping[int, Integers]) -> Examples:
     matrix, categories = examples.matrix.copy() if texts else examples.matrix, examples.categories.copy()
     for feature, codes in texts.items():
         matrix[:, feature], categories[feature] = codes, codes.max() + 1
-    return replace(examples, copies=find_originals(replace(examples, matrix=matrix, categories=categories)))
+    return replace(examples, copies=find_originals(replace(examples, matrix=matrix, categories=categories), texts))

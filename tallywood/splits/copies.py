@@ -3,6 +3,7 @@
 Equal rows also meet by chance, where columns have few values. New rows will repeat those too, so they are no copies.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +20,10 @@ FEWEST_RECORDS = 10
 """With fewer distinct rows, each many times over, a table lists the few situations that there are."""
 VALUES_PER_CELL = 20
 """Rows with equal features have nearby targets, which once rounded are taken to fall on about this many values."""
-ROWS_SAMPLED = 2_000
+ROWS_SAMPLED, HEAD_ROWS = 2_000, 100
 FEWEST_PAIRS = 20
+FEWEST_CLASHES = 5
+"""Whole numbers that chance would have repeated this often, and that never repeat, were handed out in turn."""
 
 
 def with_copies(examples: Examples) -> Examples:
@@ -28,8 +31,30 @@ def with_copies(examples: Examples) -> Examples:
     return examples if examples.copies is not None else replace(examples, copies=find_originals(examples))
 
 
-def find_originals(examples: Examples) -> Integers:
-    """For each row, the first one that it is a copy of, target included, or else itself."""
+def find_originals(examples: Examples, texts: Collection[int] = ()) -> Integers:
+    """For each row, the first one that it is a copy of, target included, or else itself.
+
+    A copy may have been given a serial number or a name of its own, so those features, and the `texts`, may differ.
+    """
+    originals = _exact_originals(examples)
+    others = np.setdiff1d(np.arange(examples.n_features), [*texts, *_serial_numbers(examples)])
+    if not 0 < len(others) < examples.n_features:
+        return originals
+    unnamed = replace(examples, matrix=examples.matrix[:, others], categories=examples.categories[others])
+    return np.minimum(originals, _exact_originals(unnamed))
+
+
+def _serial_numbers(examples: Examples) -> list[int]:
+    def is_serial(values: Floats) -> bool:
+        return np.ptp(values) < len(values) ** 2 / 2 / FEWEST_CLASHES and len(np.unique(values)) == len(values)
+
+    head = np.sort(examples.matrix[:HEAD_ROWS], axis=0)
+    are_whole = ((head == np.floor(head)) & (np.abs(head) < 2**53)).all(axis=0)
+    likely = are_whole & (head[1:] > head[:-1]).all(axis=0) & (examples.categories == 0)
+    return [feature for feature in np.flatnonzero(likely).tolist() if is_serial(examples.matrix[:, feature])]
+
+
+def _exact_originals(examples: Examples) -> Integers:
     features, rows = _hashes(examples), np.arange(len(examples))
     records = _with_target(features, examples)
     if np.diff(np.sort(records)).all():

@@ -107,7 +107,7 @@ def prepare(table: Table, roles: Roles, limits: Limits) -> Prepared:
         examples = replace(examples, groups=group_numbers(cells.columns[roles.group_column]))
     time_column, times = _time_line(table, rows, roles.time_column, planned.features)
     examples = replace(examples, times=times, chosen_metric=planned.metric)
-    warnings = planned.warnings + row_warnings + _leak_warnings(schema, examples)
+    warnings = planned.warnings + row_warnings
     if roles.task is None and planned.task == "regression" and not roles.loss:
         warnings += _code_warnings(by_name[roles.target], examples.target, limits)
     return Prepared(schema, target, examples, rows, warnings, time_column, read)
@@ -256,7 +256,7 @@ def _code_warnings(column: Column, values: Floats, limits: Limits) -> list[str]:
     ]
 
 
-def _leak_warnings(schema: Schema, examples: Examples) -> list[str]:
+def leak_warnings(schema: Schema, examples: Examples) -> list[str]:
     leaking = [index for index in leaking_features(examples) if index != examples.exposure_feature]
     names = {schema.columns[schema.features[index].column].name: None for index in leaking}
     if not names:

@@ -3,6 +3,7 @@
 import heapq
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from tallywood.tables.values.detect import FEW_VALUES
 from tallywood.tables.values.spelling import Spelling
 
 _COMMONEST = 5
+_NEARLY_ALL = 0.9
 _PHRASE = re.compile(r"\b[^\W\d_]{2,}\b.*\s.*\b[^\W\d_]{2,}\b|[\u0e00-\u0e7f\u3040-\u9fff]{4}", re.DOTALL)
 """Two words, or a run of a script that puts no space between them."""
 _ID_NAME = re.compile(
@@ -55,7 +57,17 @@ def has_words(texts: Sequence[str]) -> bool:
 def names_rows(name: str, texts: pl.Series) -> bool:
     """Whether a column of text holds IDs."""
     present = texts.drop_nulls()
-    return is_id_name(name) or not has_words(present.gather_every(max(1, len(present) // 200)).to_list())
+    sample = present.gather_every(max(1, len(present) // 200)).to_list()
+    if is_id_name(name) or not has_words(sample):
+        return True
+    return _differ_only_in_numbers(sample) and present.n_unique() > _NEARLY_ALL * len(present)
+
+
+def _differ_only_in_numbers(texts: Sequence[str]) -> bool:
+    """As "Order no 17" and "new scans/0017.png" do from the next."""
+    distinct = {text[:200] for text in texts}
+    wordings = Counter(" ".join(filter(str.isalpha, re.findall(r"[^\W_]+", text))) for text in distinct)
+    return len(distinct) > FEW_VALUES and max(wordings.values()) > _NEARLY_ALL * len(distinct)
 
 
 def is_id_name(name: str) -> bool:

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from tallywood.errors import InvalidInput
+from tallywood.features.encoding import prepare_encoded
 from tallywood.limits import Limits
-from tallywood.tables.prepare import prepare
 from tallywood.tables.read import table_from_frame
 from tallywood.tables.roles import Roles
 
@@ -165,13 +165,13 @@ def test_a_column_that_gives_the_target_away_is_named(kind):
     }
     order = np.argsort(signal)
     table = table_from_frame({name: values[order] for name, values in columns.items()})
-    assert 'given away by "copy".' in prepare(table, Roles(target="y"), Limits()).warnings[-1]
+    assert 'given away by "copy".' in prepare_encoded(table, Roles(target="y"), Limits()).warnings[-1]
 
 
 def test_an_array_trains_as_it_is():
     array = np.random.default_rng(0).normal(size=(600, 3))
     array[5, 1] = np.nan
-    result = prepare(table_from_frame(array, {"y": np.arange(600) % 2}), Roles(target="y"), Limits())
+    result = prepare_encoded(table_from_frame(array, {"y": np.arange(600) % 2}), Roles(target="y"), Limits())
     np.testing.assert_array_equal(result.examples.matrix, array)
     np.testing.assert_array_equal(result.schema.encode_frame(array).matrix, array)
     assert result.examples.matrix.flags.c_contiguous
