@@ -106,6 +106,17 @@ def test_a_column_of_many_rare_categories_expects_unseen_ones():
     assert not shop.drifted
 
 
+def test_categories_that_were_the_commonest_by_luck_are_not_missed_later():
+    random = np.random.default_rng(0)
+    ranks = np.argsort(np.argsort(-np.bincount(shops := random.integers(150, size=600), minlength=150))) * 1.0
+    column = ModelColumn(name="shop", type="category", categories=list(map(str, range(150))))
+    histogram = Histogram.of_column(column, ranks[shops], np.arange(600))
+    later = histogram.count(ranks[random.integers(150, size=10_000)])
+    assert later[: len(histogram.categories)].sum() / 10_000 == pytest.approx(
+        sum(histogram.counts[: len(histogram.categories)]) / 600, abs=0.02
+    )
+
+
 def test_the_distance_and_the_test_agree_with_scipy():
     counts = np.array([[4e6, 3e6, 2e6, 0], [3e6, 3e6, 3e6, 1e6]])
     assert distance(counts)[0] == pytest.approx(jensenshannon(*counts, base=2), rel=1e-4)

@@ -14,6 +14,8 @@ from tallywood.tables.schema import Label, label_key
 from tallywood.tables.values.dates import MICROSECONDS, iso_text
 
 MOST_CATEGORIES, FEWEST_PER_CATEGORY = 20, 5
+FEWEST_AMONG_MANY = 20
+"""Among many small categories, the commonest are so by luck, and later rows would seem to lack them."""
 MOST_EDGES = 100
 FLOAT32_ERROR = 1e-7
 CALENDAR_SECONDS = (-62_135_596_800, 253_402_300_799)
@@ -60,7 +62,8 @@ class Histogram(BaseModel):
     @classmethod
     def _of_categories(cls, column: ModelColumn, codes: Floats, sample: Integers) -> Self:
         sizes = np.bincount(codes[codes >= 0].astype(np.intp))
-        n_named = np.flatnonzero(sizes[:MOST_CATEGORIES] >= FEWEST_PER_CATEGORY).max(initial=-1) + 1
+        fewest = FEWEST_PER_CATEGORY if len(sizes) <= MOST_CATEGORIES else FEWEST_AMONG_MANY
+        n_named = np.flatnonzero(sizes[:MOST_CATEGORIES] >= fewest).max(initial=-1) + 1
         # New rows bring unseen categories about as often as training met one just once (Good and Turing).
         counted = np.where(np.isin(codes[sample], np.flatnonzero(sizes == 1)), UNSEEN_NAN, codes[sample])
         return cls.of_labels(column.name, list(column.categories[:n_named])).adding(counted)
