@@ -3,6 +3,8 @@
 import re
 from pathlib import PureWindowsPath
 
+from anyascii import anyascii
+
 MAX_NAME_LENGTH = 100
 # Dots alone are no name: they would vanish from a URL.
 NAME_PATTERN = r"^\.*[A-Za-z0-9_-][A-Za-z0-9._-]*$"
@@ -17,4 +19,4 @@ _EXTENSIONS = re.compile(r"(\.[A-Za-z][A-Za-z0-9]*)?(\.gz|\.zip)?$", re.IGNORECA
 
 def name_from(filename: str) -> str:
     stem = _EXTENSIONS.sub("", PureWindowsPath(filename).name[: 2 * MAX_NAME_LENGTH], count=1)
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", stem).strip("-.")[:MAX_NAME_LENGTH] or "dataset"
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", anyascii(stem)).strip("-.")[:MAX_NAME_LENGTH] or "dataset"

@@ -1,9 +1,10 @@
 """Routes for datasets."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 from anyio import to_thread
-from fastapi import Request, Response
+from fastapi import Body, Request, Response
 
 from tallywood.names import name_from
 from tallywood.tables.options import ReadOptions
@@ -12,6 +13,7 @@ from ..problems import Conflict, Oversized
 from ..services import datasets
 from ..services.backend import Name, Page
 from ..services.datasets import Dataset, Upload
+from ..services.runtime import Runtime
 from ..services.serving import Cost
 from ..storage import ORIGINAL_FILE
 from .bodies import read_options, receive_form
@@ -59,10 +61,36 @@ async def upload_dataset(request: Request, response: Response, runtime: TheRunti
         folder.mkdir()
         form = await receive_form(request, folder / ORIGINAL_FILE, backend.settings)
         fields = read_options(UploadFields, [("name", name_from(form.filename)), *form.fields])
-        upload = Upload(fields.name, folder, ReadOptions(**fields.model_dump(exclude={"name"})))
-        dataset, is_new = await to_thread.run_sync(
-            datasets.add, backend, upload, runtime.parsers.parse, limiter=runtime.upload_threads
-        )
+        return await _store(folder, fields, response, runtime)
+
+
+@router.post(
+    "/{name}/reread",
+    status_code=201,
+    responses={
+        200: {"model": Dataset, "description": "The same bytes and options were already stored under that name."},
+        **problems(Conflict, Oversized),
+    },
+)
+async def reread_dataset(
+    name: NameInPath,
+    fields: Annotated[UploadFields, Body(examples=[{"name": "iris-2", "missing": ["-999"]}])],
+    response: Response,
+    runtime: TheRuntime,
+) -> Dataset:
+    """Read a dataset's file again, as a new dataset. These options replace the earlier ones."""
+    with runtime.backend.artifacts.scratch() as scratch:
+        folder = scratch / "dataset"
+        folder.mkdir()
+        await to_thread.run_sync(datasets.copy_original, runtime.backend, name, folder)
+        return await _store(folder, fields, response, runtime)
+
+
+async def _store(folder: Path, fields: UploadFields, response: Response, runtime: Runtime) -> Dataset:
+    upload = Upload(fields.name, folder, ReadOptions(**fields.model_dump(exclude={"name"})))
+    dataset, is_new = await to_thread.run_sync(
+        datasets.add, runtime.backend, upload, runtime.parsers.parse, limiter=runtime.upload_threads
+    )
     response.status_code = 201 if is_new else 200
     response.headers["Location"] = f"{router.prefix}/{dataset.name}"
     return dataset

@@ -23,6 +23,7 @@ for command in (
     predicting.predict,
     training.evaluate,
     training.compare,
+    resources.reread,
     resources.datasets,
     resources.models,
     training.algorithms,

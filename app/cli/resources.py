@@ -28,6 +28,19 @@ def upload(
     (show_json if as_json else _show_dataset)(dataset)
 
 
+def reread(
+    dataset: Annotated[str, typer.Argument(help="The dataset whose file to read.")],
+    name: Annotated[str, typer.Argument(help="The new dataset's name.")],
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Read a dataset's file again with other options, as a new dataset."""
+    with calling(url) as client:
+        made = client.reread(dataset, name, reading=pairs(read))
+    (show_json if as_json else _show_dataset)(made)
+
+
 def datasets(
     name: Annotated[str | None, typer.Argument(help="Show this dataset's columns.")] = None,
     as_json: AsJson = False,

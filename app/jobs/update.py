@@ -40,7 +40,7 @@ def submit(backend: Backend, name: str, request: UpdateRequest, idempotency_key:
             raise cannot_update(newest.summary["algorithm"])
         dataset = datasets.find(session, request.dataset)
         datasets.require_columns(dataset, [*registry.needed_columns(newest), newest.summary["target"]])
-        summary = {key: newest.summary.get(key) for key in ("algorithm", "target", "task", "params", "seed")}
+        summary = {key: newest.summary.get(key) for key in ("algorithm", "target", "task", "params", "seed", "request")}
         summary.update(dataset=request.dataset, dataset_hash=dataset.sha256, promote=request.promote)
         number = registry.add_version(session, name, summary, job_id).number
         inputs = {"dataset": datasets.as_input(dataset), **predecessor(session, name, number)}

@@ -1,6 +1,7 @@
 """Datasets: files kept as they were sent, beside the typed table read from them."""
 
 import hashlib
+import shutil
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -84,6 +85,12 @@ def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[s
             session.add(row)
             history.record(session, "dataset_uploaded", None, subject=row.name, new=_in_brief(row))
     return _view(row), True
+
+
+def copy_original(backend: Backend, name: str, folder: Path) -> None:
+    with backend.database.read() as session:
+        stored = find(session, name).folder
+    shutil.copyfile(backend.artifacts.local_path(stored, ORIGINAL_FILE, folder.parent), folder / ORIGINAL_FILE)
 
 
 def describe_file(original: Path, options: ReadOptions) -> dict[str, Any]:

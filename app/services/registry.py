@@ -36,6 +36,9 @@ class VersionSummary(BaseModel):
     dataset_hash: str | None = Field(None, description="SHA-256 of the file as it was uploaded.")
     validation_dataset: str | None = None
     seed: int | None = None
+    request: dict[str, Any] | None = Field(
+        None, description="The training request, as it was sent. Imports and versions from 0.1.0 have none."
+    )
     updated_from: int | None = Field(None, description="For an update, the version that it built on.")
     decision: dict[str, Any] | None = Field(None, description="What sets the label, if not the likeliest class.")
     decided_from: int | None = Field(None, description="The version that it equals in all but the decision.")

@@ -71,6 +71,10 @@ class Client:
         """Store a file or a frame. The answer shows how each column was understood."""
         return uploads.upload(self._connection, data, name, reading)
 
+    def reread(self, dataset: str, name: str, *, reading: Reading = None) -> Dataset:
+        """Read a dataset's stored file again with other options, as the new dataset `name`."""
+        return uploads.reread(self._connection, dataset, name, reading)
+
     def datasets(self) -> list[Dataset]:
         return list(self._connection.items(route("datasets")))
 

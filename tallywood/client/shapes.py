@@ -56,6 +56,7 @@ class VersionSummary(TypedDict):
     dataset_hash: str | None
     validation_dataset: str | None
     seed: int | None
+    request: dict[str, Any] | None
     updated_from: int | None
     decision: Decision | None
     decided_from: int | None

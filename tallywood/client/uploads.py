@@ -57,6 +57,12 @@ def upload(connection: Connection, data: Data, name: str | None, reading: Readin
         return send(f"{first_choice[: MAX_NAME_LENGTH - DIGEST_LENGTH - 1]}-{digest.hexdigest()[:DIGEST_LENGTH]}")
 
 
+def reread(connection: Connection, stored: str, name: str, reading: Reading) -> Dataset:
+    dataset = connection.call("POST", route("datasets", stored, "reread"), {**as_fields(reading or {}), "name": name})
+    warn(dataset["warnings"])
+    return dataset
+
+
 def names_a_dataset(data: Data) -> TypeGuard[str]:
     """Text is a file if there is one, and else a dataset's name."""
     return isinstance(data, str) and not Path(data).is_file()

@@ -100,8 +100,10 @@ def _bad_params(algorithm: Algorithm, error: ValidationError) -> InvalidInput:
         name = ".".join(["params", *map(str, fault["loc"][:1])])
         unknown = fault["type"] == "extra_forbidden"
         problems.append(f"{name}: {'there is no such parameter' if unknown else fault['msg']}.")
+    has_unknown = any(fault["type"] == "extra_forbidden" for fault in error.errors())
+    known = f" {algorithm.name} takes: {', '.join(algorithm.params.model_fields)}." if has_unknown else ""
     return InvalidInput(
-        f"{' '.join(problems)} {algorithm.name} takes: {', '.join(algorithm.params.model_fields)}.",
+        " ".join(problems) + known,
         "invalid_params",
         [Fault(message=problem) for problem in problems],
     )

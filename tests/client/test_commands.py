@@ -35,6 +35,11 @@ def run(server):
     return invoke
 
 
+def test_a_dataset_is_read_again_with_other_options(run, name):
+    made = json.loads(run("reread", "iris", name, "--read", "missing=setosa", "--json").stdout)
+    assert (made["name"], made["columns"][-1]["missing"]) == (name, 50)
+
+
 def test_a_version_that_is_held_back_is_shown_with_the_command_that_serves_it(run, name):
     train = ("train", "iris", "--target", "species", "--name", name, "-a", "online_forest", *QUICK)
     run(*train, "--ignore", "sepal_width")

@@ -139,7 +139,7 @@ def test_a_refusal_is_shown_in_the_services_words(page, server, api, name):
     labelled(page, "n_estimators").fill("0")
     press(page, "Train")
     detail = api.submit(name, params={"n_estimators": 0}).json()["detail"]
-    expect(page.get_by_role("alert")).to_contain_text(detail.replace("`", ""))
+    expect(page.get_by_role("alert")).to_have_text(detail.removeprefix("params."))
 
 
 def test_a_running_job_shows_progress_and_can_be_cancelled(page, server, api, name):

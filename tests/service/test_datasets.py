@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import io
+import zipfile
 
 import polars as pl
 import pytest
@@ -23,6 +24,31 @@ def test_an_upload_shows_what_was_understood_and_its_rows_can_be_read(api, name)
     assert dataset in api.get("/datasets", params={"limit": 1000}).json()["items"]
     rows = api.get(f"/datasets/{name}/rows", params={"offset": 1, "limit": 1}).json()
     assert rows == {"items": [{"size": None, "colour": "blue"}], "total": 3}
+
+
+def test_a_stored_file_is_read_again_as_a_dataset_of_its_own(api, name):
+    first = api.upload(name, b"age\n-999\n30\n").json()
+    again = {"name": f"{name}-2", "missing": ["-999"]}
+    assert api.post(f"/datasets/{name}/reread", json=again).json()["sha256"] == first["sha256"]
+    assert api.post(f"/datasets/{name}/reread", json=again).status_code == 200
+    assert api.post(f"/datasets/{name}/reread", json=again | {"name": name}).status_code == 409
+    api.delete(f"/datasets/{name}").raise_for_status()
+    assert api.post(f"/datasets/{name}/reread", json=again).status_code == 404
+    assert api.get(f"/datasets/{name}-2/rows").json()["items"] == [{"age": None}, {"age": 30}]
+
+
+@pytest.mark.parametrize(("stem", "spelt"), [("données été", "donnees-ete"), ("Продажи", "Prodazhi")])
+def test_a_files_name_is_spelt_in_latin_letters(api, stem, spelt):
+    assert api.post("/datasets", files={"file": (f"{stem}.csv", b"n\n1\n")}).json()["name"] == spelt
+
+
+def test_a_document_is_refused_as_what_it_is(api, name):
+    word = io.BytesIO()
+    with zipfile.ZipFile(word, "w") as archive:
+        for part in ("[Content_Types].xml", "word/document.xml"):
+            archive.writestr(part, "<x/>")
+    for kind, content in {"a PDF": b"%PDF-1.7\n\0\1", "a Word document": word.getvalue()}.items():
+        assert api.upload(name, content).json()["detail"].startswith(f"The file is {kind}, not a table.")
 
 
 def test_a_dataset_never_changes(api, name):

@@ -20,6 +20,7 @@ from tallywood.tables.messages import listed
 GZIP = b"\x1f\x8b"
 ZIP = b"PK\x03\x04"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".data", ".xlsx", ".xls", ".parquet", ".json", ".jsonl", ".arff", ".gz"}
+_DOCUMENT_PARTS = {"word/document.xml": "a Word document", "ppt/presentation.xml": "a presentation"}
 _MOST_LAYERS = 3
 DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
@@ -40,17 +41,29 @@ def unpack(data: bytes, limits: Limits) -> bytes:
 
 
 def _unpack_once(data: bytes, limits: Limits) -> bytes | None:
+    if data.startswith(b"%PDF-"):
+        raise _document("a PDF")
     if data.startswith(GZIP):
         return _inflate(lambda: gzip.GzipFile(fileobj=io.BytesIO(data)), limits)
     if not data.startswith(ZIP):
         return None
     archive = zipfile.ZipFile(io.BytesIO(data))
+    for part, kind in _DOCUMENT_PARTS.items():
+        if part in archive.namelist():
+            raise _document(kind)
     if {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
         check_size(sum(member.file_size for member in archive.infolist()), limits)
         return None
     member = _only_table(archive.namelist())
     check_size(archive.getinfo(member).file_size, limits)
     return _inflate(lambda: archive.open(member), limits)
+
+
+def _document(kind: str) -> InvalidInput:
+    return InvalidInput(
+        f"The file is {kind}, not a table. Copy its table into a spreadsheet, and save that as CSV or .xlsx.",
+        "unreadable_file",
+    )
 
 
 def _inflate(open_stream: Callable[[], IO[bytes] | gzip.GzipFile], limits: Limits) -> bytes:

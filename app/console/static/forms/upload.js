@@ -1,43 +1,72 @@
-// Sending a file, with its reading options.
+// Sending a file, or reading a stored one again, with its reading options.
 
 import { description, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { written } from "../lib/json.js";
 import { go, toDataset } from "../lib/links.js";
-import { action } from "../lib/notices.js";
+import { action, problem } from "../lib/notices.js";
 import { field, fold } from "../lib/widgets.js";
 import { importForm, isModel } from "./import.js";
 
 const PLACEHOLDERS = { day_first: "true or false", header: "true, false or a number", decimal: ". or ," };
 
-/** The last upload, kept so that its file can be read again. */
-let latest = {};
-
-/** With a `dataset`, the form reads its file again under another name. */
-export async function uploadForm(signal, dataset) {
+/** Fields for a dataset's name and reading options, which start out as `given`. */
+async function readingFields(given = {}) {
   const { paths } = await description();
   const { properties } = paths["/api/v1/datasets"].post.requestBody.content["multipart/form-data"].schema;
-  const { file: formats, ...options } = properties;
-  let file = dataset && latest.name === dataset.name ? latest.file : null;
-
-  const inputs = new Map(
-    Object.keys(options).map((name) => [name, h("input", { placeholder: PLACEHOLDERS[name], spellcheck: "false" })]),
-  );
-  if (dataset) inputs.get("name").value = `${dataset.name}-2`;
-  const again = h("button", { class: "primary", hidden: !file }, "Read the file again");
-  const folded = fold(
-    "Name and reading options",
-    h(
+  const { file, ...options } = properties;
+  const input = (name) =>
+    h("input", { placeholder: PLACEHOLDERS[name], spellcheck: "false", value: written(given[name]) });
+  const inputs = Object.keys(options).map((name) => [name, input(name)]);
+  return {
+    formats: file.description,
+    element: h(
       "div",
       { class: "fields" },
-      [...inputs].map(([name, input]) => field(h("code", {}, name), input, options[name].description)),
+      inputs.map(([name, control]) => field(h("code", {}, name), control, options[name].description)),
     ),
-    h("div", {}, again),
-  );
-  folded.open = Boolean(dataset);
+    read: () => inputs.filter(([, control]) => control.value).map(([name, control]) => [name, control.value]),
+    /** Marks the fields that an error names, and gives the first. */
+    markNamedIn({ message, errors = [] }) {
+      const said = [message, ...errors.map((fault) => fault.message)].join(" ");
+      for (const [name, control] of inputs) control.classList.toggle("wanted", said.includes(`\`${name}\``));
+      return this.element.querySelector(".wanted");
+    },
+  };
+}
 
+export async function rereadForm(signal, dataset) {
+  const fields = await readingFields({ ...dataset.options, name: `${dataset.name}-2` });
   const outlet = h("div", {});
-  const status = h("span", { class: "muted", role: "status" }, file?.name ?? formats.description);
-  const picker = h("input", { type: "file", class: "unseen", onchange: () => take(picker.files[0]) });
+
+  async function send() {
+    const { name } = await post(`/datasets/${dataset.name}/reread`, Object.fromEntries(fields.read())).catch(
+      (error) => {
+        fields.markNamedIn(error)?.focus();
+        throw error;
+      },
+    );
+    if (!signal.aborted) go(toDataset(name));
+  }
+
+  return h(
+    "form",
+    { class: "stack", onsubmit: action(outlet, send) },
+    fields.element,
+    outlet,
+    h("div", {}, h("button", { class: "primary" }, "Read the file again")),
+  );
+}
+
+export async function uploadForm(signal) {
+  const fields = await readingFields();
+  const again = h("button", { class: "primary", hidden: true }, "Read the file again");
+  const folded = fold("Name and reading options", fields.element, h("div", {}, again));
+  let file;
+
+  const [outlet, importing] = [h("div", {}), h("div", {})];
+  const status = h("span", { class: "muted", role: "status" }, fields.formats);
+  const picker = h("input", { type: "file", class: "unseen", onchange: () => take(...picker.files) });
   const zone = h(
     "label",
     { class: "drop-zone" },
@@ -47,19 +76,25 @@ export async function uploadForm(signal, dataset) {
   );
   zone.addEventListener("dragover", () => zone.classList.add("over"));
   zone.addEventListener("dragleave", () => zone.classList.remove("over"));
-  zone.addEventListener("drop", (event) => take(event.dataTransfer.files[0]));
+  zone.addEventListener("drop", (event) => take(...event.dataTransfer.files));
   const form = h("form", { class: "stack", onsubmit: action(outlet, send) }, zone, outlet, folded);
-  const importing = h("div", {});
+  const refuse = (message) => fill(outlet, problem({ message }));
 
-  async function take(chosen) {
+  async function take(chosen, ...others) {
     zone.classList.remove("over");
     if (!chosen) return;
     picker.value = ""; // Or choosing the same file after mending it would do nothing.
-    folded.hidden = await isModel(chosen);
-    if (folded.hidden) {
+    if (others.length > 0) return refuse("Drop one file at a time. None of these was read.");
+    const isImport = await isModel(chosen);
+    if (form.ariaBusy === "true")
+      return refuse(`${chosen.name} was not read. Drop it again when ${file.name} is done.`);
+    folded.hidden = isImport;
+    if (isImport) {
       fill(status, chosen.name);
       fill(outlet);
-      return fill(importing, await importForm(chosen, signal)).querySelector("input").focus();
+      return fill(importing, await importForm(chosen, signal))
+        .querySelector("input")
+        .focus();
     }
     fill(importing);
     file = chosen;
@@ -69,27 +104,19 @@ export async function uploadForm(signal, dataset) {
   async function send() {
     if (!file) return picker.click();
     const body = new FormData();
-    for (const [name, input] of inputs) if (input.value) body.append(name, input.value);
-    body.append("file", file);
+    for (const pair of [...fields.read(), ["file", file]]) body.append(...pair);
     fill(status, `Reading ${file.name}…`);
     try {
       const { name } = await post("/datasets", body);
-      latest = { name, file };
       if (!signal.aborted) go(toDataset(name));
     } catch (error) {
       fill(status, file.name);
       again.hidden = false;
-      offerOptionsNamedIn(error);
+      const wanted = fields.markNamedIn(error);
+      folded.open ||= Boolean(wanted);
+      wanted?.focus();
       throw error;
     }
-  }
-
-  function offerOptionsNamedIn({ message, errors = [] }) {
-    const said = [message, ...errors.map((fault) => fault.message)].join(" ");
-    for (const [name, input] of inputs) input.classList.toggle("wanted", said.includes(`\`${name}\``));
-    const wanted = folded.querySelector(".wanted");
-    folded.open ||= Boolean(wanted);
-    wanted?.focus();
   }
 
   return h("div", { class: "stack" }, form, importing);

@@ -1,6 +1,7 @@
 // The console's own addresses. Names of datasets and models need no escaping.
 
-export const toDataset = (name, model) => `#/datasets/${name}${model ? `/${model}` : ""}`;
+/** With a model and a version, the training form starts from that version. */
+export const toDataset = (...names) => `#/datasets/${names.filter(Boolean).join("/")}`;
 export const toJob = (id) => `#/jobs/${id}`;
 export const toModel = (name, version, tab = "votes") => `#/models/${name}${version ? `/${version}/${tab}` : ""}`;
 

@@ -5,12 +5,19 @@ import { fill, h } from "./dom.js";
 /** The service puts the names of options in backticks. */
 export const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 
+/** The service's advice is for programs: calls to make are left out, and its lists of columns are ticks here. */
+function forConsole(text) {
+  const sentences = text.split(/(?<=\.) /).filter((sentence, at) => at === 0 || !sentence.includes("/api/v1/"));
+  const aside = /`(features|ignore)`/.test(text) ? " Here, tick or untick them under Columns." : "";
+  return prose(sentences.join(" ").replace(/\bparams\.(\w+):/g, "`$1`:") + aside);
+}
+
 export function problem({ message, errors = [] }) {
   const more = errors.filter((fault) => !message.includes(fault.message));
   return h(
     "div",
     { class: "notice problem", role: "alert" },
-    h("p", {}, prose(message)),
+    h("p", {}, forConsole(message)),
     more.length > 0 &&
       h(
         "details",
@@ -35,7 +42,7 @@ export const warnings = (texts) =>
   h(
     "div",
     { class: "notice warning" },
-    texts.map((text) => h("p", {}, prose(text))),
+    texts.map((text) => h("p", {}, forConsole(text))),
   );
 
 /** An event handler that ignores presses while it is at work, and shows its failure in `outlet`. */

@@ -39,20 +39,22 @@ export function select(choices, chosen, attributes = {}) {
 }
 
 /** Each column is `{ head, cell(item), numeric }`. A wide table scrolls, by keyboard too. */
-export function table(label, columns, items) {
+export function table(label, columns, items, kind) {
   const style = (column) => ({ class: column.numeric && "numeric" });
   const line = (item) =>
     h(
       "tr",
       {},
-      columns.map((column) => h("td", style(column), column.cell(item))),
+      columns.map((column) =>
+        h("td", { ...style(column), "data-head": column.numeric && column.head }, column.cell(item)),
+      ),
     );
   return h(
     "div",
     { class: "scroller", tabindex: 0, role: "group", "aria-label": label },
     h(
       "table",
-      {},
+      { class: kind },
       h(
         "thead",
         {},

@@ -2,21 +2,33 @@
 
 import { ColumnPicker } from "../forms/columns.js";
 import { trainingForm } from "../forms/training.js";
-import { uploadForm } from "../forms/upload.js";
+import { rereadForm } from "../forms/upload.js";
 import { get, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { go } from "../lib/links.js";
+import { go, toDataset } from "../lib/links.js";
 import { warnings } from "../lib/notices.js";
-import { card, deleteButton, fold, pageHead, table } from "../lib/widgets.js";
+import { card, deleteButton, field, fold, pageHead, select, table } from "../lib/widgets.js";
 
-export async function datasetPage(signal, name, modelName) {
+/** With a model and its version's `number`, the form starts from that version. */
+export async function datasetPage(signal, name, modelName, number) {
   const path = `/datasets/${name}`;
-  const [dataset, { items: rows }] = await Promise.all([get(path), get(`${path}/rows?limit=8`)]);
+  const chooser = modelName && (await datasetChooser(name, modelName, number));
+  const dataset = await get(path).catch((error) => (chooser && error.status === 404 ? null : Promise.reject(error)));
+  if (!dataset) {
+    const lead = `The dataset ${name} is gone. Choose another, or upload one on the first page.`;
+    return h(
+      "div",
+      { class: "stack narrow" },
+      pageHead("Model", modelName),
+      card("Train another version", lead, chooser),
+    );
+  }
   const columns = new ColumnPicker(dataset.columns);
-  const [training, upload] = await Promise.all([
-    trainingForm(dataset, columns, modelName),
-    uploadForm(signal, dataset),
+  const [{ items: rows }, training, reread] = await Promise.all([
+    get(`${path}/rows?limit=8`),
+    trainingForm(dataset, columns, modelName, number),
+    rereadForm(signal, dataset),
   ]);
   const outlet = h("div", {});
   return h(
@@ -33,15 +45,21 @@ export async function datasetPage(signal, name, modelName) {
     h(
       "div",
       { class: "with-side" },
-      card("Train a model", null, training),
+      card("Train a model", null, chooser, training),
       h(
         "div",
         { class: "stack" },
         card("Columns", "Untick any that would not be known when you predict.", columns.element),
-        card("First rows", null, rowTable(dataset.columns, rows), fold("Read wrongly? Try other options", upload)),
+        card("First rows", null, rowTable(dataset.columns, rows), fold("Read wrongly? Try other options", reread)),
       ),
     ),
   );
+}
+
+async function datasetChooser(name, modelName, number) {
+  const { items } = await get("/datasets?limit=1000");
+  const onchange = (event) => go(toDataset(event.target.value, modelName, number));
+  return field("Dataset", select([...new Set([name, ...items.map((each) => each.name)])], name, { onchange }));
 }
 
 const rowTable = (columns, rows) =>

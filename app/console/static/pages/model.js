@@ -45,7 +45,8 @@ export async function modelPage(signal, name, number, tab = "votes") {
       ["Predicts ", h("b", {}, model.target), " · ", headline(version.metrics)],
       version.version === model.default_version && badge("served", "good"),
       select(choices, version.version, { "aria-label": "Version", onchange }),
-      version.dataset && h("a", { class: "button", href: toDataset(version.dataset, name) }, "Train another version"),
+      version.dataset &&
+        h("a", { class: "button", href: toDataset(version.dataset, name, version.version) }, "Train another version"),
     ),
     heldBackNotice(version),
     h("nav", { class: "tabs", "aria-label": "Model" }, [...TABS.keys()].map(tabLink)),

@@ -18,7 +18,11 @@ export function heldBackNotice({ model, version, needs_promotion: isWaiting, hel
   return h(
     "div",
     { class: "notice warning" },
-    h("p", {}, h("b", {}, `Version ${version} ${isHeld ? "is held back" : "waits to be promoted"}, so it is not served.`)),
+    h(
+      "p",
+      {},
+      h("b", {}, `Version ${version} ${isHeld ? "is held back" : "waits to be promoted"}, so it is not served.`),
+    ),
     reasons.map((reason) => h("p", {}, prose(reason))),
     h("p", {}, h("button", { onclick: promoting(model, version, outlet) }, isHeld ? "Promote anyway" : "Promote")),
     outlet,
@@ -56,9 +60,15 @@ export function versionsView({ model, version: shown }) {
         { class: "row end unbroken" },
         aliases.default !== version &&
           h("button", { "aria-label": `Promote version ${version}`, onclick: promote }, "Promote"),
-        deleteButton(`version ${version}`, "This cannot be undone.", outlet, discard),
+        deleteButton(`version ${version}`, `${fallback(version, rest)}This cannot be undone.`, outlet, discard),
       )
     );
+  }
+
+  function fallback(version, rest) {
+    if (version !== model.default_version) return "";
+    const next = rest.findLast((each) => each.state === "ready" && !each.needs_promotion);
+    return `This version is being served. Its callers will get ${next ? `version ${next.version}` : "errors"} at once. `;
   }
 
   const names = ({ version, state, needs_promotion: isWaiting, held_back: reasons }) =>
@@ -94,6 +104,7 @@ export function versionsView({ model, version: shown }) {
         { head: h("span", { class: "unseen" }, "Actions"), cell: buttons },
       ],
       versions.toReversed(),
+      "versions",
     ),
     outlet,
     versions.filter((each) => each.version !== shown.version && each.held_back.length > 0).map(heldBackNotice),
@@ -113,10 +124,18 @@ const scoredBy = ({ metrics, validation_dataset: validation, dataset }) =>
 const scoredRows = ({ validation_dataset: validation, dataset_hash: hash, seed, metrics }) =>
   written([validation ?? [hash, seed], method(metrics), metrics.held_out, metrics.time_column]);
 
-/** The parameters that tell a version from the others of its algorithm. */
-function differences({ algorithm, params }, versions) {
-  const peers = versions.filter((other) => other.algorithm === algorithm);
-  return Object.entries(params).filter(([name, value]) =>
-    peers.some((peer) => written(peer.params[name]) !== written(value)),
-  );
+const SHOWN_ELSEWHERE = ["name", "dataset", "validation_dataset", "target", "algorithm", "params", "promote"];
+const choicesOf = ({ request, decision }) => ({ ...request, decision: decision ?? undefined });
+
+/** What tells a version from the others: its request, and among those of its algorithm, its parameters. */
+function differences(version, versions) {
+  const unlike = (read, peers) =>
+    Object.entries(read(version)).filter(
+      ([name, value]) => value !== undefined && peers.some((peer) => written(read(peer)[name]) !== written(value)),
+    );
+  const kin = versions.filter((other) => other.algorithm === version.algorithm);
+  return [
+    ...unlike(choicesOf, versions).filter(([name]) => !SHOWN_ELSEWHERE.includes(name)),
+    ...unlike(({ params }) => params, kin),
+  ];
 }

@@ -53,7 +53,7 @@ export async function reportView({ version, report }) {
         ),
     ),
     await segmentsCard(version),
-    settingsCard(version),
+    settingsCard(version, report),
   );
 }
 
@@ -133,9 +133,9 @@ export const paramList = (entries) =>
     entries.map(([name, value]) => h("code", {}, `${name}=${written(value)}`)),
   );
 
-const settingsCard = (version) =>
+const settingsCard = (version, { chosen }) =>
   card(
-    "How it was trained",
+    version.job ? "How it was trained" : "How it was made",
     null,
     facts([
       ["Algorithm", title(version.algorithm)],
@@ -146,4 +146,5 @@ const settingsCard = (version) =>
       ...(version.decision ? [["Decision", h("code", {}, written(version.decision))]] : []),
     ]),
     paramList(Object.entries(version.params).filter(([, value]) => value != null)),
+    chosen && [h("h3", {}, "The size that it chose"), paramList(Object.entries(chosen))],
   );
