@@ -105,13 +105,13 @@ OUTCOMES_BODY: dict[str, Any] = {
 )
 async def add_outcomes(name: NameInPath, request: Request, runtime: TheRuntime) -> OutcomesReceived:
     """Tell what really happened. The last outcome for an id stands. For CSV, the query takes reading options."""
-    settings, target = runtime.backend.settings, (await runtime.served(name, None)).model.target
+    settings, model = runtime.backend.settings, (await runtime.served(name, None)).model
     body = await bodies.Body(request.scope, request.receive, settings.max_request_bytes, "MAX_REQUEST_BYTES").read()
 
     def add() -> OutcomesReceived:
-        ids, actuals = _read_outcomes(request, body, target, settings)
+        ids, actuals = _read_outcomes(request, body, model.target, settings)
         runtime.recorder.flush()
-        return outcomes.add(runtime.backend, name, target, pl.Series(checked_ids(ids), dtype=pl.String), actuals)
+        return outcomes.add(runtime.backend, name, model, pl.Series(checked_ids(ids), dtype=pl.String), actuals)
 
     return await to_thread.run_sync(add, limiter=runtime.log_threads)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from tallywood.analysis.measures import defined, summarize
+from tallywood.analysis.measures import defined
 from tallywood.ensemble.answers import PredictOptions, answer
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
@@ -64,7 +65,9 @@ def handle(task: Task) -> Outcome:
             replayed = entries.with_columns(replayed=pl.Series(answers, dtype=pl.String)).drop_nulls("replayed")
             rows += len(replayed)
             changed += sum(map(_differ, outcomes.decoded(replayed["answer"]), outcomes.decoded(replayed["replayed"])))
-            labelled.append(replayed.drop_nulls("actual").select("id", "time", "answer", "replayed", "actual"))
+            labelled.append(
+                replayed.drop_nulls("actual").select("id", "time", "answer", "replayed", "exposure", "actual")
+            )
     if not rows:
         raise Invalid(f"This version refuses every kept row. {refusals.first}", "rows_refused")
     result = {"rows": rows, "changed": changed, "refused": refusals.count}
@@ -117,13 +120,13 @@ def _compare(model: Model, labelled: pl.DataFrame) -> dict[str, Any]:
     if labelled.is_empty():
         return result | dict.fromkeys(["logged", "replayed", "difference", "p_value", "better"])
     before, after, actuals = (outcomes.decoded(labelled[name]) for name in ("answer", "replayed", "actual"))
-    classes = _all_classes(model, before)
-    logged, replayed = (outcomes.judged(classes, answers, actuals) for answers in (before, after))
+    classes, exposure = _all_classes(model, before), outcomes.exposures(labelled)
+    logged, replayed = (replace(outcomes.judged(classes, each, actuals), exposure=exposure) for each in (before, after))
     gap, chance = model.metric.score(replayed) - model.metric.score(logged), p_value(model.metric, logged, replayed)
     better = "logged" if model.metric.sign * gap > 0 else "replayed"
     return result | {
-        "logged": summarize(model, logged, logged.target, logged.weights),
-        "replayed": summarize(model, replayed, replayed.target, replayed.weights),
+        "logged": outcomes.metrics(model, logged),
+        "replayed": outcomes.metrics(model, replayed),
         "difference": defined(gap),
         "p_value": chance,
         "better": better if chance < SIGNIFICANCE else None,

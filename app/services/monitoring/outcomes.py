@@ -10,11 +10,15 @@ import polars as pl
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
+from tallywood.analysis.measures import summarize
+from tallywood.arrays import Floats
+from tallywood.ensemble.model import Model
 from tallywood.metrics import Outcomes
 from tallywood.tables.cells import Cells
+from tallywood.tables.domains import check_target
 from tallywood.tables.encode import UNSEEN, CategoryReader
 from tallywood.tables.messages import counted, listed
-from tallywood.tables.schema import Label, Target, label_key
+from tallywood.tables.schema import Label, label_key
 from tallywood.tables.values.spelling import Spelling
 
 from ...db import now
@@ -33,9 +37,9 @@ class OutcomesReceived(BaseModel):
     warnings: list[str]
 
 
-def add(backend: Backend, name: str, target: Target, ids: pl.Series, actuals: Cells) -> OutcomesReceived:
+def add(backend: Backend, name: str, model: Model, ids: pl.Series, actuals: Cells) -> OutcomesReceived:
     """`actuals` has one column, named as the target."""
-    values, warnings = _read(target, actuals)
+    values, warnings = _read(model, actuals)
     with backend.database.read() as session:
         log, moment = prediction_log.require(session, name), now(session)
     texts = pl.Series([msgspec.json.encode(value).decode() for value in values], dtype=pl.String)
@@ -64,9 +68,12 @@ def add(backend: Backend, name: str, target: Target, ids: pl.Series, actuals: Ce
     return OutcomesReceived(received=len(ids), unknown=len(unknown), warnings=warnings)
 
 
-def _read(target: Target, actuals: Cells) -> tuple[list[Label | None], list[str]]:
+def _read(model: Model, actuals: Cells) -> tuple[list[Label | None], list[str]]:
     """As numbers, or as the model spells its classes. A class that it does not know stays as it was sent."""
-    codes = target.encode_cells(actuals).tolist()
+    target = model.target
+    encoded = target.encode_cells(actuals)
+    check_target(model.loss, target.name, encoded)
+    codes = encoded.tolist()
     if not target.classes:
         return [code if np.isfinite(code) else None for code in codes], []
     sent = actuals.column(target.name).to_list()
@@ -106,3 +113,16 @@ def judged(classes: Sequence[Label], answers: Sequence[dict[str, Any]], actuals:
     else:
         truth, predicted, labels = np.array(actuals, np.float64), [[answer["value"]] for answer in answers], None
     return Outcomes(truth, np.array(predicted, np.float64), np.ones(len(truth)), answers=labels)
+
+
+def exposures(entries: pl.DataFrame) -> Floats | None:
+    """None unless the log has them all."""
+    return None if entries["exposure"].has_nulls() else entries["exposure"].to_numpy()
+
+
+def metrics(model: Model, judged: Outcomes) -> dict[str, Any]:
+    """A model of rates beats a constant by its exposures alone, so without them it has no baselines."""
+    figures = summarize(model, judged, judged.target, judged.weights, judged.exposure)
+    if model.schema.exposure_feature is not None and judged.exposure is None:
+        figures |= {name: None for name in figures if "baseline" in name}
+    return figures

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from tallywood.analysis.measures import defined, summarize
+from tallywood.analysis.measures import defined
 from tallywood.ensemble.model import Model
 from tallywood.metrics import SIGNIFICANCE, Outcomes
 from tallywood.metrics.significance import unpaired_p_value
@@ -33,6 +33,7 @@ LABELLED = {
     "trial": pl.String(),
     "draw": pl.Int64(),
     "answer": pl.String(),
+    "exposure": pl.Float64(),
     "actual": pl.String(),
 }
 
@@ -149,8 +150,7 @@ class _Judge:
         own = entries.filter(version=number)
         if own.is_empty() or (model := self.model_of(number)) is None:
             return Scored(version=number, rows=len(own), metrics=None)
-        judged = _judged(model, own)
-        return Scored(version=number, rows=len(own), metrics=summarize(model, judged, judged.target, judged.weights))
+        return Scored(version=number, rows=len(own), metrics=outcomes.metrics(model, _judged(model, own)))
 
     def compare(self, trial: str, is_running: bool, entries: pl.DataFrame) -> Contest:
         alias, *numbers = Trial.parse(trial)
@@ -177,4 +177,5 @@ def _judged(model: Model, entries: pl.DataFrame) -> Outcomes:
         for part in entries.iter_slices(DECODED_AT_ONCE)
     ]
     truth, predicted = np.concatenate([part.target for part in parts]), np.vstack([part.predicted for part in parts])
-    return Outcomes(truth, predicted, np.ones(len(truth)), answers=np.concatenate([part.labels for part in parts]))
+    labels = np.concatenate([part.labels for part in parts])
+    return Outcomes(truth, predicted, np.ones(len(truth)), exposure=outcomes.exposures(entries), answers=labels)

@@ -36,7 +36,7 @@ ENCODER = msgspec.json.Encoder()
 WRITTEN = Counter("tallywood_log_written", "Predictions stored in a log.", registry=None)
 DROPPED = Counter("tallywood_log_dropped", "Predictions that a log should have, and lacks.", ["reason"], registry=None)
 
-Noted = tuple[Receipt, np.ndarray]
+Noted = tuple[Receipt, Answered]
 
 
 class Recorder:
@@ -68,14 +68,14 @@ class Recorder:
             for _ in range(len(self._waiting)):
                 answered = self._waiting.popleft()
                 if receipt := answered.receipt:
-                    batches[receipt.log][answered.served].append((receipt, answered.predicted))
+                    batches[receipt.log][answered.served].append((receipt, answered))
                     size += _size(answered, receipt)
             for log_id, batch in batches.items():
                 self._store_or_drop(log_id, batch)
             self._bytes_flushed += size
 
     def _store_or_drop(self, log_id: str, batch: dict[Served, list[Noted]]) -> None:
-        count = sum(len(predicted) for noted in batch.values() for _, predicted in noted)
+        count = sum(len(receipt.ids) for noted in batch.values() for receipt, _ in noted)
         try:
             entries = pl.concat(_entries(served, noted) for served, noted in batch.items())
             segments.retrying(partial(self._store, log_id, entries))
@@ -117,7 +117,7 @@ def _size(answered: Answered, receipt: Receipt) -> int:
 
 def _entries(served: Served, noted: Sequence[Noted]) -> pl.DataFrame:
     """A line for each prediction."""
-    receipts, predicted = zip(*noted, strict=True)
+    receipts, predicted = [receipt for receipt, _ in noted], [answered.predicted for _, answered in noted]
     requests = pl.DataFrame(
         [
             pl.Series("time", [each.nanoseconds // 1_000 for each in receipts], pl.Int64).cast(segments.INSTANT),
@@ -133,8 +133,20 @@ def _entries(served: Served, noted: Sequence[Noted]) -> pl.DataFrame:
         id=pl.Series([entry_id for each in receipts for entry_id in each.ids], dtype=pl.String),
         version=pl.lit(served.version, pl.Int32),
         answer=pl.Series([ENCODER.encode(answer) for answer in answers], dtype=pl.Binary).cast(pl.String),
+        exposure=_exposures(served.model.schema.exposure_feature, noted),
         row=pl.Series(rows, dtype=pl.Binary).cast(pl.String),
     )
+
+
+def _exposures(feature: int | None, noted: Sequence[Noted]) -> pl.Series | pl.Expr:
+    """The baselines need them. They are cells, so they are kept only where rows are."""
+    if feature is None:
+        return pl.lit(None, pl.Float64)
+    parts = [
+        np.full(len(receipt.ids), np.nan) if receipt.rows is None else answered.matrix[:, feature]
+        for receipt, answered in noted
+    ]
+    return pl.Series(np.concatenate(parts), dtype=pl.Float64, nan_to_null=True)
 
 
 def _encoded_rows(receipt: Receipt) -> list[Any]:
