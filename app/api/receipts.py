@@ -83,8 +83,9 @@ def checked_ids(sent: Iterable[Any]) -> list[str]:
     ids = [str(each) if type(each) is int else each for each in sent]
     for number, each in enumerate(ids):
         if type(each) is not str or not ID.fullmatch(each):
+            fault = "the id is missing" if each in (None, "") else f"{quote(each)} is no id"
             raise Invalid(
-                f"Row {number}: {quote(each)} is no id. Send a whole number, or text of 1 to {LONGEST_ID} characters "
+                f"Row {number}: {fault}. Send a whole number, or text of 1 to {LONGEST_ID} characters "
                 "with no control characters, no space at either end and no `/` at its end.",
                 "invalid_id",
             )

@@ -1,6 +1,7 @@
 """The job that makes a dataset of the log's kept rows that have outcomes."""
 
 import csv
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,12 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
+from tallywood.tables.cells import Cells
+from tallywood.tables.formats.json import series_of
+from tallywood.tables.infer import type_cells
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.schema import label_key
+from tallywood.tables.table import json_values
 from tallywood.tables.values.spelling import tidy
 
 from ..problems import Conflict
@@ -55,18 +60,34 @@ def handle(task: Task) -> Outcome:
     labelled = outcomes.first_of(pl.concat(parts), "id")
     if labelled.is_empty():
         raise _no_outcomes()
+    if labelled["reading"].n_unique() > 1:
+        parts = [_respelt(part, task.spec["types"]) for part in labelled.with_row_index().partition_by("reading")]
+        labelled = pl.concat(parts).sort("index")
     names = _write_csv(labelled, task.spec["target"], task.output / ORIGINAL_FILE)
-    readings = outcomes.decoded(labelled["reading"].drop_nulls().unique(maintain_order=True))
-    options = ReadOptions(
-        **{option: value for reading in readings for option, value in reading.items()},
-        separator=",",
-        header=True,
-        types={name: kind for name, kind in task.spec["types"].items() if name in names},
-    )
+    options = _options(labelled["reading"][0], task.spec["types"], names, separator=",", header=True)
     description = parsing.work(parsing.ParseRequest(task.output, options), task.settings, task.run.progress)
     fields = datasets.describe_file(task.output / ORIGINAL_FILE, options) | description
     result = {"dataset": task.spec["name"], "rows": description["rows"]}
     return Outcome(result, description["warnings"], dataset=NewDataset(task.spec["name"], MADE, fields))
+
+
+def _options(reading: str | None, types: dict[str, Any], names: Container[str], **more: Any) -> ReadOptions:
+    own_types = {name: kind for name, kind in types.items() if name in names}
+    return ReadOptions(**msgspec.json.decode(reading or "{}"), types=own_types, **more)
+
+
+def _respelt(entries: pl.DataFrame, types: dict[str, Any]) -> pl.DataFrame:
+    """Entries of one reading, in cells that need none: a file has one, and `1.500` or `03/04` depends on it."""
+    if (reading := entries["reading"][0]) is None:
+        return entries
+    rows = outcomes.decoded(entries["row"])
+    names = dict.fromkeys(name for row in rows for name in row)
+    options = _options(reading, types, names)
+    cells = Cells({name: series_of([row.get(name) for row in rows]) for name in names}, options=options)
+    table = type_cells(cells, options)
+    records = zip(*(json_values(table.values(name)) for name in names), strict=True)
+    texts = [msgspec.json.encode(dict(zip(names, record, strict=True))).decode() for record in records]
+    return entries.with_columns(row=pl.Series(texts), reading=pl.lit(None, pl.String))
 
 
 def _write_csv(labelled: pl.DataFrame, target: str, path: Path) -> list[str]:

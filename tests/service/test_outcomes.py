@@ -139,6 +139,25 @@ def test_kept_rows_with_outcomes_become_a_dataset_to_train_on(api, rivals):
     assert "flatter" in api.finished(api.post(f"/models/{rivals}/replay", json={"version": 3}))["warnings"][0]
 
 
+def test_each_request_s_spelling_applies_to_its_own_rows_in_the_dataset(api, rivals):
+    def send(query, line):
+        body = f"id;debt;noise;area;day\n{line}\n"
+        return api.post(f"/models/{rivals}/predict?id_column=id&{query}", content=body, headers=CSV)
+
+    send("decimal=,&day_first=true&missing=-1", "a;1.500;-1;01;03/04/2026").raise_for_status()
+    api.predict(rivals, [{"debt": 1.234, "noise": -1, "area": "02", "day": "2026-01-02"}], ids=["b"]).raise_for_status()
+    send("day_first=false", "c;2.5;0;75;03/04/2026").raise_for_status()
+    assert "id is missing" in problem(send("", ";2.5;0;75;03/04/2026"), 422, "invalid_id")["detail"]
+    tell(api, rivals, "abc", [0, 1, 0]).raise_for_status()
+
+    api.finished(api.post(f"/models/{rivals}/log/dataset", json={"name": rivals}))
+    assert [list(row.values()) for row in api.get(f"/datasets/{rivals}/rows").json()["items"]] == [
+        [1500, None, "01", "2026-04-03", 0],
+        [1.234, -1, "02", "2026-01-02", 1],
+        [2.5, 0, "75", "2026-03-04", 0],
+    ]
+
+
 def challenge(api, name, share, version=2):
     body = {"version": 1, "challenger": {"version": version, "share": share}}
     return api.put(f"/models/{name}/aliases/default", json=body)
