@@ -83,3 +83,12 @@ def test_the_loss_sizes_the_model_where_the_metric_cannot_tell_rounds_apart(metr
     x[400:] = -np.abs(x[400:])  # So the latest rows, which are held out, are all of one class.
     examples = replace(examples_of(x[:, None], x > 1, 2), times=np.arange(1000.0), chosen_metric=METRICS[metric])
     assert fit("gradient_boosting", examples).ensemble.predict(np.array([[2.0]]))[0, 1] > 0.95
+
+
+def test_on_small_tables_of_noise_it_keeps_close_to_a_constant():
+    excess = []
+    for random in map(np.random.default_rng, range(8)):
+        examples = examples_of(random.normal(size=(90, 6)), np.arange(90) % 3, 3)
+        predicted = fit("gradient_boosting", examples).ensemble.predict(random.normal(size=(500, 6)))
+        excess.append(-np.log(predicted).mean() / np.log(3) - 1)
+    assert np.median(excess) < 0.003

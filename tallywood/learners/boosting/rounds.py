@@ -27,20 +27,23 @@ class EarlyStopping:
         self.outcomes = Outcomes(data.target[rows], np.empty((len(rows), max(data.n_classes, 1))), data.weights[rows])
         self.metric = metric
         self.losses: list[tuple[float, float]] = []
-        """By the metric, then by the loss that is minimised, which decides where the metric ties or is undefined."""
         self.best_rounds, self.best_loss, self.best_totals = 0, (np.inf, np.inf), np.empty(0)
 
-    def has_stalled(self, objective: Objective, n_rounds: int) -> bool:
-        if n_rounds % self.every:
-            return False
+    def measure(self, objective: Objective) -> tuple[float, float]:
+        """By the metric, then by the loss that is minimised, which decides where the metric ties or is undefined."""
         own = headline = float(np.average(objective.row_losses(self.rows), weights=self.outcomes.weights))
         # Under the default metric, the loss that is being minimised decides.
         if self.metric.name != objective.metric_name:
             predicted = LINKS[objective.link].apply(objective.totals(self.rows))
             headline = float(np.nan_to_num(self.metric.loss(self.outcomes.answering(predicted))))
-        self.losses.append((headline, own))
-        if (headline, own) < self.best_loss or not self.best_rounds:
-            self.best_rounds, self.best_loss, self.best_totals = n_rounds, (headline, own), objective.totals(self.rows)
+        return headline, own
+
+    def has_stalled(self, objective: Objective, n_rounds: int) -> bool:
+        if n_rounds % self.every:
+            return False
+        self.losses.append(loss := self.measure(objective))
+        if loss < self.best_loss or not self.best_rounds:
+            self.best_rounds, self.best_loss, self.best_totals = n_rounds, loss, objective.totals(self.rows)
         return n_rounds - self.best_rounds >= self.patience
 
 

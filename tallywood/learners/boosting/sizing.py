@@ -28,6 +28,8 @@ FURTHER = 1.2
 GROWTH = 0.25
 """More rows bear larger trees and a longer run: by this power of their ratio to the pilot's."""
 LEAST_RATE, MOST_RATE = 0.03, 0.3
+LEAST_DISTANCE = 0.1
+"""Where no round beats a constant: enough to rank the rows, and too little to learn their noise."""
 
 
 class Pilot(NamedTuple):
@@ -52,18 +54,23 @@ class Pilots:
     def try_out(self, params: GradientBoostingParams, run: Run) -> Pilot:
         rate = max(PILOT_RATE, params.learning_rate or 0)
         quick, stops = params.model_copy(update={"learning_rate": rate}), []
+        untrained = []
         every = min(PILOT_EVERY, params.most_rounds)
         for place, (data, n_learnt) in enumerate(self.folds):
             learns = np.arange(len(data)) < n_learnt
             stops.append(EarlyStopping(data, np.flatnonzero(~learns), self.metric, PILOT_PATIENCE, every))
             share = run.part(place / len(self.folds), (place + 1) / len(self.folds))
-            boost(data, objective_for(data, params), [quick], share, stops[-1], learns)
+            objective = objective_for(data, params)
+            untrained.append(stops[-1].measure(objective))
+            boost(data, objective, [quick], share, stops[-1], learns)
         # A fold's own best round is a lucky one, so the folds' curves are pooled.
         longest = max(len(stop.losses) for stop in stops)
         curve = np.mean([stop.losses + stop.losses[-1:] * (longest - len(stop.losses)) for stop in stops], axis=0)
         best = min(range(longest), key=lambda check: tuple(curve[check]))
         loss = float(curve[best, 0]), float(np.mean([stop.best_loss[1] for stop in stops]))
-        return Pilot(params, (best + 1) * every * rate, loss, np.concatenate([stop.best_totals for stop in stops]))
+        beats_constant = tuple(curve[best]) < tuple(np.mean(untrained, axis=0))
+        distance = (best + 1) * every * rate if beats_constant else LEAST_DISTANCE
+        return Pilot(params, distance, loss, np.concatenate([stop.best_totals for stop in stops]))
 
     def sized(self, pilot: Pilot, distance: float | None = None) -> GradientBoostingParams:
         """The parameters for all rows."""
@@ -91,7 +98,8 @@ def choose_size(pilots: Pilots, params: GradientBoostingParams, run: Run) -> lis
     if tried[1].loss < tried[0].loss:
         tried.append(try_leaves(LARGE, 2))
     best, second, *_ = sorted(tried, key=lambda pilot: pilot.loss)
-    chosen = [best, second] if second.loss[1] < NEAR_TIE * best.loss[1] else [best]
+    is_near_tie = second.loss[1] < NEAR_TIE * best.loss[1] and second.distance > LEAST_DISTANCE
+    chosen = [best, second] if is_near_tie else [best]
     # Turns of unequal trees go as far as their mean speed takes them.
     distance = len(chosen) / sum(1 / pilot.distance for pilot in chosen)
     return [pilots.with_more_leaves(pilots.sized(pilot, distance)) for pilot in chosen]
