@@ -185,7 +185,7 @@ def set_alias(backend: Backend, name: str, alias: str, number: int, challenger: 
         version, before = find_ready(session, name, number), versions_of(session, name)
         if before.aliases.get(alias) != number:
             move_alias(session, version, alias)
-            if alias == DEFAULT_ALIAS:
+            if alias == DEFAULT_ALIAS and before.served_number != number:
                 history.record(session, "promoted", name, number, subject=alias, old=before.served_number, new=number)
             else:
                 history.record(
@@ -215,6 +215,8 @@ def _differences(champion: VersionRow, challenger: VersionRow) -> list[str]:
         found.append(f"The challenger also needs {listed(more)}, and refuses requests that lack such a column.")
     if champion.details.get("classes") != challenger.details.get("classes"):
         found.append("The challenger's classes are not the champion's, so callers may get labels that are new to them.")
+    if challenger.needs_promotion:
+        found += (f"The challenger is held back. {reason}" for reason in challenger.summary.get("held_back", ()))
     return found
 
 
@@ -249,9 +251,14 @@ def remove_alias(backend: Backend, name: str, alias: str) -> None:
 def remove_version(backend: Backend, name: str, reference: str) -> None:
     with backend.database.write() as session:
         number = find(session, name, reference).number
-        is_used = (AliasRow.version == number) | (AliasRow.challenger == number)
-        pointing = select(AliasRow.name).where(AliasRow.model == name, is_used)
-        if alias := session.scalar(pointing.limit(1)):
+        aliases = select(AliasRow.name).filter_by(model=name)
+        if alias := session.scalar(aliases.filter_by(challenger=number)):
+            raise Conflict(
+                f'Version {number} is the challenger of the alias "{alias}". '
+                "End the trial first: set the alias again, with no challenger.",
+                "in_use",
+            )
+        if alias := session.scalar(aliases.filter_by(version=number)):
             raise Conflict(f'The alias "{alias}" points to version {number}. Move or delete the alias first.', "in_use")
         version = session.get_one(VersionRow, (name, number))
         with _recording_fallback(session, name):

@@ -188,7 +188,7 @@ def test_a_trial_is_judged_on_its_own_requests_and_ends_with_a_promotion(api, ri
 
     assert {api.predict(rivals, rows[:1], 1).json()["version"] for _ in range(20)} == {1}
     assert api.get(f"/models/{rivals}").json()["challengers"] == {"default": {"version": 2, "share": 0.5}}
-    problem(api.delete(f"/models/{rivals}/versions/2"), 409, "in_use")
+    assert "End the trial" in problem(api.delete(f"/models/{rivals}/versions/2"), 409, "in_use")["detail"]
     (contest,) = api.get(f"/models/{rivals}/performance").json()["challengers"]
     requests = Counter(column(answers, "version"))
     assert (contest["champion"]["rows"], contest["challenger"]["rows"]) == (5 * requests[1], 5 * requests[2])
@@ -199,6 +199,14 @@ def test_a_trial_is_judged_on_its_own_requests_and_ends_with_a_promotion(api, ri
     assert not api.get(f"/models/{rivals}/performance").json()["challengers"][0]["is_running"]
     actions = column(api.get("/events", params={"model": rivals}).json()["items"], "action")
     assert actions[:4] == ["promoted", "challenger_removed", "outcomes_added", "challenger_set"]
+    assert actions[4] == "alias_set", "version 1 was served already, so starting the trial promoted nothing"
+
+
+def test_a_challenger_that_is_held_back_says_why(api, name):
+    api.train_quickly(name, ignore=["sepal_width"])
+    api.train_quickly(name)
+    (reason,) = api.get(f"/models/{name}/versions/2").json()["held_back"]
+    assert f"The challenger is held back. {reason}" in challenge(api, name, 0.1).json()["warnings"]
 
 
 def test_a_challenger_must_be_another_version_that_exists(api, rivals):
