@@ -1,16 +1,18 @@
 """Settings, read from TALLYWOOD_* environment variables."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import psutil
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tallywood.limits import Limits
 from tallywood.run import available_threads
 
+S3 = "s3://"
 CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -30,6 +32,7 @@ class Settings(BaseSettings, Limits):
     database_url: SecretStr | None = None
     storage_url: str | None = None
     storage_timeout_seconds: PositiveFloat = 5
+    sources: Annotated[tuple[str, ...], NoDecode] = ()
     api_key: SecretStr | None = None
     auth: Literal["key", "local"] = "key"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -60,6 +63,17 @@ class Settings(BaseSettings, Limits):
     def _expand_home(cls, folder: Path) -> Path:
         """No shell expands the `~` of a quoted value, a service unit or an `.env` file."""
         return folder.expanduser()
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _folders_and_prefixes(cls, listed: str | tuple[str, ...]) -> tuple[str, ...]:
+        entries = [each.strip() for each in (listed.split(",") if isinstance(listed, str) else listed) if each.strip()]
+        for entry in entries:
+            if "://" in entry and not re.match(rf"{S3}[\w.-]+(/|$)", entry):
+                raise ValueError(f"{entry} is neither a folder nor s3://bucket/prefix")
+            if entry.startswith(S3) and not find_spec("s3fs"):
+                raise ValueError("a bucket needs `pip install 'tallywood[s3]'`")
+        return tuple(each if each.startswith(S3) else str(Path(each).expanduser().absolute()) for each in entries)
 
     @field_validator("dask_scheduler")
     @classmethod

@@ -25,6 +25,7 @@ from .problems import NotFound, Unavailable, is_full_disk
 log = logging.getLogger(__name__)
 
 ORIGINAL_FILE = "original"
+PARTS_FILE = "parts.json"
 TABLE_FILE = "table.parquet"
 MODEL_FILE = "model.tallywood"
 REPORT_FILE = "report.json"
@@ -42,7 +43,7 @@ SLOWEST_BYTES_PER_SECOND = 100_000
 
 class Artifacts:
     def __init__(self, settings: Settings) -> None:
-        self._files, self._root = _connect(settings)
+        self._files, self._root = connect(settings.storage_url or str(settings.data_dir), settings)
         self._is_local = isinstance(self._files, LocalFileSystem)
         self._timeout = settings.storage_timeout_seconds
         self._scratch = settings.data_dir.resolve() / "scratch"
@@ -127,8 +128,7 @@ class Artifacts:
         return "/".join((self._root.rstrip("/"), "artifacts", *parts))
 
 
-def _connect(settings: Settings) -> tuple[AbstractFileSystem, str]:
-    url = settings.storage_url or str(settings.data_dir)
+def connect(url: str, settings: Settings) -> tuple[AbstractFileSystem, str]:
     # Other processes write here too, so a remembered listing would go stale.
     if not url.startswith(("s3://", "s3a://")):
         return url_to_fs(url, use_listings_cache=False)

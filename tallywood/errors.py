@@ -7,6 +7,7 @@ from typing import TypedDict
 class Fault(TypedDict, total=False):
     """One bad cell or field. `row` counts from 0 in JSON, `line` from 1 in a file."""
 
+    part: str
     row: int
     line: int
     column: str

@@ -138,6 +138,16 @@ def read_options(kind: type[Options], pairs: list[tuple[str, str]]) -> Options:
         raise invalid_fields(error.errors()) from None
 
 
+async def receive_json(request: Request, kind: type[Options], settings: Settings) -> Options:
+    """For a route that takes other bodies too, and so cannot leave this to FastAPI."""
+    body = await Body(request.scope, request.receive, settings.max_request_bytes, "MAX_REQUEST_BYTES").read()
+    _check_depth(document := decode_json(ANY_JSON, body))
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
+
+
 class JsonRoute(APIRoute):
     """Gives FastAPI only bodies that are strict JSON of bounded size and depth, whatever their stated type."""
 

@@ -9,6 +9,9 @@ from fastapi import Body, Request, Response
 from tallywood.names import name_from
 from tallywood.tables.options import ReadOptions
 
+from ..jobs import ingest
+from ..jobs.ingest import IngestRequest
+from ..jobs.queue import Job
 from ..problems import Conflict, Oversized
 from ..services import datasets
 from ..services.backend import Name, Page
@@ -16,9 +19,9 @@ from ..services.datasets import Dataset, Upload
 from ..services.runtime import Runtime
 from ..services.serving import Cost
 from ..storage import ORIGINAL_FILE
-from .bodies import read_options, receive_form
+from .bodies import read_options, receive_form, receive_json
 from .errors import problems
-from .routing import NameInPath, PageWindow, TheBackend, TheRuntime, TheWorkload, resource
+from .routing import IdempotencyKey, NameInPath, PageWindow, TheBackend, TheRuntime, TheWorkload, accepted, resource
 from .workload import ENCODER, Listing, WorkedResponse
 
 router = resource("/datasets", "Datasets")
@@ -32,7 +35,7 @@ class UploadFields(ReadOptions):
     name: Name
 
 
-def _form_schema() -> dict[str, Any]:
+def form_schema() -> dict[str, Any]:
     descriptions = {
         "name": "Letters, digits, `.`, `_` and `-`. Default: from the file's name.",
         **{name: option.description for name, option in ReadOptions.model_fields.items()},
@@ -49,13 +52,25 @@ def _form_schema() -> dict[str, Any]:
     status_code=201,
     responses={
         200: {"model": Dataset, "description": "The same bytes and options were already stored under this name."},
+        202: {"model": Job, "description": "For JSON: the job that makes the dataset."},
         **problems(Conflict, Oversized),
     },
-    openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _form_schema()}}}},
+    response_model=Dataset,
 )
-async def upload_dataset(request: Request, response: Response, runtime: TheRuntime) -> Dataset:
-    """Store a table. The answer shows how each column was understood."""
+async def upload_dataset(
+    request: Request, response: Response, runtime: TheRuntime, idempotency_key: IdempotencyKey = None
+) -> Dataset | Response:
+    """Store a table, sent as a form. The answer shows how each column was understood.
+
+    JSON starts a job instead, which reads a `source` that the operator has listed, or stacks stored `datasets`.
+    """
     backend = runtime.backend
+    if request.headers.get("content-type", "").lower().startswith("application/json"):
+        wanted = await receive_json(request, IngestRequest, backend.settings)
+        job = await to_thread.run_sync(ingest.submit, backend, wanted, idempotency_key)
+        answer = Response(job.model_dump_json(), 202, media_type="application/json")
+        accepted(job, answer)
+        return answer
     with backend.artifacts.scratch() as scratch:
         folder = scratch / "dataset"
         folder.mkdir()

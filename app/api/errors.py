@@ -25,6 +25,7 @@ EXTRA_HEADERS = {Unauthorized.status: {"WWW-Authenticate": "Bearer"}, Unavailabl
 
 
 class FaultDetail(BaseModel):
+    part: str | None = Field(None, description="Which file, in a dataset of several.")
     row: int | None = Field(None, description="In JSON, from 0.")
     line: int | None = Field(None, description="In a file, from 1.")
     column: str | None = None
@@ -70,7 +71,7 @@ def invalid_fields(errors: Sequence[Mapping[str, Any]]) -> Invalid:
 
 
 def _field(error: Mapping[str, Any]) -> str:
-    return ".".join(map(str, error["loc"])).removeprefix("body.")[:LONGEST_FIELD]
+    return ".".join(map(str, error["loc"])).removeprefix("body.")[:LONGEST_FIELD] or "body"
 
 
 def _reason(error: Mapping[str, Any]) -> str:

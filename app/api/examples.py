@@ -16,6 +16,14 @@ TRAINING_EXAMPLES = {
     for name, algorithm in ALGORITHMS.items()
 }
 
+INGEST_EXAMPLES = {
+    "datasets": Example(summary="Stack stored datasets", value={"name": "iris-twice", "datasets": ["iris", "iris"]}),
+    "source": Example(
+        summary="Read a folder, once TALLYWOOD_SOURCES lists it",
+        value={"name": "sales", "source": "s3://bucket/sales/"},
+    ),
+}
+
 DECISION_EXAMPLES = [
     {"decision": {"threshold": {"virginica": 0.2}}},
     {"decision": {"costs": {"virginica": {"versicolor": 10}}}},

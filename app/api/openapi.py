@@ -13,10 +13,12 @@ from tallywood.learners.catalog import ALGORITHMS
 from tallywood.prediction import PredictResponse
 from tallywood.tables.options import ReadOptions
 
+from ..jobs.ingest import IngestRequest
 from ..problems import Conflict, Oversized
 from . import API
+from .datasets import form_schema
 from .errors import ProblemDetails, problems
-from .examples import FLOWER_CSV, PREDICTION_EXAMPLES
+from .examples import FLOWER_CSV, INGEST_EXAMPLES, PREDICTION_EXAMPLES
 from .inference.routes import TAG, inference_paths
 from .monitoring import OutcomesRequest
 from .predict import PredictRequest
@@ -39,12 +41,14 @@ def build_document(app: FastAPI) -> dict[str, Any]:
     schemas = document["components"]["schemas"]
     described: list[type[BaseModel]] = [
         ProblemDetails,
+        IngestRequest,
         *(algorithm.params for algorithm in ALGORITHMS.values()),
     ]
     _, definitions = models_json_schema(
         [(model, "validation") for model in described], ref_template=REFERENCE.format("{model}")
     )
     schemas.update(definitions["$defs"])
+    _describe_dataset_bodies(schemas, document["paths"][f"{API}/datasets"]["post"])
     _describe_params(schemas["TrainRequest"], document["paths"][f"{API}/models"]["post"])
     document["paths"] = {f"{API}/models/{{name}}/predict": {"post": _predict_operation(schemas)}, **document["paths"]}
     document["paths"] |= inference_paths(schemas, REFERENCE.format("{name}"))
@@ -71,6 +75,16 @@ def _suit_generators(schema: dict[str, Any]) -> None:
 
 def _reference(kind: type) -> dict[str, str]:
     return {"$ref": REFERENCE.format(kind.__name__)}
+
+
+def _describe_dataset_bodies(schemas: dict[str, Any], operation: dict[str, Any]) -> None:
+    form = "UploadDatasetBody"  # Generated clients name a class after it.
+    schemas[form] = form_schema()
+    content = {
+        "multipart/form-data": {"schema": {"$ref": REFERENCE.format(form)}},
+        "application/json": {"schema": _reference(IngestRequest), "examples": INGEST_EXAMPLES},
+    }
+    operation["requestBody"] = {"required": True, "content": content}
 
 
 def _describe_params(request: dict[str, Any], operation: dict[str, Any]) -> None:

@@ -17,6 +17,8 @@ main.command()(server.serve)
 main.command()(server.worker)
 for command in (
     resources.upload,
+    resources.read_source,
+    resources.stack,
     training.train,
     training.update,
     training.decide,

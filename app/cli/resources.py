@@ -41,6 +41,32 @@ def reread(
     (show_json if as_json else _show_dataset)(made)
 
 
+def read_source(
+    name: Annotated[str, typer.Argument(help="The new dataset's name.")],
+    source: Annotated[str, typer.Argument(help="A full path or s3://… under the service's TALLYWOOD_SOURCES.")],
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Have the service read a Parquet or CSV file, or a folder of them."""
+    with calling(url) as client:
+        dataset = client.read_source(name, source, reading=pairs(read))
+    (show_json if as_json else _show_dataset)(dataset)
+
+
+def stack(
+    name: Annotated[str, typer.Argument(help="The new dataset's name.")],
+    parts: Annotated[list[str], typer.Argument(metavar="DATASET...", help="Stored datasets, in order.")],
+    read: ReadPairs = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Make one dataset of the rows of several."""
+    with calling(url) as client:
+        dataset = client.stack(name, parts, reading=pairs(read))
+    (show_json if as_json else _show_dataset)(dataset)
+
+
 def datasets(
     name: Annotated[str | None, typer.Argument(help="Show this dataset's columns.")] = None,
     as_json: AsJson = False,

@@ -87,7 +87,7 @@ def publish(backend: Backend, claim: Claim, outcome: Outcome, reviewed: Reviewed
         if (job := _held(session, claim)) is None:
             _discard_unless_published(session, claim)
             return False
-        if outcome.dataset and (taken := datasets.name_taken(session, outcome.dataset.name)):
+        if outcome.dataset and (taken := datasets.name_taken(session, outcome.dataset.name, outcome.dataset.fields)):
             _retry_or_fail(session, job, taken)
             return False
         job.warnings = list(dict.fromkeys([*job.warnings, *outcome.warnings]))

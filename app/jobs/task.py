@@ -10,14 +10,12 @@ import polars as pl
 from tallywood.ensemble.model import Model
 from tallywood.run import Run
 from tallywood.tables.cells import Cells
-from tallywood.tables.options import ReadOptions
-from tallywood.tables.read import read_cells
 from tallywood.tables.table import Table
 
 from ..config import Settings
-from ..services import datasets
+from ..services import datasets, snapshots
 from ..services.monitoring.kept_rows import none_kept
-from ..storage import FINGERPRINTS_FILE, MODEL_FILE, ORIGINAL_FILE, TABLE_FILE, Artifacts
+from ..storage import FINGERPRINTS_FILE, MODEL_FILE, TABLE_FILE, Artifacts
 
 
 @dataclass(frozen=True)
@@ -37,10 +35,8 @@ class Task:
 
     def cells(self, role: str, model: Model | None = None) -> Cells:
         """A dataset as it was written, for a model to read with its own columns."""
-        options = ReadOptions(**self.inputs[role]["options"])
-        return read_cells(
-            self._file(role, ORIGINAL_FILE), options, self.settings, model.schema.encoder if model else None
-        )
+        columns = model.schema.encoder if model else None
+        return snapshots.read_input(self.inputs[role], self.scratch, self.settings, columns)
 
     def model(self, role: str) -> Model:
         return Model.load(self._file(role, MODEL_FILE))

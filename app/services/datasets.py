@@ -14,17 +14,15 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from tallywood.tables.cells import Cells, absent_columns
+from tallywood.tables.cells import absent_columns
 from tallywood.tables.formats.csv_writer import write_for_spreadsheets
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.read import read_cells
 from tallywood.tables.table import Column, preview
 
-from ..config import Settings
 from ..db import now
 from ..models import DatasetRow, VersionRow
 from ..problems import Conflict, NotFound, Oversized
-from ..storage import ORIGINAL_FILE, TABLE_FILE, Artifacts
+from ..storage import ORIGINAL_FILE, TABLE_FILE
 from . import folders, history
 from .backend import Backend, Page, Window, page
 from .parsing import ParseRequest
@@ -39,7 +37,7 @@ class Dataset(BaseModel):
     columns: list[Column]
     warnings: list[str] = Field(description="What was skipped or assumed in reading the file.")
     options: dict[str, Any] = Field(description="The reading options that were given.")
-    sha256: str = Field(description="Of the file as it was uploaded.")
+    sha256: str = Field(description="Of the file as it was uploaded, or of all the parts.")
     created_at: datetime
 
 
@@ -63,7 +61,7 @@ class PageOfRows:
 def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[str, Any]]) -> tuple[Dataset, bool]:
     """The dataset, and whether it is new."""
     with ThreadPoolExecutor(1) as beside_parsing:
-        sha256 = beside_parsing.submit(_hash, upload.folder / ORIGINAL_FILE)
+        sha256 = beside_parsing.submit(hash_file, upload.folder / ORIGINAL_FILE)
         with backend.database.read() as session:
             if same := _same_dataset(session, upload, sha256):
                 return same, False
@@ -94,17 +92,23 @@ def copy_original(backend: Backend, name: str, folder: Path) -> None:
 
 
 def describe_file(original: Path, options: ReadOptions) -> dict[str, Any]:
-    return {"sha256": _hash(original), "options": options.model_dump(exclude_defaults=True)}
+    return {"sha256": hash_file(original), "options": options.model_dump(exclude_defaults=True)}
 
 
-def name_taken(session: Session, name: str) -> Conflict | None:
-    """Why a job may not make a dataset of this name."""
+def name_taken(session: Session, name: str, fields: dict[str, Any] | None = None) -> Conflict | None:
+    """Why a job may not make a dataset of this name. Given its `fields`, making the same one again is no conflict."""
+    row = session.get(DatasetRow, name)
+    if row is None or (fields and _is_same(row, fields["sha256"], ReadOptions(**fields["options"]))):
+        return None
     detail = f'A dataset named "{name}" exists, and datasets never change. Choose another `name`, or delete that one.'
-    return Conflict(detail, "dataset_exists") if session.get(DatasetRow, name) else None
+    return Conflict(detail, "dataset_exists")
 
 
 def publish(session: Session, name: str, folder: str, fields: dict[str, Any], action: str, model: str | None) -> None:
     """List a dataset whose files a job has stored. `action` is the history's word for how it was made."""
+    if session.get(DatasetRow, name):  # The same one, or `name_taken` would have said so.
+        folders.discard(session, folder)
+        return
     session.add(row := DatasetRow(name=name, folder=folder, created_at=now(session), **fields))
     history.record(session, action, model, subject=name, new=_in_brief(row))
 
@@ -118,12 +122,6 @@ def find(session: Session, name: str) -> DatasetRow:
 def as_input(dataset: DatasetRow) -> dict[str, Any]:
     """What a job needs in order to read the dataset."""
     return {"folder": dataset.folder, "options": dataset.options}
-
-
-def read_input(dataset: dict[str, Any], scratch: Path, settings: Settings) -> Cells:
-    """In a child process: the cells of what `as_input` gave, as they were written."""
-    file = Artifacts(settings).local_path(dataset["folder"], ORIGINAL_FILE, scratch)
-    return read_cells(file, ReadOptions(**dataset["options"]), settings)
 
 
 def save_table(folder: Path, stem: str, columns: dict[str, pl.Series]) -> None:
@@ -181,15 +179,19 @@ def _in_brief(dataset: DatasetRow) -> dict[str, Any]:
     return {"rows": dataset.rows, "sha256": dataset.sha256}
 
 
-def _hash(path: Path) -> str:
+def hash_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_same(row: DatasetRow, sha256: str, options: ReadOptions) -> bool:
+    return row.sha256 == sha256 and ReadOptions(**row.options) == options
 
 
 def _same_dataset(session: Session, upload: Upload, sha256: Future[str]) -> Dataset | None:
     if (row := session.get(DatasetRow, upload.name)) is None:
         return None
-    if row.sha256 != sha256.result() or ReadOptions(**row.options) != upload.options:
+    if not _is_same(row, sha256.result(), upload.options):
         raise Conflict(
             f'A dataset named "{upload.name}" exists with other content or reading options, and datasets '
             "never change. Choose another `name`, or delete that one first.",

@@ -9,6 +9,7 @@ from typing import Any
 
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.read import read_table
+from tallywood.tables.table import Table
 
 from ..children import Child, ChildDied
 from ..config import Settings
@@ -53,8 +54,11 @@ class Parsers:
 
 def work(request: ParseRequest, settings: Settings, progress: Callable[[float], None]) -> dict[str, Any]:
     """Write the typed table beside the original, and describe it."""
-    table = read_table(request.folder / ORIGINAL_FILE, request.options, settings)
-    table.write(request.folder / TABLE_FILE)
+    return store_table(read_table(request.folder / ORIGINAL_FILE, request.options, settings), request.folder)
+
+
+def store_table(table: Table, folder: Path) -> dict[str, Any]:
+    table.write(folder / TABLE_FILE)
     columns = [column.model_dump(mode="json") for column in table.columns]
     return {"rows": len(table), "columns": columns, "warnings": table.warnings}
 

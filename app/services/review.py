@@ -20,7 +20,7 @@ from tallywood.tables.cells import Cells
 from ..config import Settings
 from ..models import DatasetRow, VersionRow
 from ..storage import FINGERPRINTS_FILE, MODEL_FILE, Artifacts
-from . import datasets, registry
+from . import datasets, registry, snapshots
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def plan(session: Session, new: VersionRow, served: VersionRow) -> Review:
 
 def carry_out(review: Review, scratch: Path, settings: Settings) -> Verdict:
     artifacts = Artifacts(settings)
-    read = partial(datasets.read_input, scratch=scratch, settings=settings)
+    read = partial(snapshots.read_input, scratch=scratch, settings=settings)
 
     def load(stored: Stored) -> Contender:
         file = partial(artifacts.local_path, stored.folder, scratch=scratch)

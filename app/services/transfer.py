@@ -27,7 +27,7 @@ from ..children import Child, ChildDied
 from ..config import Settings
 from ..problems import Invalid, Oversized
 from ..storage import MODEL_FILE, REPORT_FILE
-from . import datasets, folders, promotion, registry
+from . import datasets, folders, promotion, registry, snapshots
 from .backend import Backend, Name
 from .promotion import Promote, Reviewed
 from .registry import describe
@@ -151,7 +151,7 @@ def _inspect(request: Inspect, settings: Settings) -> Inspected:
         model = renamed(model, Names(target=request.earlier_target))
     try_loaded(model)
 
-    cells = datasets.read_input(request.dataset, folder.parent, settings) if request.dataset else None
+    cells = snapshots.read_input(request.dataset, folder.parent, settings) if request.dataset else None
     model, report, metrics, warnings, predictions = measure(model, cells, Run(threads=settings.threads))
     model.save(folder / MODEL_FILE)
     (folder / REPORT_FILE).write_bytes(msgspec.json.encode(report))

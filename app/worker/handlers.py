@@ -10,7 +10,19 @@ from tallywood.promotion.verdict import Verdict
 from tallywood.run import Cluster, Run
 
 from ..config import Settings
-from ..jobs import compare, decide, dependence, drift_reference, evaluate, log_dataset, replay, score, train, update
+from ..jobs import (
+    compare,
+    decide,
+    dependence,
+    drift_reference,
+    evaluate,
+    ingest,
+    log_dataset,
+    replay,
+    score,
+    train,
+    update,
+)
 from ..jobs.queue import Claim, Outcome
 from ..jobs.task import Task
 from ..services.review import Review, carry_out
@@ -25,6 +37,7 @@ HANDLERS: dict[str, Callable[[Task], Outcome]] = {
     "dependence": dependence.handle,
     "compare": compare.handle,
     "replay": replay.handle,
+    "ingest": ingest.handle,
     "log_dataset": log_dataset.handle,
     "drift_reference": drift_reference.handle,
 }

@@ -75,6 +75,18 @@ class Client:
         """Read a dataset's stored file again with other options, as the new dataset `name`."""
         return uploads.reread(self._connection, dataset, name, reading)
 
+    def read_source(self, name: str, source: str | PathLike[str], *, reading: Reading = None) -> Dataset:
+        """Have the service read a file or a folder under its TALLYWOOD_SOURCES, and wait for it."""
+        return self._ingest(name, {**(reading or {}), "source": os.fspath(source)})
+
+    def stack(self, name: str, datasets: Sequence[str], *, reading: Reading = None) -> Dataset:
+        """Make one dataset of the rows of stored ones, and wait for it."""
+        return self._ingest(name, {**(reading or {}), "datasets": datasets})
+
+    def _ingest(self, name: str, request: Mapping[str, Any]) -> Dataset:
+        self._connection.result(route("datasets"), {**request, "name": name})
+        return self.dataset(name)
+
     def datasets(self) -> list[Dataset]:
         return list(self._connection.items(route("datasets")))
 

@@ -60,14 +60,16 @@ def holds_text(series: pl.Series) -> bool:
 
 
 def place(fault: Fault) -> str:
-    return f"line {fault['line']}" if "line" in fault else f"row {fault['row']}"
+    where = f"line {fault['line']}" if "line" in fault else f"row {fault['row']}"
+    return f"{where} of part {quote(fault['part'])}" if "part" in fault else where
 
 
 def refusal(faults: Sequence[Fault], code: str = "invalid_value") -> InvalidInput:
     """An error that spells out the first fault and lists the first few."""
     first = faults[0]
     column = f", column {quote(first['column'])}" if "column" in first else ""
-    return InvalidInput(f"{place(first).capitalize()}{column}: {first['message']}", code, faults[:MOST_FAULTS])
+    where = place(first)
+    return InvalidInput(f"{where[0].upper()}{where[1:]}{column}: {first['message']}", code, faults[:MOST_FAULTS])
 
 
 def absent_columns(names: Sequence[str], sent: Sequence[str], row: int | None = None) -> InvalidInput:

@@ -44,6 +44,11 @@ def read_cells(path: Path, options: ReadOptions, limits: Limits, model: KnownCol
     return replace(_read(path, options, limits, CsvTable.cells_to_answer, model), options=options)
 
 
+def read_untyped(path: Path, options: ReadOptions, limits: Limits) -> Cells:
+    """The rows that `read_table` would type, as they were written, to be typed with those of other files."""
+    return _read(path, options, limits, CsvTable.cells_untyped)
+
+
 def table_from_frame(frame: Any, extra: Mapping[str, Any] | None = None) -> Table:
     """Type a pandas or Polars frame, a mapping of arrays or a 2D array, plus `extra` columns by name."""
     cells = cells_of([*named_columns(frame), *(extra or {}).items()])

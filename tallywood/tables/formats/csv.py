@@ -75,6 +75,12 @@ class CsvTable:
         cells.separator, cells.markers = self.source.separator, set(markers.values() if typed else ())
         return cells
 
+    def cells_untyped(self) -> Cells:
+        """The rows of `cells_to_type`, all as text."""
+        cells = lay_out(self.layout, *(self._read_regular({}, {}) or self._read_rows()))
+        cells.separator = self.source.separator
+        return cells
+
     def cells_to_answer(self) -> Cells:
         """All as text."""
         columns, lines = self._read_regular({}, {}) or self._read_rows()
