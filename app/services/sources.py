@@ -134,7 +134,7 @@ def _copy_within(root: Path, file: Path, destination: Path) -> None:
     """Opened a step at a time, so that a link put in since the listing is not followed."""
     with ExitStack() as opened:
         handle = None
-        for step in (root, *file.relative_to(root).parts):
+        for step in (str(root), *file.relative_to(root).parts):
             handle = os.open(step, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=handle)
             opened.callback(os.close, handle)
         if handle is None or not stat.S_ISREG(os.fstat(handle).st_mode):

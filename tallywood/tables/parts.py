@@ -1,6 +1,7 @@
 """Several files read as one table, with only one file, and then one column, in memory as text."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,12 +22,13 @@ from tallywood.tables.messages import counted, quote
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.read import read_cells, read_untyped
 from tallywood.tables.table import Table
-from tallywood.tables.values.convert import as_text, parse_numbers
+from tallywood.tables.values.convert import as_text, parse_numbers, without_nan
 from tallywood.tables.values.dates import read_date_or_period
 from tallywood.tables.values.numbers import read_scaled
 from tallywood.tables.values.spelling import ALWAYS_MISSING, MARKERS, Spelling
 
 _SAMPLE_CELLS = 50
+_EITHER_MARK = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class Part(BaseModel):
@@ -144,10 +146,12 @@ def _stack(files: Files, options: ReadOptions, read: Callable[[Path, ReadOptions
     for part, path in files:
         if (cells := _read_part(part, path, read)) is None:
             continue
+        cells.columns = {name: without_nan(series) for name, series in cells.columns.items()}
         if part.options.missing != options.missing:
             _blank_markers(cells, part.options.missing or [])
         constants = {name: value for name, value in part.constants.items() if name not in cells.columns}
         agreement.check(part.name, cells, constants)
+        agreement.check_decimals(part, cells)
         for name, series in cells.columns.items():
             columns.add(name, as_text(series) if isinstance(series.dtype, pl.Enum | pl.Categorical) else series)
         for name, value in constants.items():
@@ -212,6 +216,8 @@ class _Agreement:
         self._options = options
         self._first: tuple[str, dict[str, None]] | None = None
         self._kinds: dict[str, tuple[str, str]] = {}
+        self._semicolons: set[bool] = set()
+        self._doubt: InvalidInput | None = None
 
     def check(self, part: str, cells: Cells, constants: Iterable[str]) -> None:
         names = dict.fromkeys([*cells.columns, *constants])
@@ -230,15 +236,32 @@ class _Agreement:
                 remedy = "Mend it, list its marker in `missing`, or make the column a category with `types`."
                 raise _disagreement(part, name, f"holds {kind}, but {its_kind} in part {quote(other)}. {remedy}")
 
+    def check_decimals(self, part: Part, cells: Cells) -> None:
+        """Files with semicolons and files without may not mean the same by 1.500."""
+        self._semicolons.add(cells.separator == ";")
+        for name, series in cells.columns.items():
+            is_settled = part.options.decimal or self._options.types.get(name, "number") != "number"
+            if self._doubt or is_settled or series.dtype != pl.String:
+                continue
+            marked = [text for text in _sample(series) if "." in text or "," in text]
+            if marked and all(map(_EITHER_MARK.fullmatch, marked)):
+                cause = f"has {quote(marked[0])}, and the parts may differ in their decimal mark. Set `decimal`."
+                self._doubt = _disagreement(part.name, name, cause)
+        if self._doubt and len(self._semicolons) > 1:
+            raise self._doubt
+
     def _kind(self, series: pl.Series) -> str | None:
         """What all of a sample holds. None if it is empty or mixed, which typing will judge."""
-        present = series.drop_nulls()
         if series.dtype.is_numeric():
-            return "numbers" if len(present) else None
-        sample = as_text(present.gather_every(max(1, len(present) // _SAMPLE_CELLS))).str.strip_chars()
-        texts = set(sample).difference(ALWAYS_MISSING, self._options.missing or ())
+            return "numbers" if series.count() else None
+        texts = set(_sample(series)).difference(ALWAYS_MISSING, self._options.missing or ())
         kinds = {_kind_of(text) for text in texts if text.lower() not in MARKERS}
         return kinds.pop() if len(kinds) == 1 else None
+
+
+def _sample(series: pl.Series) -> list[str]:
+    present = series.drop_nulls()
+    return as_text(present.gather_every(max(1, len(present) // _SAMPLE_CELLS))).str.strip_chars().to_list()
 
 
 def _kind_of(text: str) -> str | None:

@@ -128,7 +128,7 @@ def test_a_form_that_is_malformed_or_cut_short_is_refused(api):
 
     problem(api.post("/datasets", content=cut, headers=form), 422, "invalid_form")
     problem(api.post("/datasets", content=b"nonsense", headers=form), 422, "invalid_form")
-    problem(api.post("/datasets", json={}), 422, "invalid_form")
+    problem(api.post("/datasets", data={"name": "no-file"}), 422, "invalid_form")
     problem(api.post("/datasets", files={"table": ("a.csv", b"a\n1\n")}), 422, "invalid_form")
 
 

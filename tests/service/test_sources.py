@@ -12,7 +12,7 @@ from fsspec.core import url_to_fs
 from app.config import Settings
 from app.problems import Problem
 from app.services import sources
-from tests.service.harness import COMMAND, PATIENCE_SECONDS, iris_csv, problem
+from tests.service.harness import COMMAND, PATIENCE_SECONDS, iris_csv, problem, until
 
 IRIS = pl.read_csv(iris_csv())
 
@@ -133,3 +133,16 @@ def test_a_folder_and_a_bucket_become_snapshots_that_every_job_reads(s3, deploym
     actions = [event["action"] for event in api.get("/events").json()["items"]]
     assert (actions.count("dataset_from_source"), actions.count("dataset_stacked")) == (2, 1)
     deployment.await_tidiness()
+
+
+@pytest.mark.slow
+def test_a_long_read_shows_progress_and_leaves_nothing_when_cancelled(deployment, tmp_path):
+    for number in range(5000):
+        write(tmp_path / f"part-{number}.csv", IRIS.write_csv())
+    api = deployment.serve(sources=tmp_path).api
+    job = api.post("/datasets", json={"name": "long", "source": str(tmp_path)}).raise_for_status().json()
+
+    until(lambda: api.job(job)["progress"])
+    assert api.post(f"/jobs/{job['id']}/cancel").json()["state"] == "cancelled"
+    deployment.await_tidiness()
+    assert (deployment.stored_folders(), api.get("/datasets").json()["items"]) == (set(), [])

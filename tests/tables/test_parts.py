@@ -69,6 +69,18 @@ def test_parts_that_disagree_are_named_with_the_column(tmp_path, second, column)
     assert refusal.value.code == "parts_disagree"
 
 
+def test_another_locale_does_not_decide_what_a_point_means(tmp_path):
+    german, english = "x;y\n1.500;2,5\n", "x,y\n2.25,3.5\n"
+    with pytest.raises(InvalidInput, match=r'Part "P0": the column "x" has "1\.500"'):
+        stacked(tmp_path, german, english)
+    assert stacked(tmp_path, "x;y\n1,5;2,5\n", english).frame.rows() == [(1.5, 2.5), (2.25, 3.5)]
+
+
+def test_a_column_of_nan_is_an_empty_one(tmp_path):
+    table = stacked(tmp_path, pl.DataFrame({"y": [np.nan]}), pl.DataFrame({"y": ["a", "a"]}))
+    assert table.frame["y"].to_list() == [None, "a", "a"]
+
+
 def test_a_bad_cell_is_found_in_its_part(tmp_path):
     with pytest.raises(InvalidInput, match='Line 3 of part "P1", column "y"'):
         stacked(tmp_path, "x,y\n1,2\n3,4\n5,6\n", "x,y\n1,2\n3,oops\n5,6\n")
