@@ -23,7 +23,7 @@ from ..db import now
 from ..models import DatasetRow, VersionRow
 from ..problems import Conflict, NotFound, Oversized
 from ..storage import ORIGINAL_FILE, TABLE_FILE
-from . import folders, history
+from . import folders, history, snapshots
 from .backend import Backend, Page, Window, page
 from .parsing import ParseRequest
 
@@ -88,6 +88,12 @@ def add(backend: Backend, upload: Upload, parse: Callable[[ParseRequest], dict[s
 def copy_original(backend: Backend, name: str, folder: Path) -> None:
     with backend.database.read() as session:
         stored = find(session, name).folder
+    if snapshots.read_list(backend.artifacts, stored):
+        raise Conflict(
+            f'The dataset "{name}" was made of parts. To read them with other options, stack it alone: send '
+            f'{{"name": …, "datasets": ["{name}"]}} and the options to POST /api/v1/datasets.',
+            "dataset_has_parts",
+        )
     shutil.copyfile(backend.artifacts.local_path(stored, ORIGINAL_FILE, folder.parent), folder / ORIGINAL_FILE)
 
 

@@ -121,6 +121,7 @@ def test_a_folder_and_a_bucket_become_snapshots_that_every_job_reads(s3, deploym
 
     api.upload("few", IRIS.head(5).write_csv(separator="|").encode(), separator="|").raise_for_status()
     assert command("stack", "all", "iris", "remote", "few")["rows"] == 305
+    problem(api.post("/datasets/all/reread", json={"name": "again"}), 409, "dataset_has_parts")
     api.train_quickly("iris")
     api.delete("/datasets/remote").raise_for_status()
     api.train_quickly("iris", dataset="all")
