@@ -23,6 +23,7 @@ from tallywood.tables.roles import Roles
 from tests.service.dask_cluster import Dask, tls_environment
 from tests.service.harness import ENDLESS, PATIENCE_SECONDS, at_once, diabetes_csv, until
 from tests.service.servers import HOST, free_port
+from tests.test_features import reviews, shops
 from tests.trained import houses, train_on
 
 FEW = {"n_estimators": 6}
@@ -231,3 +232,11 @@ def test_a_job_outlives_the_death_of_every_dask_worker(service, servers, watcher
     api.train(name, "diabetes", "progression", **request)
     files = [each.get(f"/models/{name}/versions/1/file").raise_for_status().content for each in (service, api)]
     assert files[0] == files[1]
+
+
+@pytest.mark.slow
+def test_text_and_many_categories_are_learnt_on_a_cluster_as_they_are_here(run):
+    frame = reviews().with_columns(shop=shops(400)["shop"].str.head(3))
+    here, there = (train_on(frame, "liked", run=each, params={"n_estimators": 20}) for each in (None, run))
+    assert len(there.model.schema.encodings) == 2
+    assert there.metrics == here.metrics
