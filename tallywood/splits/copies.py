@@ -46,7 +46,8 @@ def find_originals(examples: Examples, texts: Collection[int] = ()) -> Integers:
 
 def _serial_numbers(examples: Examples) -> list[int]:
     def is_serial(values: Floats) -> bool:
-        return np.ptp(values) < len(values) ** 2 / 2 / FEWEST_CLASHES and len(np.unique(values)) == len(values)
+        is_crowded = float(np.ptp(values)) < len(values) ** 2 / 2 / FEWEST_CLASHES
+        return is_crowded and len(np.unique(values)) == len(values)
 
     head = np.sort(examples.matrix[:HEAD_ROWS], axis=0)
     are_whole = ((head == np.floor(head)) & (np.abs(head) < 2**53)).all(axis=0)
