@@ -146,5 +146,5 @@ const settingsCard = (version, { chosen }) =>
       ...(version.decision ? [["Decision", h("code", {}, written(version.decision))]] : []),
     ]),
     paramList(Object.entries(version.params).filter(([, value]) => value != null)),
-    chosen && [h("h3", {}, "The size that it chose"), paramList(Object.entries(chosen))],
+    chosen && [h("h3", {}, "What it chose for itself"), paramList(Object.entries(chosen))],
   );
