@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.looking import choose_file, labelled, press, region
-from tests.service.harness import as_csv
+from tests.service.harness import as_csv, iris_csv
 
 pytestmark = pytest.mark.slow
 
@@ -74,6 +74,15 @@ def test_the_form_outlasts_another_algorithm_and_a_failed_job(page, server, api,
         expect(labelled(page, label)).to_have_value(value)
     expect(labelled(page, "Learn from x")).to_be_checked()
     expect(labelled(page, "Learn from leak")).not_to_be_checked()
+
+
+def test_the_form_outlasts_a_change_of_dataset(page, server, api, name):
+    api.upload(name, iris_csv())
+    page.goto(f"{server.url}/#/datasets/iris/iris/1")
+    labelled(page, "Learn from sepal_width").uncheck()
+    labelled(page, "Dataset").select_option(name)
+    expect(page.get_by_role("heading", level=1)).to_have_text(name)
+    expect(labelled(page, "Learn from sepal_width")).not_to_be_checked()
 
 
 def test_a_stored_file_is_read_again_with_its_earlier_options(page, server, api, name):

@@ -88,7 +88,9 @@ export async function trainingForm(dataset, columns, modelName, number) {
     const asked = name.value;
     const model = asked === base ? existing : asked && (await modelNamed(asked));
     if (asked !== name.value) return;
-    const served = model?.aliases.default ? "Promote it to serve it." : "It is served as soon as it is ready.";
+    const served = model?.aliases.default
+      ? "Promote it to serve it."
+      : "It is served once ready, unless it is held back.";
     fill(nameHint, model ? `Adds a version to this model. ${served}` : "A new model.");
   }
 

@@ -1,6 +1,7 @@
 // A dataset as it was read, beside the form that trains on it.
 
 import { ColumnPicker } from "../forms/columns.js";
+import { keepDraft, keptDraft } from "../forms/start.js";
 import { trainingForm } from "../forms/training.js";
 import { rereadForm } from "../forms/upload.js";
 import { get, remove } from "../lib/api.js";
@@ -58,7 +59,11 @@ export async function datasetPage(signal, name, modelName, number) {
 
 async function datasetChooser(name, modelName, number) {
   const { items } = await get("/datasets?limit=1000");
-  const onchange = (event) => go(toDataset(event.target.value, modelName, number));
+  function onchange(event) {
+    const draft = keptDraft();
+    go(toDataset(event.target.value, modelName, number));
+    if (draft) keepDraft(draft);
+  }
   return field("Dataset", select([...new Set([name, ...items.map((each) => each.name)])], name, { onchange }));
 }
 

@@ -66,7 +66,8 @@ export function versionsView({ model, version: shown }) {
   }
 
   function fallback(version, rest) {
-    if (version !== model.default_version) return "";
+    // The service refuses to delete a version that the alias pins.
+    if (version !== model.default_version || aliases.default) return "";
     const next = rest.findLast((each) => each.state === "ready" && !each.needs_promotion);
     return `This version is being served. Its callers will get ${next ? `version ${next.version}` : "errors"} at once. `;
   }

@@ -21,8 +21,9 @@ export async function rowEditor(version, importance, onChange) {
   // A model outlives its dataset, whose name another file may then take.
   const dataset = version.dataset && (await get(`/datasets/${version.dataset}`).catch(() => null));
   const sample = dataset && dataset.sha256 === version.dataset_hash ? await get(`${rowsPath}?limit=${limit}`) : null;
-  // An import has no job, and its dataset only measured it. One made since may have been read in another way.
-  const wasTrainedOn = sample && version.job && new Date(dataset.created_at) <= new Date(version.created_at);
+  // An import's dataset only measured it, and one made since may have been read in another way.
+  const isTrained = version.request || (version.job && !version.decided_from);
+  const wasTrainedOn = sample && isTrained && new Date(dataset.created_at) <= new Date(version.created_at);
   const gain = new Map(importance.map((each) => [each.column, each.impurity]));
   const columns = version.columns.toSorted((a, b) => gain.get(b.name) - gain.get(a.name));
   const inputs = new Map(columns.map((column) => [column.name, input(column)]));
