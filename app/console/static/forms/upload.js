@@ -12,9 +12,8 @@ const PLACEHOLDERS = { day_first: "true or false", header: "true, false or a num
 
 /** Fields for a dataset's name and reading options, which start out as `given`. */
 async function readingFields(given = {}) {
-  const { paths } = await description();
-  const { properties } = paths["/api/v1/datasets"].post.requestBody.content["multipart/form-data"].schema;
-  const { file, ...options } = properties;
+  const { components } = await description();
+  const { file, ...options } = components.schemas.UploadDatasetBody.properties;
   const input = (name) =>
     h("input", { placeholder: PLACEHOLDERS[name], spellcheck: "false", value: written(given[name]) });
   const inputs = Object.keys(options).map((name) => [name, input(name)]);
