@@ -127,7 +127,8 @@ def test_a_calibrated_forest_is_still_a_vote(page, server, api, name):
     points = np.random.default_rng(0).normal(size=(600, 8)).round(2)
     api.upload(name, as_csv([*"abcdefgh", "late"], [[*point, point.sum() > 0] for point in points]))
     api.train(name, name, "late", algorithm="random_forest", params={"n_estimators": 40}, evaluation="none")
-    assert api.predict(name, [dict.fromkeys("abcdefgh")], votes=True).json()["predictions"][0]["votes"]["link"] == "softmax"
+    answer = api.predict(name, [dict.fromkeys("abcdefgh")], votes=True).json()["predictions"][0]
+    assert answer["votes"]["link"] == "softmax"
     page.goto(f"{server.url}/#/models/{name}")
     expect(page.locator(".total")).to_have_text("40")
     expect(region(page, "Prediction")).to_contain_text("The probabilities are calibrated")
