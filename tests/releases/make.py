@@ -13,6 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import lightgbm
+import numpy as np
+import polars as pl
 
 from app.db import now
 from app.models import KeyRow
@@ -44,6 +46,29 @@ ROWS = [
     {"area": 188, "town": "York", "noise": -1.2, "listed": "2022-01-15"},
     {"area": None, "town": "Leeds", "noise": 0, "listed": None},
 ]
+POLICY_MODELS = {
+    "calibrated": {"target": "claimed", "algorithm": "random_forest", "params": {"n_estimators": 20, "max_depth": 4}},
+    "blend": {"target": "cost", "algorithm": "auto", "params": {"max_trees": 40}},
+    "claims": {"target": "claims", "algorithm": "gradient_boosting", "params": {**SMALL, "loss": "poisson"}}
+    | {"exposure_column": "years"},
+    "decided": {"target": "claimed", "algorithm": "gradient_boosting", "decision": {"threshold": {"true": 0.2}}}
+    | {"params": {**SMALL, "monotonic_cst": {"years": 1}}},
+}
+POLICIES = [
+    {"broker": "b3", "note": "Young driver, new car!", "years": 2.5},
+    {"broker": "unknown", "note": "careful driver of an old car", "years": 0.5},
+    {"broker": None, "note": None, "years": 1},
+]
+
+
+def policies_csv():
+    """With a column of many categories and one of text."""
+    random = np.random.default_rng(0)
+    broker, is_young, years = random.integers(20, size=150), random.random(150) < 0.5, random.uniform(0.2, 3, 150)
+    claims = random.poisson(years * np.where(is_young, 3, 0.02) * (1 + broker / 20))
+    notes = [f"{'young' if each else 'careful'} driver of car {number}" for number, each in enumerate(is_young)]
+    columns = {"broker": [f"b{each}" for each in broker], "note": notes, "years": years.round(2), "claims": claims}
+    return pl.DataFrame(columns | {"claimed": claims > 0, "cost": 40 * years + 5 * claims}).write_csv().encode()
 
 
 def submit(api, name, target, algorithm, params, evaluation="none"):
@@ -71,6 +96,10 @@ def fill(api):
     scoring = api.finished(api.post("/models/flt/score", json={"dataset": "houses", "keep_columns": ["town"]}))
 
     api.post("/models/imported/import", files={"file": lightgbm_file()}).raise_for_status()
+    api.upload("policies", policies_csv()).raise_for_status()
+    for name, request in POLICY_MODELS.items():
+        api.finished(api.submit(name, "policies", features=list(POLICIES[0]), evaluation="none", **request))
+    explained = {"rows": POLICIES, "explain": True}
 
     reads = ["/datasets/houses", "/datasets/houses/rows?limit=3", "/models/flt", "/models/flt/versions/1"]
     reads += ["/models/flt/versions/1/report", "/models/flt/versions/1/trees/0", f"/jobs/{scoring['id']}"]
@@ -78,6 +107,7 @@ def fill(api):
     return [
         *({"method": "GET", "url": url} for url in reads),
         *({"method": "POST", "url": f"/models/{name}/predict", "json": {"rows": ROWS}} for name in MODELS),
+        *({"method": "POST", "url": f"/models/{name}/predict", "json": explained} for name in POLICY_MODELS),
         {"method": "POST", "url": "/models/flt/predict", "json": {"rows": ROWS, "paths": True, "explain": True}},
         {"method": "POST", "url": "/models/imported/predict", "json": {"rows": ROWS, "paths": True, "explain": True}},
         {"method": "POST", "url": "/models/boosting-price/predict", "json": {"rows": ROWS, "interval": 0.8}},

@@ -51,13 +51,14 @@ def test_the_answers_are_those_of_the_release(release, api):
         assert_holds(ask(api, exchange["request"]), exchange["answer"], (exchange["request"]["url"],))
 
 
-def test_reports_of_the_first_release_name_the_metric_that_they_were_made_by(api):
+def test_reports_name_the_metric_that_they_were_made_by(release, api):
+    for_classes = "accuracy" if release.name == "0.1.0" else "log_loss"
     for model in api.get("/models").json()["items"]:
         version = model["versions"][0]
         if version["state"] == "ready" and version["metrics"]:
             report = api.get(f"/models/{model['name']}/versions/{version['version']}/report").json()
             named = {report["metric"], report["metrics"]["metric"], version["metrics"]["metric"]}
-            assert named == {"rmse" if version["task"] == "regression" else "accuracy"}
+            assert named == {"rmse" if version["task"] == "regression" else for_classes}
 
 
 def test_the_service_stays_closed_and_its_work_goes_on(server, api):
