@@ -33,4 +33,5 @@ def fit(algorithm, examples, seed=0, threads=1, **params):
 
 
 def single_tree(examples, **params):
+    params = ({"criterion": "gini"} if examples.n_classes else {}) | params
     return fit("random_forest", examples, n_estimators=1, bootstrap=False, max_features=1.0, **params).ensemble
