@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from benchmarks import page, paper, results, suites
+from benchmarks import paper, results, suites
 from benchmarks.options import Options, Plan
+from benchmarks.report import page
 from benchmarks.suites import CASES, SUITES
 from tallywood.run import available_threads
 

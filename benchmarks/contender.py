@@ -7,7 +7,7 @@ import numpy as np
 from tallywood.arrays import Floats
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 SAME_WORK: dict[str, Any] = {"calibrate": False}
 """No peer fits a pilot first, so here Tallywood does not either. The accuracy benchmark times it with its defaults."""

@@ -11,11 +11,11 @@ import polars as pl
 from benchmarks.options import Options
 from tallywood.arrays import Integers
 from tallywood.limits import Limits
-from tallywood.tables.examples import Examples
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.prepare import Prepared, prepare
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.prepare import Prepared, prepare
+from tallywood.tables.preparing.roles import Roles, Task
 from tallywood.tables.read import read_table, table_from_frame
-from tallywood.tables.roles import Roles, Task
 from tallywood.tables.table import Table
 
 TABLES, PAPER = "tables/*.csv.gz", "paper/*.arff"

@@ -15,7 +15,7 @@ from benchmarks.options import Options
 from benchmarks.results import Figure, Score
 from tallywood.ensemble import model_file
 from tallywood.ensemble.model import Model
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 LEAST_GROWTH = 10**6
 """Less than this can come from pages that the process already has."""

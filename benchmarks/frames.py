@@ -9,8 +9,8 @@ import pandas as pd
 import polars as pl
 
 from benchmarks import data, measure
-from benchmarks.markdown import counted
 from benchmarks.options import Options
+from benchmarks.report.markdown import counted
 from benchmarks.results import Figure, Score
 from tallywood import GradientBoostingClassifier
 

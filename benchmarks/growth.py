@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks import measure, servers
+from benchmarks import measure
 from benchmarks.interfaces.local import Library
 from benchmarks.interfaces.remote import Http
 from benchmarks.interfaces.sample import Sample, generate
 from benchmarks.options import Options
 from benchmarks.results import Figure, Score
-from benchmarks.servers import API
+from benchmarks.service import servers
+from benchmarks.service.servers import API
 
 FACTOR = 10
 STORED = 30

@@ -12,18 +12,19 @@ import msgspec
 import numpy as np
 
 import tallywood
-from benchmarks import data, library, measure, servers
+from benchmarks import data, library, measure
 from benchmarks.contender import Contender, Tallywood
-from benchmarks.markdown import counted
 from benchmarks.options import Options
 from benchmarks.peers.libraries import LightGbm
 from benchmarks.peers.runtimes import ConvertedBoosting, IntelBoosting, OnnxBoosting, Tl2cgenBoosting
 from benchmarks.peers.servers import mlserver, tensor
+from benchmarks.report.markdown import counted
 from benchmarks.results import Figure, Score
-from benchmarks.servers import predict_path
-from benchmarks.throughput import TRAFFIC, seconds_per_request
+from benchmarks.service import servers
+from benchmarks.service.servers import predict_path
+from benchmarks.service.throughput import TRAFFIC, seconds_per_request
 from tallywood.arrays import Floats
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 TABLE = "california_housing"
 ROUNDS, LEAVES, TRAINING_ROWS = 300, 63, 8_000

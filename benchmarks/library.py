@@ -11,10 +11,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks import data, measure
 from benchmarks.cases import Case
 from benchmarks.contender import Contender, Tallywood
-from benchmarks.markdown import counted
 from benchmarks.options import Options
+from benchmarks.report.markdown import counted
 from benchmarks.results import Figure, Score
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 Entries = dict[str, Contender | str]
 """By name, Tallywood first: a contender, or why it does not take part."""

@@ -16,14 +16,14 @@ import typer
 
 from benchmarks import measure
 from tallywood.arrays import Floats
-from tallywood.learners import gradient_boosting
+from tallywood.learners.boosting import gradient_boosting
 from tallywood.learners.boosting.params import GradientBoostingParams
 from tallywood.limits import Limits
 from tallywood.metrics import Loss, Outcomes, choose_metric
 from tallywood.run import Run, available_threads
-from tallywood.tables.examples import Examples
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.prepare import prepare
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.prepare import prepare
 from tallywood.tables.read import read_table
 from tallywood.tables.table import Table
 from tallywood.training import TrainingSpec

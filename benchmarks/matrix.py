@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from benchmarks import measure, servers
+from benchmarks import measure
 from benchmarks.interfaces.local import Estimators, Library
 from benchmarks.interfaces.peers import PEERS
 from benchmarks.interfaces.remote import CommandLine, Http, OpenInference, PythonClient
 from benchmarks.interfaces.sample import Sample, generate
-from benchmarks.markdown import counted
 from benchmarks.options import Options
+from benchmarks.report.markdown import counted
 from benchmarks.results import Figure
+from benchmarks.service import servers
 
 COLUMNS = 16
 TRAINING_ROWS = 10_000

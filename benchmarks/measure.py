@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.contender import Contender
 from benchmarks.results import Quality, Score
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 ROUNDS = 5
 PATIENCE = 0.8

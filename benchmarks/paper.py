@@ -11,10 +11,11 @@ import numpy as np
 from scipy.stats import rankdata, wilcoxon
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from benchmarks import data, markdown, measure
+from benchmarks import data, measure
 from benchmarks.contender import Contender, Tallywood
 from benchmarks.options import Options
 from benchmarks.peers import scikit
+from benchmarks.report import markdown
 from tallywood.arrays import Floats, Integers
 from tallywood.learners.base.tree import UNLIMITED
 

@@ -10,22 +10,18 @@ from typing import Any, NamedTuple
 
 from benchmarks import (
     cases,
-    crowding,
     footprint,
     frames,
     growth,
     imported,
     library,
     matrix,
-    prediction_log,
     results,
-    soak,
-    throughput,
-    waits,
 )
-from benchmarks.markdown import others, ours
 from benchmarks.options import Options
+from benchmarks.report.markdown import others, ours
 from benchmarks.results import Figure, Result
+from benchmarks.service import crowding, prediction_log, soak, throughput, waits
 from tallywood.training import warm_up
 
 Measurement = Callable[[Any], Iterable[Figure]]

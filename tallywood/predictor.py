@@ -21,8 +21,8 @@ from tallywood.interop.importing import convert_object, read_model
 from tallywood.interop.names import Names, renamed
 from tallywood.limits import Limits
 from tallywood.run import available_threads
+from tallywood.tables.encoding.sent import sent_in_frame, sent_in_rows
 from tallywood.tables.formats.frames import array_name, column_names, is_named, named_columns
-from tallywood.tables.sent import sent_in_frame, sent_in_rows
 
 NO_LIMITS = Limits(**dict.fromkeys(Limits.model_fields, sys.maxsize))
 """Limits protect a shared server. In the caller's own process, memory is the limit."""

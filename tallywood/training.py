@@ -27,9 +27,9 @@ from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.splits.splitter import Splitter
 from tallywood.tables.cells import Cells
-from tallywood.tables.domains import check_target
-from tallywood.tables.encode import ModelColumn
-from tallywood.tables.roles import Roles, plan
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.preparing.domains import check_target
+from tallywood.tables.preparing.roles import Roles, plan
 from tallywood.tables.table import Column, Table
 
 FIT_TIME, FOLDS_TIME = 0.6, 0.3

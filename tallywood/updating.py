@@ -17,14 +17,14 @@ from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted
 from tallywood.learners.class_weights import weighted_by_class
-from tallywood.learners.online_forest import OnlineForestParams, fit_more
+from tallywood.learners.forests.online_forest import OnlineForestParams, fit_more
 from tallywood.learners.voting_rule import FEWEST_ROWS_JUDGED, with_competence
 from tallywood.limits import Limits
 from tallywood.run import Run
 from tallywood.tables.cells import Cells
-from tallywood.tables.examples import Examples
-from tallywood.tables.extending import extend_schema, extend_target
+from tallywood.tables.encoding.extending import extend_schema, extend_target
 from tallywood.tables.messages import counted, listed, quote
+from tallywood.tables.preparing.examples import Examples
 from tallywood.training import Trained
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 
 def examples_of(matrix, target, n_classes=0, categories=None, weights=None):

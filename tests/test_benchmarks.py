@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import measure, page, results
+from benchmarks import measure, results
+from benchmarks.report import page
 from benchmarks.results import Figure, Quality, Result, Score
 
 

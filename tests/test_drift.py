@@ -19,7 +19,7 @@ from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.encode import ModelColumn
+from tallywood.tables.encoding.readers import ModelColumn
 from tallywood.updating import update
 from tests.trained import TARGETS, cells_of, houses, train_on, trained
 

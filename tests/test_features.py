@@ -17,8 +17,8 @@ from tallywood.interop.onnx_export import to_onnx
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
-from tallywood.tables.roles import Roles
 from tests.test_onnx import assert_same_answers
 from tests.trained import ask, train_on
 

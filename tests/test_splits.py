@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tallywood.splits.copies import find_originals, with_copies
 from tallywood.splits.splitter import Splitter
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 
 def examples_of(matrix, target, n_classes=2):

@@ -7,13 +7,14 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..services.runtime import Runtime
-from . import DOCS_ASSETS, datasets, diagnostics, drift, events, jobs, models, monitoring, system
+from . import DOCS_ASSETS
 from .errors import AnswerErrors, answer_errors
 from .inference.routes import OpenInference
 from .middleware.access import Gate
 from .middleware.observability import Observer
 from .openapi import build_document
-from .predict import Predictions
+from .routes import datasets, diagnostics, drift, events, jobs, models, monitoring, system
+from .routes.predict import Predictions
 from .workload import Workload
 
 ROUTERS = [

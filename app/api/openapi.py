@@ -16,12 +16,12 @@ from tallywood.tables.options import ReadOptions
 from ..jobs.ingest import IngestRequest
 from ..problems import Conflict, Oversized
 from . import API
-from .datasets import form_schema
 from .errors import ProblemDetails, problems
 from .examples import FLOWER_CSV, INGEST_EXAMPLES, PREDICTION_EXAMPLES
 from .inference.routes import TAG, inference_paths
-from .monitoring import OutcomesRequest
-from .predict import PredictRequest
+from .routes.datasets import form_schema
+from .routes.monitoring import OutcomesRequest
+from .routes.predict import PredictRequest
 from .routing import COMMON_PROBLEMS
 
 REFERENCE = "#/components/schemas/{}"

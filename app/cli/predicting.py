@@ -168,7 +168,7 @@ def _columns(predictions: list[Any], n_reasons: int) -> dict[str, list[Any]]:
 
 
 def _show(predictions: list["Prediction"], kept: dict[str, list[Any]], source: "Source", about: str | None) -> None:
-    from tallywood.tables.schema import label_key
+    from tallywood.tables.encoding.schema import label_key
 
     rows = source.take(0, len(predictions))
     cells = [

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from tallywood.analysis import comparison
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.comparison import check_comparison
-from tallywood.tables.roles import Roles
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.table import Column
 
 from ..services import datasets

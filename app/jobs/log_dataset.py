@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
 from tallywood.tables.cells import Cells
+from tallywood.tables.encoding.schema import label_key
 from tallywood.tables.formats.json import series_of
 from tallywood.tables.infer import type_cells
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.schema import label_key
 from tallywood.tables.table import json_values
 from tallywood.tables.values.spelling import tidy
 

@@ -17,10 +17,10 @@ from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
 from tallywood.metrics import SIGNIFICANCE, p_value
 from tallywood.tables.cells import Cells
+from tallywood.tables.encoding.schema import Encoded, label_key
 from tallywood.tables.formats.json import series_of
 from tallywood.tables.messages import counted
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.schema import Encoded, label_key
 
 from ..models import EventRow
 from ..problems import Invalid

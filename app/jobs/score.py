@@ -11,8 +11,8 @@ from tallywood.drift.reference import Fences
 from tallywood.ensemble.answers import PredictOptions, explained_class, predictions_frame
 from tallywood.ensemble.model import Labels
 from tallywood.prediction import Label
+from tallywood.tables.encoding.sent import from_row, sent_in_columns
 from tallywood.tables.formats.csv_writer import side_by_side
-from tallywood.tables.sent import from_row, sent_in_columns
 
 from ..models import DatasetRow, VersionRow
 from ..services import datasets, registry

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from tallywood import training
 from tallywood.promotion.fingerprints import remember
 from tallywood.promotion.trial import try_saved
-from tallywood.tables.roles import plan
+from tallywood.tables.preparing.roles import plan
 from tallywood.tables.table import Column
 from tallywood.training import TrainingSpec, check
 

@@ -20,8 +20,8 @@ from tallywood.interop.names import LIBRARIES, UNNAMED_TARGET, CategoryNames, Na
 from tallywood.promotion.trial import try_loaded
 from tallywood.run import Run
 from tallywood.tables.cells import check_shape
-from tallywood.tables.roles import check_classes
-from tallywood.tables.schema import Label
+from tallywood.tables.encoding.schema import Label
+from tallywood.tables.preparing.roles import check_classes
 
 from ..children import Child, ChildDied
 from ..config import Settings

@@ -12,7 +12,7 @@ from typer import Option
 from benchmarks.accuracy import contenders
 from benchmarks.accuracy.contenders import Score
 from benchmarks.accuracy.tables import tasks
-from benchmarks.markdown import table
+from benchmarks.report.markdown import table
 from tallywood.training import warm_up
 
 PEERS = {"catboost": "CatBoost", "autogluon": "AutoGluon", "lightgbm": "LightGBM"}

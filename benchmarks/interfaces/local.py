@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from benchmarks.interfaces.sample import COMPARED, COMPARED_TREES, FOLDS, TARGET, Sample
-from benchmarks.servers import environment
+from benchmarks.service.servers import environment
 from tallywood import RandomForestClassifier
 from tallywood.analysis.candidates import Candidate
 from tallywood.analysis.comparison import compare
@@ -19,8 +19,8 @@ from tallywood.limits import Limits
 from tallywood.predictor import Predictor, load
 from tallywood.run import Run, available_threads
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import read_table
-from tallywood.tables.roles import Roles
 from tallywood.training import TrainingSpec, train
 
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from benchmarks.interfaces.local import Interface, run, run_python
 from benchmarks.interfaces.sample import COMPARED, COMPARED_TREES, FOLDS, TARGET, Sample
-from benchmarks.servers import API, COMMAND, Service, predict_path
+from benchmarks.service.servers import API, COMMAND, Service, predict_path
 from tallywood.client import RemoteModel
 from tallywood.client.shapes import Candidate
 

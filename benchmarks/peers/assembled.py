@@ -17,7 +17,7 @@ from tallywood.arrays import Floats
 from tallywood.ensemble.scaling import Design, UnitSpace
 from tallywood.learners.base.rotation import MOST_CATEGORIES_ROTATED
 from tallywood.learners.base.tree import count_of
-from tallywood.learners.flt import choose_centroids
+from tallywood.learners.forests.flt import choose_centroids
 from tallywood.run import Run, in_threads
 
 

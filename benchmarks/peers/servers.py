@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.servers import HOST, Server, free_port, running
+from benchmarks.service.servers import HOST, Server, free_port, running
 from tallywood.arrays import Floats
 
 MODEL_FILE = "model.joblib"

@@ -14,9 +14,9 @@ from tallywood.limits import Limits
 from tallywood.metrics import Loss
 from tallywood.metrics.losses import LOSS_NAMES
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
 from tallywood.tables.messages import quote
-from tallywood.tables.roles import Plan, Roles
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.roles import Plan, Roles
 from tallywood.tables.table import Column
 from tallywood.tables.values.dates import PARTS
 

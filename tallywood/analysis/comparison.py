@@ -20,10 +20,10 @@ from tallywood.metrics.catalog import metric_of
 from tallywood.metrics.significance import proofs_of_skill
 from tallywood.run import Run
 from tallywood.splits.splitter import Fold, Splitter, on_folds
-from tallywood.tables.domains import check_target
-from tallywood.tables.examples import Examples
 from tallywood.tables.messages import quote
-from tallywood.tables.roles import Roles, check_exposure_column, plan
+from tallywood.tables.preparing.domains import check_target
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.roles import Roles, check_exposure_column, plan
 from tallywood.tables.table import Column, Table
 
 MOST_CANDIDATES = 20

@@ -5,7 +5,7 @@ import numpy as np
 from tallywood.arrays import Floats, Integers, row_blocks
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.voting.rules import averages
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 
 def diversity(ensemble: Ensemble, unseen: Examples) -> dict[str, float]:

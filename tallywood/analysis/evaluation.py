@@ -15,13 +15,13 @@ from tallywood.learners.base.tree import unit_weights
 from tallywood.splits.copies import count_shared
 from tallywood.splits.splitter import outcomes_of
 from tallywood.tables.cells import Cells
-from tallywood.tables.domains import check_target
-from tallywood.tables.encode import ModelColumn
-from tallywood.tables.examples import Examples
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Schema, Target
 from tallywood.tables.messages import counted, quote
-from tallywood.tables.prepare import group_numbers
-from tallywood.tables.roles import bad_weights
-from tallywood.tables.schema import Schema, Target
+from tallywood.tables.preparing.domains import check_target
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.prepare import group_numbers
+from tallywood.tables.preparing.roles import bad_weights
 
 
 @dataclass(frozen=True, eq=False)

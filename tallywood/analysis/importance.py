@@ -11,7 +11,7 @@ from tallywood.ensemble.ensemble import Ensemble
 from tallywood.ensemble.model import Model
 from tallywood.metrics import Metric, Outcomes
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 CHEAP_CELLS = 500_000
 FEWEST_COLUMNS_SHUFFLED = 10

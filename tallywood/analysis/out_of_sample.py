@@ -24,8 +24,8 @@ from tallywood.learners.algorithm import Fitted
 from tallywood.metrics import Outcomes
 from tallywood.run import Run, in_threads
 from tallywood.splits.splitter import Split, Splitter, on_folds, outcomes_of, tested_rows
-from tallywood.tables.examples import Examples
-from tallywood.tables.prepare import Prepared
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.prepare import Prepared
 
 Key = TypeVar("Key")
 

@@ -13,10 +13,10 @@ from tallywood.ensemble.model import Model
 from tallywood.run import Run
 from tallywood.splits.copies import numbered
 from tallywood.splits.splitter import FOLDS, Fold, Splitter, on_folds, outcomes_of, tested_rows
-from tallywood.tables.examples import Examples
 from tallywood.tables.messages import quote
-from tallywood.tables.prepare import Prepared, group_numbers
-from tallywood.tables.roles import Roles
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.prepare import Prepared, group_numbers
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.table import Column, Table, is_id_name
 
 FEWEST_SUBJECTS = 20

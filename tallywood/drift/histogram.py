@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from tallywood.arrays import Floats, Integers
 from tallywood.drift.rounding import fences, number_edges, usable
-from tallywood.tables.encode import UNSEEN_NAN, ModelColumn, is_unseen
-from tallywood.tables.schema import Label, label_key
+from tallywood.tables.encoding.readers import UNSEEN_NAN, ModelColumn, is_unseen
+from tallywood.tables.encoding.schema import Label, label_key
 from tallywood.tables.values.dates import MICROSECONDS, iso_text
 
 MOST_CATEGORIES, FEWEST_PER_CATEGORY = 20, 5

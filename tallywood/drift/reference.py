@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from tallywood.arrays import Floats
 from tallywood.drift.histogram import Histogram
+from tallywood.tables.encoding.schema import Schema
 from tallywood.tables.messages import quote
-from tallywood.tables.schema import Schema
 
 MOST_WARNINGS = 20
 

@@ -16,9 +16,9 @@ from tallywood.ensemble.voting.rules import Rule
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
 from tallywood.prediction import Prediction, as_struct, reason_columns
+from tallywood.tables.encoding.schema import Label
+from tallywood.tables.encoding.sent import Sent, nothing_sent
 from tallywood.tables.formats.json import text_series
-from tallywood.tables.schema import Label
-from tallywood.tables.sent import Sent, nothing_sent
 
 
 class PredictOptions(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tallywood.arrays import Floats, Integers
 from tallywood.ensemble.graph import Graph, Tensor
 from tallywood.errors import InvalidInput
-from tallywood.tables.schema import label_key
+from tallywood.tables.encoding.schema import label_key
 
 TIE = 1e-13
 """Probabilities this close differ only by the order of a sum."""

@@ -27,10 +27,10 @@ from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
 from tallywood.features.text import TextScores
 from tallywood.metrics import Loss, Metric, Outcomes, choose_metric
-from tallywood.tables.encode import ModelColumn
-from tallywood.tables.examples import Examples
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Feature, Label, Schema, Target, label_key
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.schema import Feature, Label, Schema, Target, label_key
+from tallywood.tables.preparing.examples import Examples
 
 
 class Labels:

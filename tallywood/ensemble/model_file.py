@@ -33,7 +33,7 @@ from tallywood.ensemble.voting.locality import Locality
 from tallywood.errors import InvalidInput
 from tallywood.features.categories import CategoryMeans
 from tallywood.features.text import TextScores
-from tallywood.tables.schema import Schema
+from tallywood.tables.encoding.schema import Schema
 
 FORMAT_VERSION = 2
 MAX_DEPTH = 16

@@ -12,7 +12,7 @@ from tallywood.ensemble.members.trees import Split, Trees
 from tallywood.ensemble.model import Labels, Model
 from tallywood.errors import InvalidInput
 from tallywood.prediction import Condition
-from tallywood.tables.schema import Schema
+from tallywood.tables.encoding.schema import Schema
 
 
 def readable_tree(model: Model, index: int) -> dict[str, Any]:

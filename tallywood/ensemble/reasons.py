@@ -7,7 +7,7 @@ import numpy as np
 from tallywood.arrays import Floats
 from tallywood.errors import InvalidInput
 from tallywood.prediction import Reason
-from tallywood.tables.sent import Sent
+from tallywood.tables.encoding.sent import Sent
 
 ROUNDING = 1e-12
 """A contribution below this share of a row's largest term is what is left of sums that cancel."""

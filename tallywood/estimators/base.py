@@ -23,15 +23,15 @@ from tallywood.learners.base.params import OPTIONS
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.predictor import NO_LIMITS, Predictor, are_records, count_threads
 from tallywood.run import Run
-from tallywood.tables.domains import check_exposure, check_target
-from tallywood.tables.encode import ModelColumn
-from tallywood.tables.examples import Examples
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Schema, Target
 from tallywood.tables.formats.frames import cells_of, is_named, named_columns
 from tallywood.tables.layout import distinct_names
 from tallywood.tables.messages import listed
-from tallywood.tables.prepare import check_magnitude, examples_of, with_exposure
-from tallywood.tables.roles import check_classes, check_exposure_column
-from tallywood.tables.schema import Schema, Target
+from tallywood.tables.preparing.domains import check_exposure, check_target
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.prepare import check_magnitude, examples_of, with_exposure
+from tallywood.tables.preparing.roles import check_classes, check_exposure_column
 from tallywood.updating import learn_more
 
 SHARED_PARAMETERS = {

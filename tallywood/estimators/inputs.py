@@ -13,13 +13,13 @@ from sklearn.utils.multiclass import type_of_target
 from tallywood.arrays import Floats, Integers
 from tallywood.errors import InvalidInput
 from tallywood.tables.cells import Cells, no_rows
-from tallywood.tables.encode import ModelColumn, TextReader
+from tallywood.tables.encoding.readers import ModelColumn, TextReader
+from tallywood.tables.encoding.schema import Schema
 from tallywood.tables.formats.frames import array_name, cells_of, is_named, named_columns, pandas_factors
 from tallywood.tables.infer import type_cells
 from tallywood.tables.layout import distinct_names
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.prepare import model_column
-from tallywood.tables.schema import Schema
+from tallywood.tables.preparing.prepare import model_column
 from tallywood.tables.table import Column
 from tallywood.tables.values.categories import Coded, by_frequency
 from tallywood.tables.values.spelling import Spelling

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from tallywood.arrays import Floats
-from tallywood.tables.examples import Examples
-from tallywood.tables.schema import Schema
+from tallywood.tables.encoding.schema import Schema
+from tallywood.tables.preparing.examples import Examples
 from tallywood.tables.values.dates import PARTS
 
 ROWS_SAMPLED, FEWEST_ROWS = 20_000, 20

@@ -8,8 +8,8 @@ import numpy as np
 
 from tallywood.arrays import Floats, Integers
 from tallywood.splits.splitter import Fold
-from tallywood.tables.encode import ModelColumn
-from tallywood.tables.schema import Encoding, FeaturePart
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Encoding, FeaturePart
 
 LEAST_SMOOTHING, MOST_SMOOTHING = 0.1, 100.0
 """In rows."""

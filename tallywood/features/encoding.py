@@ -14,10 +14,10 @@ from tallywood.features.text import TextSource
 from tallywood.limits import Limits
 from tallywood.splits.copies import find_originals
 from tallywood.splits.splitter import Splitter
-from tallywood.tables.examples import Examples
-from tallywood.tables.prepare import Prepared, leak_warnings, prepare
-from tallywood.tables.roles import MOST_FEATURES, Roles
-from tallywood.tables.schema import Encoding, Schema, label_key
+from tallywood.tables.encoding.schema import Encoding, Schema, label_key
+from tallywood.tables.preparing.examples import Examples
+from tallywood.tables.preparing.prepare import Prepared, leak_warnings, prepare
+from tallywood.tables.preparing.roles import MOST_FEATURES, Roles
 from tallywood.tables.table import Table
 
 FEW_CATEGORIES = 16

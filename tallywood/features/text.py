@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tallywood.arrays import Floats, Integers
 from tallywood.engine.text import HASH_BITS, hash_terms, sum_term_rows
 from tallywood.splits.splitter import Fold
-from tallywood.tables.encode import ModelColumn
-from tallywood.tables.schema import Encoding, FeaturePart
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Encoding, FeaturePart
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
+from tallywood.tables.encoding.schema import Label, Target, label_key
 from tallywood.tables.messages import counted
-from tallywood.tables.schema import Label, Target, label_key
 from tallywood.tables.values.spelling import tidy
 
 LIBRARIES = ("lightgbm", "xgboost", "scikit-learn")

@@ -10,9 +10,9 @@ from tallywood.ensemble.decision import TIE
 from tallywood.ensemble.graph import Graph, Tensor, inexpressible
 from tallywood.ensemble.model import Model
 from tallywood.interop.onnx_graph import ML, OPSETS, OnnxGraph
-from tallywood.tables.encode import CategoryReader, ModelColumn
+from tallywood.tables.encoding.readers import CategoryReader, ModelColumn
+from tallywood.tables.encoding.schema import Encoding, Schema, label_key
 from tallywood.tables.messages import quote
-from tallywood.tables.schema import Encoding, Schema, label_key
 from tallywood.tables.values.dates import PARTS, calendar_part
 
 DAY = 86_400.0

@@ -13,7 +13,7 @@ from tallywood.ensemble.decision import BY_CLASS
 from tallywood.ensemble.ensemble import Ensemble
 from tallywood.errors import Fault, InvalidInput
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 ClassWeights = Annotated[dict[str, Annotated[float, Field(ge=1e-9, le=1e9)]], BY_CLASS]
 

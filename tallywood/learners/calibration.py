@@ -11,7 +11,7 @@ from tallywood.learners.base.trainer import one_blas_thread
 from tallywood.learners.base.tree import unit_weights
 from tallywood.run import Run
 from tallywood.splits.splitter import FOLDS, Splitter
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 FEWEST_MEMBERS_CALIBRATED = 20
 PILOT_ROWS, ENOUGH_ROWS_TESTED = 10_000, 1_200

@@ -8,7 +8,7 @@ from tallywood.engine.boosting.grower import CELLS_PER_SHARD
 from tallywood.learners.selection.combining import SELECTING
 from tallywood.learners.tree_ensembles import TREE_ENSEMBLES
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 ALGORITHMS = TREE_ENSEMBLES | SELECTING
 

@@ -8,7 +8,7 @@ import numpy as np
 from tallywood.ensemble.model import Labels
 from tallywood.learners.base.tree import unit_weights
 from tallywood.metrics.scores import rarer_class
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 
 def class_weights(asked: str | Mapping[str, float] | None, examples: Examples) -> dict[str, float]:

@@ -18,9 +18,9 @@ from tallywood.ensemble.voting.rules import ROW_DEPENDENT_RULES
 from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted, Params
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.encoding.schema import Label
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.schema import Label
+from tallywood.tables.preparing.examples import Examples
 
 
 class MonotonicParams(Params):

@@ -1,8 +1,9 @@
 """The algorithms that train their own members. A new one is listed here; those in `selection` build on them."""
 
-from tallywood.learners import adaboost, bagging, flt, gradient_boosting, online_forest, random_forest, rotation_forest
 from tallywood.learners.algorithm import Algorithm
+from tallywood.learners.boosting import adaboost, gradient_boosting
 from tallywood.learners.boosting.params import GradientBoostingParams
+from tallywood.learners.forests import bagging, flt, online_forest, random_forest, rotation_forest
 
 TREE_ENSEMBLES = {
     algorithm.name: algorithm

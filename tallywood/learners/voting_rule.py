@@ -17,8 +17,8 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.algorithm import Fitted, Params, check_choice
 from tallywood.run import Run
 from tallywood.splits.splitter import FOLDS, Fold, Splitter
-from tallywood.tables.examples import Examples
-from tallywood.tables.schema import Label, label_key
+from tallywood.tables.encoding.schema import Label, label_key
+from tallywood.tables.preparing.examples import Examples
 
 MOST_ROWS_JUDGED = 10_000
 FEWEST_ROWS_JUDGED = 200

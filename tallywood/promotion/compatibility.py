@@ -4,9 +4,9 @@ import json
 
 from tallywood.ensemble.model import Model
 from tallywood.errors import InvalidInput
-from tallywood.tables.encode import ModelColumn
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Label, Schema
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.schema import Label, Schema
 
 
 def breaking_changes(new: Model, served: Model) -> list[str]:

@@ -13,7 +13,7 @@ import polars as pl
 from tallywood.analysis.evaluation import Labelled
 from tallywood.arrays import Flags, Floats, Integers, row_blocks
 from tallywood.splits.splitter import independent_units
-from tallywood.tables.schema import Target
+from tallywood.tables.encoding.schema import Target
 
 MOST_KEPT = 1_000_000
 """Of more rows, those with the lowest hashes are kept. Nothing is then known about a row with a higher one."""

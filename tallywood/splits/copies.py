@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from tallywood.arrays import Flags, Floats, Integers, row_blocks
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 UNLIKELY = 0.01
 LEEWAY = 2

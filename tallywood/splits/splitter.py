@@ -10,8 +10,8 @@ from tallywood.arrays import Floats, Integers
 from tallywood.metrics import Outcomes
 from tallywood.run import Run
 from tallywood.splits.copies import numbered, with_copies
-from tallywood.tables.examples import Examples
 from tallywood.tables.messages import counted
+from tallywood.tables.preparing.examples import Examples
 
 Method = Literal["cross_validation", "holdout"]
 Result = TypeVar("Result")

@@ -8,8 +8,8 @@ from tallywood.analysis.comparison import compare, corrected_t_test, holm
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.run import Run
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
-from tallywood.tables.roles import Roles
 from tests.trained import houses
 
 FOREST = Candidate(algorithm="random_forest", params={"n_estimators": 10})

@@ -19,8 +19,8 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tallywood.run import Run
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
-from tallywood.tables.roles import Roles
 from tallywood.updating import update
 from tests.loans import BOOSTING, COSTS, FEATURES, loans
 from tests.trained import cells_of, train_on

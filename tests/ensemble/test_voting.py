@@ -17,7 +17,7 @@ from tallywood.learners import voting_rule
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 from tallywood.tables.read import table_from_frame
 from tallywood.training import TrainingSpec, check
 from tests.trained import ask, houses, new_rows, train_on, trained

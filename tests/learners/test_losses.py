@@ -24,8 +24,8 @@ from tallywood.promotion.unseen import Contender
 from tallywood.promotion.verdict import Tables, judge
 from tallywood.run import Run
 from tallywood.tables.options import ReadOptions
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
-from tallywood.tables.roles import Roles
 from tests.trained import ask, cells_of, train_on
 
 FEATURES = ["region", "age"]

@@ -9,9 +9,9 @@ from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from tallywood.engine.online.state import EVER
-from tallywood.learners.online_forest import REPEATS, OnlineForestParams, fit, fit_more
+from tallywood.learners.forests.online_forest import REPEATS, OnlineForestParams, fit, fit_more
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 RUN = Run(threads=1)
 

@@ -18,8 +18,8 @@ from tallywood.errors import InvalidInput
 from tallywood.learners.catalog import ALGORITHMS
 from tallywood.limits import Limits
 from tallywood.run import Run
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
-from tallywood.tables.roles import Roles
 from tests.service.dask_cluster import Dask, tls_environment
 from tests.service.harness import ENDLESS, PATIENCE_SECONDS, at_once, diabetes_csv, until
 from tests.service.servers import HOST, free_port

@@ -5,9 +5,9 @@ import pytest
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.prepare import prepare
+from tallywood.tables.preparing.prepare import prepare
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import read_table
-from tallywood.tables.roles import Roles
 from tallywood.tables.table import preview
 
 

@@ -9,12 +9,12 @@ import pytest
 
 from tallywood.errors import InvalidInput, TooLarge
 from tallywood.limits import Limits
-from tallywood.tables.encode import ModelColumn
-from tallywood.tables.extending import extend_schema
+from tallywood.tables.encoding.extending import extend_schema
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Schema
 from tallywood.tables.formats.frames import cells_of
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.read import read_cells
-from tallywood.tables.schema import Schema
 
 TRAINING = """size;price;colour;floor;day;ok;y
 5.1;1.234,5;Red;1;31/01/2024;true;a

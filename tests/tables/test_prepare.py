@@ -7,8 +7,8 @@ import pytest
 from tallywood.errors import InvalidInput
 from tallywood.features.encoding import prepare_encoded
 from tallywood.limits import Limits
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
-from tallywood.tables.roles import Roles
 
 
 def csv(**columns):

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 from tallywood.errors import InvalidInput
 from tallywood.estimators.inputs import read_values
 from tallywood.limits import Limits
-from tallywood.tables.encode import ModelColumn
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Schema
 from tallywood.tables.formats.frames import cells_of
 from tallywood.tables.options import ReadOptions
-from tallywood.tables.prepare import prepare
+from tallywood.tables.preparing.prepare import prepare
+from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
-from tallywood.tables.roles import Roles
-from tallywood.tables.schema import Schema
 from tests.tables.texts import column
 
 NUMBERS = [

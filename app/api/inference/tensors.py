@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from tallywood.arrays import Floats
 from tallywood.ensemble.answers import PredictOptions, chosen_rule
 from tallywood.ensemble.model import Model
-from tallywood.tables.encode import ModelColumn
+from tallywood.tables.encoding.readers import ModelColumn
 from tallywood.tables.messages import listed, quote
 
 from ...config import Settings

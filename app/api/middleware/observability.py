@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ...logs import request_id
 from .. import API, PREDICT_PATH
 from ..bodies import header
-from ..system import REQUEST_SECONDS
+from ..routes.system import REQUEST_SECONDS
 
 log = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from tallywood.arrays import Floats
 from tallywood.ensemble.model import Model
 from tallywood.metrics import Outcomes
 from tallywood.tables.cells import Cells
-from tallywood.tables.domains import check_target
-from tallywood.tables.encode import UNSEEN, CategoryReader
+from tallywood.tables.encoding.readers import UNSEEN, CategoryReader
+from tallywood.tables.encoding.schema import Label, label_key
 from tallywood.tables.messages import counted, listed
-from tallywood.tables.schema import Label, label_key
+from tallywood.tables.preparing.domains import check_target
 from tallywood.tables.values.spelling import Spelling
 
 from ...db import now

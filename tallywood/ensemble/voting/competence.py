@@ -14,7 +14,7 @@ from tallywood.ensemble.members.base import Members, check_array
 from tallywood.ensemble.scaling import UnitSpace
 from tallywood.ensemble.voting.centroids import ANONYMOUS_ROWS, distinct_points, group_means
 from tallywood.ensemble.voting.locality import Locality
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 LEAST_ERROR = 1e-30
 """What no error at all counts as, to keep its inverse finite."""

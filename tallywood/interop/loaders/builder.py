@@ -15,10 +15,10 @@ from tallywood.errors import InvalidInput
 from tallywood.interop.loaders.features import Splits, code_splits
 from tallywood.interop.loaders.foreign import NO_CHILD, Foreign, Tree, unsupported
 from tallywood.interop.names import UNNAMED_TARGET, Names, renamed
-from tallywood.tables.encode import ModelColumn
+from tallywood.tables.encoding.readers import ModelColumn
+from tallywood.tables.encoding.schema import Schema, Target
 from tallywood.tables.formats.frames import array_name
 from tallywood.tables.messages import listed, quote
-from tallywood.tables.schema import Schema, Target
 from tallywood.tables.values.categories import Category
 from tallywood.tables.values.spelling import Spelling, tidy
 

@@ -20,7 +20,7 @@ from tallywood.interop.loaders.foreign import (
 )
 from tallywood.limits import Limits
 from tallywood.tables.cells import check_shape
-from tallywood.tables.roles import check_classes
+from tallywood.tables.preparing.roles import check_classes
 
 LINKS = {
     **dict.fromkeys(["reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),

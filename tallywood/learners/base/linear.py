@@ -12,7 +12,7 @@ from tallywood.arrays import Flags, Floats, Integers
 from tallywood.ensemble.members.linear import Linear, LinearKind
 from tallywood.ensemble.scaling import Design
 from tallywood.learners.base.trainer import Trainer, one_blas_thread
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 NEVER = -1e100
 """The score of a class that is not in a member's sample."""

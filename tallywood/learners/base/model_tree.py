@@ -11,7 +11,7 @@ from tallywood.ensemble.members.linear import ModelTrees
 from tallywood.learners.base.linear import Line, Standardised
 from tallywood.learners.base.trainer import Trainer, TreeTrainer, one_blas_thread
 from tallywood.learners.base.tree import TreeParams
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 SMOOTHING = 15
 """How many rows a parent's model counts for, against its child's."""

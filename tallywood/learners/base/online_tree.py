@@ -23,7 +23,7 @@ from tallywood.engine.online.state import (
     sum_covers,
 )
 from tallywood.ensemble.members.online import Memory, OnlineTrees
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 FIRST_EDGES = 96
 """The first rows get this many. The rest are kept for values that turn up later."""

@@ -10,7 +10,7 @@ from tallywood.learners.base.linear import LinearTrainer
 from tallywood.learners.base.model_tree import ModelTreeTrainer
 from tallywood.learners.base.trainer import Trainer, TreeTrainer
 from tallywood.learners.base.tree import Count, TreeParams
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 Estimator = Literal["tree", "model_tree", "naive_bayes", "linear", "svm", "pls"]
 

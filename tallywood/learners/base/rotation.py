@@ -17,7 +17,7 @@ from tallywood.ensemble.members.trees import Trees
 from tallywood.ensemble.scaling import Design
 from tallywood.learners.base.trainer import Trainer
 from tallywood.learners.base.tree import TrainingSet, TreeParams
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 GROUP_SIZE = 3
 GROUP_SIZE_FOR_CLASS_TREES = 6

@@ -17,7 +17,7 @@ from tallywood.ensemble.members.base import Members
 from tallywood.ensemble.members.trees import Trees
 from tallywood.learners.algorithm import tree_notes
 from tallywood.learners.base.tree import TrainingSet, TreeParams, unit_weights
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 Piece = TypeVar("Piece")
 

@@ -17,7 +17,7 @@ from tallywood.engine.forest.state import BLOCK, BinnedData, GrowerParams
 from tallywood.engine.nodes import Grown
 from tallywood.engine.numerics import count_draws, random_state
 from tallywood.learners.algorithm import Params, check_choice
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 UNLIMITED = 2**31 - 1
 

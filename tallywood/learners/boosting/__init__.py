@@ -1,1 +1,1 @@
-"""Gradient boosting: its parameters, what it minimises, its rounds, and how it finds its own size."""
+"""The algorithms whose members correct one another: AdaBoost, and gradient boosting with its losses and its sizing."""

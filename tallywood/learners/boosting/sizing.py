@@ -16,7 +16,7 @@ from tallywood.learners.boosting.params import MAX_LEAVES, GradientBoostingParam
 from tallywood.learners.boosting.rounds import EarlyStopping, boost
 from tallywood.learners.calibration import PilotFold, joined
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 PILOT_ROWS = 40_000
 PILOT_RATE, PILOT_PATIENCE, PILOT_EVERY = 0.15, 24, 3

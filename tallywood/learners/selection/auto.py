@@ -23,13 +23,13 @@ from tallywood.learners.base.tree import Count
 from tallywood.learners.boosting.params import GradientBoostingParams, trees_per_round
 from tallywood.learners.boosting.sizing import Pilots
 from tallywood.learners.calibration import PilotFold, Scaling, fit_scaling, pilot_folds, run_pilots, unseen_rows
+from tallywood.learners.forests.shrinkage import MOST_CLASSES_SHRUNK
 from tallywood.learners.monotonic import MonotonicParams, with_directions
 from tallywood.learners.selection.submodel import Submodel, shared_notes
-from tallywood.learners.shrinkage import MOST_CLASSES_SHRUNK
 from tallywood.metrics import METRICS, Outcomes, choose_metric
 from tallywood.run import Run
 from tallywood.splits.splitter import FOLDS
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 CANDIDATES: list[tuple[str, dict[str, Any]]] = [
     ("gradient_boosting", {"max_leaf_nodes": 20}),

@@ -26,7 +26,7 @@ from tallywood.learners.tree_ensembles import TREE_ENSEMBLES
 from tallywood.learners.voting_rule import VotingParams, with_voting_rule
 from tallywood.run import Run
 from tallywood.splits.splitter import Splitter, on_folds, tested_rows
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 MOST_MEMBERS = 20
 PENALTY = 5.0

@@ -13,7 +13,7 @@ from tallywood.learners.base.params import BaseLearnerParams, fitting_estimators
 from tallywood.learners.tree_ensembles import TREE_ENSEMBLES
 from tallywood.metrics import METRICS, Outcomes, choose_metric
 from tallywood.run import Run
-from tallywood.tables.examples import Examples
+from tallywood.tables.preparing.examples import Examples
 
 
 class SingleParams(BaseLearnerParams):

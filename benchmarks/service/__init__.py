@@ -1,0 +1,1 @@
+"""The cases that call a running service."""

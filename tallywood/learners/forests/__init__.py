@@ -1,0 +1,1 @@
+"""The algorithms whose members each give a whole answer, and are averaged."""

@@ -1,0 +1,1 @@
+"""From rows that are sent to a model to its matrix, by the model's own columns."""
