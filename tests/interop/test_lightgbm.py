@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import tallywood
-from tallywood.ensemble.answers import PredictOptions, answer
+from tallywood.ensemble.answers import PredictOptions, predict_and_answer
 from tallywood.errors import InvalidInput
 from tallywood.limits import Limits
 from tests.interop import checks
@@ -137,6 +137,6 @@ def test_a_caller_who_may_not_read_rows_is_told_no_category_but_its_own():
     rows, score = checks.many_shops()
     model = tallywood.convert(train(rows, score, 25, num_leaves=63, cat_l2=1)).model
     matrix = model.schema.encode_frame(rows[:1]).matrix
-    (prediction,) = answer(model, matrix, PredictOptions(paths=True), Limits(), hide_rare=True)
+    _, (prediction,) = predict_and_answer(model, matrix, PredictOptions(paths=True), Limits(), hide_rare=True)
     conditions = [each for vote in prediction.votes["trees"] for each in vote.path if each["column"] == "shop"]
     assert {name for each in conditions for name in each["value"]} == {rows.shop[0]}
