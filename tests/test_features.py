@@ -19,6 +19,7 @@ from tallywood.limits import Limits
 from tallywood.tables.options import ReadOptions
 from tallywood.tables.preparing.roles import Roles
 from tallywood.tables.read import table_from_frame
+from tests.test_estimators import in_pandas
 from tests.test_onnx import assert_same_answers
 from tests.trained import ask, train_on
 
@@ -147,7 +148,7 @@ def test_text_is_read_alike_by_every_route_and_after_saving(review_model):
     rows, schema = reviews(5, seed=2).drop("liked"), Model.load(model_file.write(review_model)).schema
     expected = review_model.schema.encode_rows(rows.to_dicts()).matrix
     csv = schema.encode_csv(rows.write_csv().encode(), ReadOptions(), Limits())
-    for found in (csv, schema.encode_frame(rows), schema.encode_frame(rows.to_pandas()), schema.encode_frame(rows[:1])):
+    for found in (csv, schema.encode_frame(rows), schema.encode_frame(in_pandas(rows)), schema.encode_frame(rows[:1])):
         np.testing.assert_array_equal(found.matrix, expected[: len(found.matrix)])
     assert b"splendid" not in model_file.write(review_model).lower()
 
@@ -169,12 +170,12 @@ def test_onnx_has_the_categories_and_refuses_text(shop_model, review_model):
 
 def test_an_estimator_learns_from_text_as_the_service_does(tmp_path):
     frame, rows = reviews(), reviews(20, seed=2)
-    estimator = GradientBoostingClassifier(random_state=0).fit(frame.drop("liked").to_pandas(), frame["liked"])
+    estimator = GradientBoostingClassifier(random_state=0).fit(in_pandas(frame.drop("liked")), frame["liked"])
     estimator.save(tmp_path / "model")
     model = train_on(frame, "liked", algorithm="gradient_boosting", evaluation="none").model
     served = msgspec.to_builtins(ask(model, model.schema.encode_frame(rows).matrix))
     assert load(tmp_path / "model").predictions(rows) == served
-    assert (estimator.predict(rows.drop("liked").to_pandas()) == rows["liked"].to_numpy()).all()
+    assert (estimator.predict(in_pandas(rows.drop("liked"))) == rows["liked"].to_numpy()).all()
 
 
 @pytest.mark.parametrize("algorithm", ["flt", "gradient_boosting"])

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from app.db import now
@@ -78,7 +79,7 @@ def submit(api, name, target, algorithm, params, evaluation="none"):
 
 
 def lightgbm_file():
-    frame = houses(120).to_pandas().astype({"town": "category"})
+    frame = pd.DataFrame(houses(120).to_dict(as_series=False)).astype({"town": "category"})
     data = lightgbm.Dataset(frame[["area", "town"]], frame.price.abs())
     params = {"objective": "gamma", "min_data_in_leaf": 5, "min_data_per_group": 5, "verbose": -1}
     return lightgbm.train(params, data, 3).model_to_string().encode()
